@@ -86,6 +86,7 @@ def columns(suite: str, without: list[str]) -> list[str]:
     recipes = {name for workload in SUITES[suite] for name in workload.recipes}
     extra = {
         "compile": ("main", "odd"),
+        "no-spares": ("main",),
         "1-thread": ("scaling",),
         "with-torch": ("small",),
     }
@@ -128,7 +129,7 @@ def main() -> None:
         bandwidth = copy_bandwidth(options.threads)  # it drifts as the times do
         rows.append(report.summarised(workload.name, results, bandwidth))
         print(report.line(rows[-1], libraries), flush=True)
-    print(f"\n{report.conclusion(rows, 'compile' in libraries)}")
+    print(f"\n{report.conclusion(rows, libraries)}")
     options.out.mkdir(parents=True, exist_ok=True)
     stem = options.out / options.suite
     everything = {"threads": options.threads, "rows": rows}

@@ -11,8 +11,13 @@ from benchmarks.workload import Array, Workload
 Runner = Callable[[], Any]
 
 
-def with_shadowref(workload: Workload, inputs: list[Array], threads: int) -> Runner:
+def with_shadowref(
+    workload: Workload, inputs: list[Array], threads: int, keep_spares: bool = True
+) -> Runner:
     sr = import_module("shadowref")
+    limit = sr.set_spare_memory(0)  # the last workload's would hide this one's growth
+    if keep_spares:
+        sr.set_spare_memory(limit)
     sr.set_num_threads(threads)
     run = partial(workload.recipes["shadowref"], sr, *map(sr.Tensor, inputs))
     return run if workload.in_place else lambda: run().eval()  # building is timed too
@@ -76,6 +81,7 @@ LIBRARIES: dict[str, tuple[str, str, Callable[..., Runner]]] = {
     "compile": ("torch", "torch", partial(with_torch, compiled=True)),
     # shadowref again, in other conditions. These are no peers.
     "1-thread": ("shadowref", "shadowref", lambda w, x, _: with_shadowref(w, x, 1)),
+    "no-spares": ("shadowref", "shadowref", partial(with_shadowref, keep_spares=False)),
     "with-torch": ("torch", "shadowref", with_torch_loaded),
 }
 PEERS = ("numpy", "numexpr", "torch", "jax")

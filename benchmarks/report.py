@@ -20,6 +20,7 @@ def summarised(name: str, results: dict[str, Any], bandwidth: float) -> Row:
         "ratio": fastest / ours["seconds"],
         "ratio_with_compile": min(fastest, times.get("compile", fastest))
         / ours["seconds"],
+        "ratio_without_spares": fastest / times.get("no-spares", ours["seconds"]),
         "share_of_bandwidth": moved / ours["seconds"] / bandwidth,
         "memcpy_bytes_per_second": bandwidth,
         "libraries": results,
@@ -52,11 +53,12 @@ def _ms(seconds: float) -> str:
     return f"{1e3 * seconds:.3g}" if seconds < 1 else f"{1e3 * seconds:.0f}"
 
 
-def conclusion(rows: list[Row], with_compile: bool) -> str:
+def conclusion(rows: list[Row], libraries: list[str]) -> str:
     keys = {"ratio": "Against the fastest peer"}
-    keys |= (
-        {"ratio_with_compile": "With torch.compile as a peer"} if with_compile else {}
-    )
+    if "compile" in libraries:
+        keys["ratio_with_compile"] = "With torch.compile as a peer"
+    if "no-spares" in libraries:
+        keys["ratio_without_spares"] = "Against the fastest peer, with no spare memory"
     return "\n".join(
         f"{title}: geometric mean "
         f"{statistics.geometric_mean(r[key] for r in rows):.2f}, "

@@ -1,5 +1,6 @@
 """Workloads in which the cost of a call matters: tiny arrays, and a training step."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,19 +26,21 @@ def alternate(library: Any, x: Any, m: Any) -> Any:
     return x * 1
 
 
-# The network of tutorials/05_convnet.py: 32 images of 8x8, and 32 filters.
+# The network of tutorials/05_convnet.py, whose images are 8x8.
 COUNT, FILTERS, RATE, DECAY = 32, 32, 0.001, 1e-4
 
 
-def network(rng: np.random.Generator) -> list[Array]:
-    shapes = (FILTERS, 9), (FILTERS,), (10, FILTERS * 16), (10,), (COUNT, 1, 8, 8)
+def network(side: int, rng: np.random.Generator) -> list[Array]:
+    features = FILTERS * (side // 2) ** 2
+    shapes = (FILTERS, 9), (FILTERS,), (10, features), (10,), (COUNT, 1, side, side)
     return [0.1 * a for a in floats(*shapes)(rng)] + [rng.integers(10, size=COUNT)]
 
 
 def step_in_shadowref(sr: Any, *arrays: Any) -> Any:
     filters, filter_bias, dense, dense_bias, x, labels = arrays
     patches = sr.unpack_patch2col(sr.pad(x, 1), 3)
-    convolved = sr.swapaxis(sr.reshape(filters @ patches, (FILTERS, COUNT, 8, 8)), 0, 1)
+    by_filter = sr.reshape(filters @ patches, (FILTERS, COUNT, *x.shape[2:]))
+    convolved = sr.swapaxis(by_filter, 0, 1)
     active = sr.op.relu(
         convolved + sr.broadcast(filter_bias, convolved.shape, 1)
     ).eval()
@@ -61,7 +64,7 @@ def step_in_shadowref(sr: Any, *arrays: Any) -> Any:
 def step_in_numpy(np: Any, *arrays: Array) -> Array:
     filters, filter_bias, dense, dense_bias, x, labels = arrays
     patches = numpy_columns(np, x)
-    convolved = (filters @ patches).reshape(FILTERS, COUNT, 8, 8).swapaxes(0, 1)
+    convolved = (filters @ patches).reshape(FILTERS, COUNT, *x.shape[2:]).swapaxes(0, 1)
     active = np.maximum(convolved + filter_bias[:, None, None], 0)
     pooled = numpy_pool(np.maximum, active, 2, 2)
     features = pooled.reshape(COUNT, -1)
@@ -72,9 +75,8 @@ def step_in_numpy(np: Any, *arrays: Array) -> Array:
     d_scores /= COUNT
     d_pooled = (d_scores @ dense).reshape(pooled.shape)
     d_convolved = np.empty_like(active)
-    for target, tap in zip(
-        taps(d_convolved, 2, 2, (4, 4)), taps(active, 2, 2, (4, 4)), strict=True
-    ):
+    corners = [taps(array, 2, 2, pooled.shape[2:]) for array in (d_convolved, active)]
+    for target, tap in zip(*corners, strict=True):
         np.multiply(d_pooled, tap == pooled, out=target)
     d_convolved *= active > 0
     gradients = (
@@ -95,11 +97,14 @@ def descend(parameters: Any, gradients: Any) -> Any:
 WORKLOADS = [
     tiny("w - 0.1 * (w + g)", lambda w, g: w - 0.1 * (w + g), 2),
     tiny("a * b + c * a", lambda a, b, c: a * b + c * a, 3),
-    Workload(
-        "the convnet's training step",
-        network,
-        {"shadowref": step_in_shadowref, "numpy": step_in_numpy},
-        in_place=True,
+    *(
+        Workload(
+            f"the convnet's training step, {COUNT} images of {side}x{side}",
+            partial(network, side),
+            {"shadowref": step_in_shadowref, "numpy": step_in_numpy},
+            in_place=True,
+        )
+        for side in (8, 16, 28)
     ),
     Workload(
         "10 maps and products in turn, 256x256",

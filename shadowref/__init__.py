@@ -23,6 +23,7 @@ from shadowref.core import (
     ShapeError,
     Tensor,
 )
+from shadowref.core.allocation import set_spare_memory
 from shadowref.expr.broadcast.reference import Broadcast1DExp, broadcast, repmat
 from shadowref.expr.broadcast_scalar.reference import (
     BroadcastScalarExp,
@@ -244,6 +245,7 @@ __all__ = [
     "repmat",
     "reshape",
     "set_num_threads",
+    "set_spare_memory",
     "softmax",
     "softmax_grad",
     "sum_rows",

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from shadowref.backends.aliasing import can_write_directly
-from shadowref.backends.planner import Pass, count_readers, plan_passes
+from shadowref.backends.planner import Pass, plan_passes
 from shadowref.core import BackendError, DType, Exp, Shape, Tensor, reducers
 from shadowref.core.indices import as_index
 from shadowref.core.memory import overlap, same_elements
@@ -46,7 +46,7 @@ def execute(
         for node in step.fused:
             machine.prepare(node)
     arrays: dict[Exp, Any] = {}
-    readers = count_readers(passes)
+    last_readers = {node: step for step in passes for node in step.inputs}
 
     def run(step: Pass, into: Any, sign: int = 0) -> Any:
         for node in step.inputs:
@@ -58,8 +58,7 @@ def execute(
             view = into if step.out_axes is None else into.transpose(step.out_axes)
             machine.run(step, arrays, view, sign)
         for node in step.inputs:
-            readers[node] -= 1
-            if not readers[node]:
+            if last_readers[node] is step:  # so its memory can go
                 del arrays[node]
         return into
 

@@ -10,8 +10,7 @@ recomputes an element each time it is read, so a node gets its own pass when:
 - the fused tree would grow too large for the C stack or for a compiler.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass
 
 from shadowref.backends.narrowing import narrowed
@@ -54,9 +53,7 @@ def plan_passes(root: Exp) -> list[Pass]:
         stored, _ = _choose_stored(nodes := postorder(root))
     stored[root] = "the result"
     if len(stored) == 1:  # the usual case needs no second walk
-        inputs: list[Exp] = [node for node in nodes if isinstance(node, Tensor)]
-        fused = [node for node in nodes if not isinstance(node, Tensor)]
-        return [Pass(root, stored[root], fused, inputs)]
+        return [_as_pass(nodes, stored)]
     passes = [_gather(node, stored) for node in nodes if node in stored]
     if len(passes) > 1 and (axes := _written_through(*passes[-2:])) is not None:
         names = " and ".join(node._label() for node in passes.pop().fused)
@@ -86,8 +83,7 @@ def _written_through(product: Pass, last: Pass) -> tuple[int, ...] | None:
 
 def _choose_stored(nodes: list[Exp]) -> tuple[dict[Exp, str], float]:
     """Work upwards. Return why each stored node is, and the cost of the last node."""
-    fan_ins = {node: node._fan_in() for node in nodes if node._operands}
-    reads = _count_reads(nodes, fan_ins)
+    reads: dict[Exp, float] = {}  # counted only once some node turns out costly
     stored: dict[Exp, str] = {}
     cost: dict[Exp, float] = {}
     weight: dict[Exp, int] = {}
@@ -103,47 +99,48 @@ def _choose_stored(nodes: list[Exp]) -> tuple[dict[Exp, str], float]:
             continue
         for _, operand, _ in node._index_operands():
             store(operand, "its values are indices, checked first")
-        while sum(map(weight.__getitem__, operands)) >= MAX_FUSED:
+        while (below := sum(map(weight.__getitem__, operands))) >= MAX_FUSED:
             largest = max(operands, key=weight.__getitem__)
             if weight[largest] == 1:
                 break
             store(largest, "the tree is too large to fuse whole")
-        weight[node] = 1 + sum(map(weight.__getitem__, operands))
-        cost[node] = node._cost() + sum(
-            fan_in * cost[operand]
-            for operand, fan_in in zip(operands, fan_ins[node], strict=True)
-        )
-        rereads = min(reads[node] / (node.size or 1) - 1, _MAX_REREADS)
         if node.kind is Kind.COMPLEX:
             store(node, "it needs a pass of its own")
-        elif rereads * cost[node] > _ROUND_TRIP:
-            store(node, "it is costly and read more than once")
+            continue
+        weight[node], cost[node] = 1 + below, node._cost()
+        for operand, fan_in in zip(operands, node._fan_in(), strict=True):
+            cost[node] += fan_in * cost[operand]
+        if _MAX_REREADS * cost[node] > _ROUND_TRIP and node is not nodes[-1]:
+            reads = reads or _count_reads(nodes)
+            if (reads[node] / (node.size or 1) - 1) * cost[node] > _ROUND_TRIP:
+                store(node, "it is costly and read more than once")
     return stored, cost[nodes[-1]]
 
 
-def _count_reads(
-    nodes: list[Exp], fan_ins: dict[Exp, Sequence[float]]
-) -> dict[Exp, float]:
+def _count_reads(nodes: list[Exp]) -> dict[Exp, float]:
     """Estimate the reads of each node, if its readers compute each element once."""
     reads: dict[Exp, float] = defaultdict(float, {nodes[-1]: nodes[-1].size})
-    for node, fan_in in reversed(fan_ins.items()):
+    for node in reversed(nodes):
         computed = (
             node.size if node.kind is Kind.COMPLEX else min(reads[node], node.size)
         )
-        for operand, each in zip(node._operands, fan_in, strict=True):
+        for operand, each in zip(node._operands, node._fan_in(), strict=True):
             reads[operand] += computed * each
     return reads
 
 
 def _gather(root: Exp, stored: dict[Exp, str]) -> Pass:
-    def is_input(node: Exp) -> bool:
-        return isinstance(node, Tensor) or (node in stored and node is not root)
+    def operands(node: Exp) -> tuple[Exp, ...]:
+        return () if node in stored and node is not root else node._operands
 
-    nodes = postorder(root, lambda node: () if is_input(node) else node._operands)
-    fused = [node for node in nodes if not is_input(node)]
-    return Pass(root, stored[root], fused, [node for node in nodes if is_input(node)])
+    return _as_pass(postorder(root, operands), stored)
 
 
-def count_readers(passes: list[Pass]) -> Counter[Exp]:
-    """Count the passes that read each input, so its memory can go after the last."""
-    return Counter(node for step in passes for node in step.inputs)
+def _as_pass(nodes: list[Exp], stored: dict[Exp, str]) -> Pass:
+    """Sort the nodes of one pass, its root last, into those computed and those read."""
+    root = nodes[-1]
+    step = Pass(root, stored[root], [], [])
+    for node in nodes:
+        is_input = isinstance(node, Tensor) or (node in stored and node is not root)
+        (step.inputs if is_input else step.fused).append(node)
+    return step

@@ -149,6 +149,12 @@ class Call:
 
     def integers(self, name: str, value: Any, least: int | None = None) -> exp.Shape:
         """Return a tuple of integers. One alone counts as a tuple of one."""
+        if type(value) is tuple:  # usually all is well, and a glance shows it
+            for item in value:
+                if type(item) is not int or (least is not None and item < least):
+                    break
+            else:
+                return value
         several = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
         items = value if several else [value]
         return tuple([self._integer(name, item, value, least) for item in items])
@@ -166,6 +172,8 @@ class Call:
 
     def pair(self, name: str, value: Any, least: int = 1) -> tuple[int, int]:
         """Return ``(y, x)`` from one integer or two."""
+        if type(value) is int and value >= least:
+            return value, value
         numbers = self.integers(name, value, least)
         if len(numbers) != 2 and (len(numbers) != 1 or isinstance(value, list | tuple)):
             raise self.error(f"{name}={value!r} must be one integer or a pair")

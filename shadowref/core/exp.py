@@ -305,11 +305,12 @@ class MakeTensorExp(Exp):
     _function: str | None = None
 
     def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
-        name = self._label()
-        self._link(attributes.expressions_in(self.__dict__.values()))
+        name, state = self._label(), self.__dict__
+        operands = attributes.expressions_in(state.values())
         extents = call.Call(name).shape("shape", shape)
-        element = dtypes.supported(dtype, name)
-        self._set(dtype=element, shape=extents, size=math.prod(extents))
+        state["_operands"], state["_device"] = tuple(operands), common_device(operands)
+        state["dtype"], state["shape"] = dtypes.supported(dtype, name), extents
+        state["size"] = math.prod(extents)
 
     def _label(self) -> str:
         return self._function or type(self).__name__

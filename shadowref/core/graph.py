@@ -25,8 +25,10 @@ def postorder(
         for operand in remaining:
             if operand not in seen:
                 seen.add(operand)
-                path.append((operand, iter(operands(operand))))
-                break
+                if below := operands(operand):
+                    path.append((operand, iter(below)))
+                    break
+                order.append(operand)
         else:
             order.append(node)
             path.pop()

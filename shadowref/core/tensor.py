@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 from collections.abc import Iterator
@@ -12,11 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from shadowref.core import call, dtypes, late, ops, savers
+from shadowref.core.allocation import host_empty
 from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
 from shadowref.core.exp import Exp, Index, Kind, Shape
-
-_ALIGNED_FROM = 2**20
 
 
 class Tensor(Exp):
@@ -199,19 +197,6 @@ class Tensor(Exp):
 
 def _unpickled(array: NDArray[Any], device: str) -> Tensor:
     return Tensor(array).to(device)
-
-
-def host_empty(shape: Shape, dtype: DType) -> NDArray[Any]:
-    """Allocate host memory. Too much is a ``MemoryError``, however much it is."""
-    size = math.prod(shape) * dtype.itemsize
-    try:
-        if size < _ALIGNED_FROM:
-            return np.empty(shape, dtype)
-        # NumPy aligns to 16 bytes, so every other vector would straddle a cache line.
-        memory = np.empty(size + 64, np.uint8)
-        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
-    except ValueError:  # NumPy's word for more than 2**63 bytes
-        raise MemoryError(f"cannot allocate {dtype} of shape {shape}") from None
 
 
 def basic_key(key: Any) -> tuple[Any, ...]:

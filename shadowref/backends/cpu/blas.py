@@ -6,8 +6,6 @@ Two thread pools that take turns starve each other, because BLAS's idle threads 
 import functools
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 
@@ -19,7 +17,7 @@ class _Limit:
         self.users = 0
         self.before: list[int] = []
 
-    def enter(self) -> None:
+    def __enter__(self) -> None:
         with self.lock:
             if self.users == 0:
                 self.before = [library.num_threads for library in _libraries()]
@@ -27,7 +25,7 @@ class _Limit:
                     library.set_num_threads(1)
             self.users += 1
 
-    def leave(self) -> None:
+    def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if self.users == 0:
@@ -51,15 +49,6 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-_limit = _Limit()
-os.register_at_fork(after_in_child=_limit.after_fork)
-
-
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """Hold BLAS to one thread inside the block."""
-    _limit.enter()
-    try:
-        yield
-    finally:
-        _limit.leave()
+#: Holds BLAS to one thread inside a ``with`` block.
+single_threaded = _Limit()
+os.register_at_fork(after_in_child=single_threaded.after_fork)

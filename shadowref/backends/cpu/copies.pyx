@@ -11,6 +11,7 @@ cdef extern from "simd.h" nogil:
     ctypedef unsigned short sr_word16
     ctypedef unsigned int sr_word32
     ctypedef unsigned long long sr_word64
+    void sr_copy_vector(char* out, const char* src, idx size)
     void sr_transpose4(char* out, idx out_pitch, const char* src, idx src_pitch)
 
 ctypedef fused word:
@@ -23,6 +24,7 @@ cdef enum:
     FEW = 8       # a loop shorter than this costs more to start than to run
     STRIP = 16    # rows or columns that are transposed together: a cache line of floats
     STRETCH = 256
+    SHORT_ROW = 1024    # bytes
 
 
 cdef inline void plain_copy(
@@ -34,6 +36,24 @@ cdef inline void plain_copy(
             (<word*>(<char*>out + y * rows.out_step + x * columns.out_step))[0] = (
                 (<const word*>(src + y * rows.src_step + x * columns.src_step))[0]
             )
+
+
+cdef inline void short_rows(
+    char* out, const char* src, Axis rows, idx length, idx vector
+) noexcept nogil:
+    """Copy rows a vector at a time, since a call to memcpy would cost more than that.
+
+    A row's last vector overlaps the one before, so there is no tail to deal with.
+    """
+    cdef idx y, x
+    for y in range(rows.extent):
+        x = 0
+        while x < length - vector:
+            sr_copy_vector(out + x, src + x, vector)
+            x += vector
+        sr_copy_vector(out + length - vector, src + length - vector, vector)
+        out += rows.out_step
+        src += rows.src_step
 
 
 cdef inline void pick(
@@ -111,7 +131,11 @@ cdef hot copy_words(word* out, const char* src, Axis rows, Axis columns) noexcep
     cdef idx y, size = sizeof(word), count = columns.extent, step = columns.src_step
     if columns.out_step != size:
         plain_copy(out, src, rows, columns)
-    elif step == size and count * size >= 16:
+    elif step == size and 32 <= count * size <= SHORT_ROW:
+        short_rows(<char*>out, src, rows, count * size, 32)
+    elif step == size and 16 <= count * size < 32:
+        short_rows(<char*>out, src, rows, count * size, 16)
+    elif step == size and count * size > SHORT_ROW:
         for y in range(rows.extent):
             memcpy(
                 <char*>out + y * rows.out_step, src + y * rows.src_step, count * size

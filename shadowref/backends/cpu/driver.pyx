@@ -13,7 +13,7 @@ from shadowref.backends.cpu.view cimport Leaf, leaf
 import warnings
 
 from shadowref.backends.cpu import sizes
-from shadowref.core.tensor import host_empty
+from shadowref.core.allocation import host_empty
 
 cdef extern from "openmp.h" nogil:
     bint SR_HAS_OPENMP

@@ -3,7 +3,9 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from shadowref.backends.cpu.copies cimport Axis, copy_2d, fill_rows
-from shadowref.backends.cpu.numbers cimport hot, larger, number, smaller
+from shadowref.backends.cpu.numbers cimport (
+    __builtin_prefetch, hot, larger, number, smaller
+)
 
 from functools import cache
 
@@ -17,6 +19,7 @@ cnp.import_array()
 cdef enum:
     SUM, MAXIMUM, MINIMUM
     LANES = 32      # running results in a long fold: enough to keep vector units busy
+    AHEAD = 2048    # bytes
 
 HOW = {reducers.SUM: SUM, reducers.MAXIMUM: MAXIMUM, reducers.MINIMUM: MINIMUM}
 
@@ -58,6 +61,9 @@ cdef inline number within_window(int how, const number* src, idx size) noexcept 
     for lane in range(LANES):
         lanes[lane] = src[lane]
     while i + LANES <= size:
+        # The hardware's own guesses stop at the end of each page.
+        __builtin_prefetch(<const char*>(src + i) + AHEAD)
+        __builtin_prefetch(<const char*>(src + i) + AHEAD + 64)
         for lane in range(LANES):
             lanes[lane] = combine(how, src[i + lane], lanes[lane])
         i += LANES

@@ -23,7 +23,7 @@ from shadowref.backends.cpu.driver import get_threads, save
 from shadowref.backends.cpu.view import constant, view_of
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
-from shadowref.core.tensor import host_empty
+from shadowref.core.allocation import host_empty
 
 cnp.import_array()
 
@@ -135,7 +135,7 @@ cdef class Panels(Job):
             if self.lhs.lazy:
                 rows = min(rows, max(limit // depth, 1))
             if self.rhs.lazy:
-                columns = min(columns, max(2 * limit // depth, 1))
+                columns = min(columns, max(limit // depth, 1))
         area = min(area, self.task_limit() // depth)
         while rows * columns > area or (
             stack * self.count_panels(rows, columns) < threads
@@ -269,13 +269,13 @@ class Product:
         job.matmul, job.multiply, job.add, job.subtract = loops_for(self.working)
         job.rows, job.columns, job.itemsize = rows, columns, target.itemsize
         job.target, job.sign = target, sign
-        if self.scale != 1:
+        if self.scale.item() != 1:
             job.scale = <char*>cnp.PyArray_DATA(self.scale)
         job.divide(stack, terms)
         if rows * terms * columns < TINY:
             run_in_stages(job, terms)
         else:
-            with blas.single_threaded():
+            with blas.single_threaded:
                 run_in_stages(job, terms)
 
 

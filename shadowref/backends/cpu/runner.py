@@ -12,7 +12,7 @@ from shadowref.backends.cpu.extension import engine
 from shadowref.backends.executor import check_reducer, execute, module_beside
 from shadowref.backends.planner import Pass
 from shadowref.core import DType, Exp, Shape, Tensor
-from shadowref.core.tensor import host_empty
+from shadowref.core.allocation import host_empty
 
 
 class Processor:
@@ -27,7 +27,7 @@ class Processor:
         return host_empty(shape, dtype)
 
     def load(self, tensor: Tensor) -> Any:
-        return tensor.to("cpu")._data
+        return (tensor if tensor._device == "cpu" else tensor.to("cpu"))._data
 
     def prepare(self, node: Exp) -> None:
         if type(node) not in self._builders:

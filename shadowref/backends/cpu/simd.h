@@ -6,7 +6,9 @@
 
 /* One copy of the function per instruction set, picked when the module loads.
    `flatten` compiles the inline helpers into each copy. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 11
+#if defined(SR_ONE_COPY) /* for gcov and the sanitizers */
+#define SR_HOT
+#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 11
 #define SR_HOT __attribute__((target_clones("default", "avx2"), flatten))
 #elif defined(__x86_64__) && defined(__GLIBC__) && __clang_major__ >= 14
 #define SR_HOT __attribute__((target_clones("default", "avx2")))
@@ -84,8 +86,19 @@ static inline uint16_t sr_double_to_half(double x) {
     return sr_to_half(sr_float(toward_zero | (near != x)));
 }
 
-/* Transposes a 4x4 block of 32-bit words in registers. Pitches are in bytes. */
 typedef uint32_t sr_quad __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint32_t sr_octet __attribute__((vector_size(32), aligned(1), may_alias));
+
+/* Copies 16 or 32 bytes with one load and one store. */
+static inline void sr_copy_vector(char* out, const char* src, intptr_t size) {
+    if (size == 32) {
+        *(sr_octet*)out = *(const sr_octet*)src;
+    } else {
+        *(sr_quad*)out = *(const sr_quad*)src;
+    }
+}
+
+/* Transposes a 4x4 block of 32-bit words in registers. Pitches are in bytes. */
 #define SR_LOW(a, b) ((sr_quad){a[0], b[0], a[1], b[1]})
 #define SR_HIGH(a, b) ((sr_quad){a[2], b[2], a[3], b[3]})
 static inline void

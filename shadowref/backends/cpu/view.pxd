@@ -11,6 +11,8 @@ cdef class View(Plan):
 
     cdef int lay_out(self, tuple shape, tuple strides, idx offset, idx unit) except -1
     cdef idx next_box(self, idx start, idx count, Box* box, idx* offset) noexcept nogil
+    cdef void copy(self, Box* box, idx offset, char* out, char* scratch) noexcept nogil
+    cdef int axes_above(self, idx pitch) noexcept nogil
 
 
 cdef class Leaf(View):

@@ -49,25 +49,80 @@ cdef class View(Plan):
 
     cdef idx next_box(self, idx start, idx count, Box* box, idx* offset) noexcept nogil:
         """Find the largest box that begins a span, and return its size."""
-        cdef const Axis* axes = self.layout.axes
-        cdef int axis, top = self.layout.rank - 1
-        cdef idx inner = 1, taken, position = start
-        while top > 0 and position % axes[top].extent == 0:
-            if inner * axes[top].extent > count:
-                break
-            position //= axes[top].extent
-            inner *= axes[top].extent
-            top -= 1
-        taken = min(axes[top].extent - position % axes[top].extent, count // inner)
-        offset[0] = self.offset
-        for axis in reversed(range(top + 1)):
-            offset[0] += position % axes[axis].extent * axes[axis].src_step
-            position //= axes[axis].extent
-        box.rank = self.layout.rank - top
-        for axis in range(box.rank):
-            box.axes[axis] = axes[top + axis]
-        box.axes[0].extent = taken
-        return taken * inner
+        box.rank, offset[0] = 0, self.offset
+        return grow_box(box, offset, self.layout.axes, self.layout.rank, start, count)
+
+    cdef void copy(self, Box* box, idx offset, char* out, char* scratch) noexcept nogil:
+        """Copy out the box whose first element is at `offset`."""
+
+    cdef const char* read_rows(
+        self, idx start, idx rows, idx columns, idx* pitch, char* buf, char* scratch
+    ) noexcept nogil:
+        """Copy many rows as one box, so that what they share is fetched only once.
+
+        The nine rows that im2col makes of a channel then pad it once, not nine times.
+        """
+        cdef int split = self.axes_above(pitch[0]), axis
+        cdef idx row = 0, column, tall, wide, offset
+        cdef char* out
+        cdef Box box
+        if (
+            split == 0 or self.data != NULL or columns == pitch[0]
+            or start % pitch[0] + columns > pitch[0]
+        ):
+            return Plan.read_rows(self, start, rows, columns, pitch, buf, scratch)
+        while row < rows:
+            column = 0
+            while column < columns:
+                box.rank, offset = 0, self.offset
+                tall = grow_box(
+                    &box, &offset, self.layout.axes, split,
+                    start // pitch[0] + row, rows - row,
+                )
+                for axis in range(box.rank):  # rows lie closer together in `buf`
+                    box.axes[axis].out_step //= pitch[0]
+                    box.axes[axis].out_step *= columns
+                wide = grow_box(
+                    &box, &offset, self.layout.axes + split, self.layout.rank - split,
+                    start % pitch[0] + column, columns - column,
+                )
+                out = buf + (row * columns + column) * self.itemsize
+                self.copy(&box, offset, out, scratch)
+                column += wide
+            row += tall
+        pitch[0] = columns
+        return buf
+
+    cdef int axes_above(self, idx pitch) noexcept nogil:
+        """Count the axes that number rows of `pitch` elements, or 0 if none do."""
+        cdef int axis
+        for axis in range(self.layout.rank - 1):
+            if self.layout.axes[axis].out_step == pitch * self.itemsize:
+                return axis + 1
+        return 0
+
+
+cdef idx grow_box(
+    Box* box, idx* offset, const Axis* axes, int rank, idx start, idx count
+) noexcept nogil:
+    """Add to `box` the largest box of `axes` that begins a span. Return its size."""
+    cdef int axis, top = rank - 1
+    cdef idx inner = 1, taken, position = start
+    while top > 0 and position % axes[top].extent == 0:
+        if inner * axes[top].extent > count:
+            break
+        position //= axes[top].extent
+        inner *= axes[top].extent
+        top -= 1
+    taken = min(axes[top].extent - position % axes[top].extent, count // inner)
+    for axis in reversed(range(top + 1)):
+        offset[0] += position % axes[axis].extent * axes[axis].src_step
+        position //= axes[axis].extent
+    for axis in range(top, rank):
+        box.axes[box.rank + axis - top] = axes[axis]
+    box.axes[box.rank].extent = taken
+    box.rank += rank - top
+    return taken * inner
 
 
 cdef idx transposing_grain(const Box* layout, idx unit) except -1:
@@ -80,7 +135,7 @@ cdef idx transposing_grain(const Box* layout, idx unit) except -1:
     for axis in reversed(range(layout.rank)):
         if layout.axes[axis].src_step == unit and inner <= sizes.panel() // 4:
             rows = max(sizes.panel() // inner, 16)
-            return min(layout.axes[axis].extent, rows, 256) * inner
+            return min(layout.axes[axis].extent, rows, 1024) * inner
         inner *= layout.axes[axis].extent
     return 1
 
@@ -131,14 +186,21 @@ cdef class Leaf(View):
             if taken == count and box.rank == 1 and self.aligned and not self.swapped:
                 if box.axes[0].src_step == self.itemsize:
                     return self.memory + offset  # part of one row, already in order
-            copy_box(
-                buf + done * self.itemsize, self.memory + offset,
-                box.axes, box.rank, self.itemsize,
-            )
+            self.copy(&box, offset, buf + done * self.itemsize, scratch)
             done += taken
         if self.swapped:
             swap_bytes(buf, count, self.itemsize)
         return buf
+
+    cdef const char* read_rows(
+        self, idx start, idx rows, idx columns, idx* pitch, char* buf, char* scratch
+    ) noexcept nogil:
+        if self.swapped:  # only `read` puts bytes in order
+            return Plan.read_rows(self, start, rows, columns, pitch, buf, scratch)
+        return View.read_rows(self, start, rows, columns, pitch, buf, scratch)
+
+    cdef void copy(self, Box* box, idx offset, char* out, char* scratch) noexcept nogil:
+        copy_box(out, self.memory + offset, box.axes, box.rank, self.itemsize)
 
     cdef void write(self, idx start, idx count, char* values) noexcept nogil:
         """Undo `read`. It may spoil `values`."""
@@ -186,17 +248,18 @@ cdef class Remap(View):
     ) noexcept nogil:
         cdef Box box
         cdef idx offset, taken, done = 0
-        cdef char* out
         while done < count:
             taken = self.next_box(start + done, count - done, &box, &offset)
-            out = buf + done * self.itemsize
-            if box.rank == 1 and box.axes[0].src_step == 1:
-                self.source.read_into(offset, taken, out, scratch)
-            else:
-                sort_by_source_step(&box)
-                self.gather(box.axes, box.rank, offset, out, scratch)
+            self.copy(&box, offset, buf + done * self.itemsize, scratch)
             done += taken
         return buf
+
+    cdef void copy(self, Box* box, idx offset, char* out, char* scratch) noexcept nogil:
+        if box.rank == 1 and box.axes[0].src_step == 1:
+            self.source.read_into(offset, box.axes[0].extent, out, scratch)
+        else:
+            sort_by_source_step(box)
+            self.gather(box.axes, box.rank, offset, out, scratch)
 
     cdef void gather(
         self, Axis* axes, int rank, idx offset, char* out, char* scratch

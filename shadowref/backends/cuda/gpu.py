@@ -19,7 +19,7 @@ from shadowref.backends.cuda.device import BLOCK, Device
 from shadowref.backends.cuda.plans import PACK_BYTES, Plan, in_memory
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import DType, Shape
-from shadowref.core.tensor import host_empty
+from shadowref.core.allocation import host_empty
 
 _SAVE, _TILED = (Path(__file__).with_name(f"{name}.cu") for name in ("save", "tiled"))
 _TILE_SIDE = 64

@@ -5,9 +5,9 @@ from itertools import product
 
 from shadowref.backends.reference.elements import Reader, reading
 from shadowref.core import Exp, Index, Tensor
+from shadowref.core.allocation import host_empty
 from shadowref.core.graph import postorder
 from shadowref.core.indices import as_index
-from shadowref.core.tensor import host_empty
 
 
 def check() -> None:

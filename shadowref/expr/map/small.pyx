@@ -38,6 +38,10 @@ cdef dict LOOPS = {
     if isinstance(op, ops.Primitive) and op.arity < 3
     and op not in (*ops.COMPARISONS, ops.identity, ops.right, ops.power)
 }
+cdef dict BINARY_ATTRIBUTES = dict.fromkeys((
+    "op", "shape", "size", "dtype", "_step", "_casts", "_operands", "_device",
+    "lhs", "rhs",
+))
 
 
 cdef object instance(cls, dict attributes):
@@ -68,11 +72,12 @@ cdef bint is_floats(value) except -1:
 
 cdef object binary(op, like, lhs, rhs, left, right):
     dtype = like.dtype
-    return instance(BinaryMapExp, {
-        "op": op, "shape": like.shape, "size": like.size, "dtype": dtype, "_step": op,
-        "_casts": (dtype, dtype), "_operands": (left, right), "_device": like._device,
-        "lhs": lhs, "rhs": rhs,
-    })
+    cdef dict state = BINARY_ATTRIBUTES.copy()  # a new one would grow twice
+    state["op"] = state["_step"] = op
+    state["shape"], state["size"], state["dtype"] = like.shape, like.size, dtype
+    state["_casts"], state["_device"] = (dtype, dtype), like._device
+    state["lhs"], state["rhs"], state["_operands"] = lhs, rhs, (left, right)
+    return instance(BinaryMapExp, state)
 
 
 def build_map(op, *operands):

@@ -1,7 +1,7 @@
 """col2im, a tap at a time: one tap of all the patches is a grid over the image."""
 from libc.string cimport memset
 
-from shadowref.backends.cpu.numbers cimport hot, idx, number
+from shadowref.backends.cpu.numbers cimport __builtin_prefetch, hot, idx, number
 from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, ceil_div, room
 
 from shadowref.backends.cpu import sizes
@@ -18,7 +18,7 @@ cdef struct Landing:    # the patches whose tap lands in a block, along one axis
 
 ctypedef void (*AddGrid)(
     char* out, idx out_pitch, idx stride, const char* src, idx src_pitch,
-    idx rows, idx columns,
+    idx rows, idx columns, idx ahead,
 ) noexcept nogil
 
 
@@ -31,10 +31,13 @@ cdef inline Landing landing(Patches p, idx tap, idx start, idx count) noexcept n
 
 cdef hot add_grid(
     number* out, idx out_pitch, idx stride, const number* src, idx src_pitch,
-    idx rows, idx columns,
+    idx rows, idx columns, idx ahead,
 ) noexcept nogil:
     cdef idx y, x
     for y in range(rows):
+        # The next tap lies far away, where the hardware would not think to look.
+        for x in range(0, columns * <idx>sizeof(number), 64):
+            __builtin_prefetch(<const char*>(src + y * src_pitch + ahead) + x)
         if stride == 1:  # the same loop, but this copy vectorises
             for x in range(columns):
                 out[y * out_pitch + x] += src[y * src_pitch + x]
@@ -46,7 +49,7 @@ cdef hot add_grid(
 cdef class PackPatches(Blocks):
     cdef Plan src
     cdef Patches down, across
-    cdef idx channels, images, staging
+    cdef idx channels, images, staging, ahead
     cdef AddGrid add_grid
 
     def __init__(self, node, Plan src):
@@ -55,6 +58,7 @@ cdef class PackPatches(Blocks):
         self.across = Patches(node.psize_x, dilate_x, stride_x, node.o_width)
         self.src, self.channels = src, node.i_channel
         self.images = node.size // (node.i_channel * node.i_height * node.i_width)
+        self.ahead = 0 if src.data == NULL else node.src.shape[-1]
         self.staging = room(sizes.band(), src.itemsize)
         cost = 1 + (1 + src.cost) * src.size / node.size
         self.setup(src.dtype, node.size, cost, self.staging + src.scratch)
@@ -83,7 +87,7 @@ cdef class PackPatches(Blocks):
                 self.add_grid(
                     out + (y.offset * block.columns + x.offset) * self.itemsize,
                     self.down.stride * block.columns, self.across.stride,
-                    grid, pitch, y.count, x.count,
+                    grid, pitch, y.count, x.count, self.ahead,
                 )
 
 

@@ -17,7 +17,7 @@ from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim import compiler
 from shadowref.core import BackendError, Exp, Tensor
-from shadowref.core.tensor import host_empty
+from shadowref.core.allocation import host_empty
 
 _ENTRY = re.compile(r"^(\w+)\(const __grid_constant__ (\w+) kernel\)", re.MULTILINE)
 _ALIGNMENT = 256

@@ -1,0 +1,118 @@
+"""Host memory for results and temporaries.
+
+The C library gives each large block back to the operating system when it is freed, so
+the next one starts with a page fault and a zeroing for every page. That can take as
+long as the kernel that fills it. So a few freed blocks are kept, and used again.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowref.core.dtypes import DType
+
+#: Below this the C library reuses memory well enough.
+_LARGE = 2**20
+_CACHE_LINE = 64
+
+
+class _Spares:
+    """Freed blocks, oldest first.
+
+    The garbage collector can free one at any moment, even in the middle of ``take``,
+    so a lock could deadlock. Each change is one dictionary operation instead.
+    """
+
+    def __init__(self) -> None:
+        self.limit = 2**28
+        self._blocks: dict[int, NDArray[np.uint8]] = {}
+
+    def take(self, size: int) -> NDArray[np.uint8]:
+        for key, block in reversed(self._blocks.copy().items()):
+            snug = size <= block.size <= size + size // 8
+            if snug and self._blocks.pop(key, None) is not None:
+                return block
+        try:
+            return np.empty(size, np.uint8)
+        except MemoryError:
+            self._blocks.clear()
+            return np.empty(size, np.uint8)
+
+    def give(self, block: NDArray[np.uint8]) -> None:
+        if block.size <= self.limit:
+            self._blocks[id(block)] = block
+            self.trim()
+
+    def trim(self) -> None:
+        kept = 0
+        for key, block in reversed(self._blocks.copy().items()):
+            kept += block.size
+            if kept > self.limit:
+                self._blocks.pop(key, None)
+
+
+class _Loan:
+    """The base of an array. It dies with the array's last view, and not before."""
+
+    def __init__(
+        self, block: NDArray[np.uint8], shape: tuple[int, ...], dtype: DType
+    ) -> None:
+        self._block, self._give = block, _spares.give
+        # NumPy aligns to 16 bytes, so every other vector would straddle a cache line.
+        address = block.ctypes.data
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": shape,
+            "typestr": dtype.str,
+            "data": (address + -address % _CACHE_LINE, False),
+        }
+
+    def __del__(self) -> None:
+        self._give(self._block)
+
+
+_spares = _Spares()
+
+
+def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+    """Allocate host memory. Too much is a ``MemoryError``, however much it is."""
+    size = math.prod(shape) * dtype.itemsize
+    try:
+        if size < _LARGE:
+            return np.empty(shape, dtype)
+        return np.asarray(_Loan(_spares.take(size + _CACHE_LINE), shape, dtype))
+    except ValueError:  # NumPy's word for more than 2**63 bytes
+        raise MemoryError(f"cannot allocate {dtype} of shape {shape}") from None
+
+
+def set_spare_memory(nbytes: int) -> int:
+    """Limit the freed host memory that is kept for later results.
+
+    A result that reuses memory takes no page faults, which makes a short kernel up to
+    twice as fast. The limit starts at 256 MiB, and holds for the whole process.
+
+    Parameters
+    ----------
+    nbytes : int
+        What is kept beyond this is released at once. With 0 nothing is kept.
+
+    Returns
+    -------
+    int
+        The limit that was in force.
+
+    Examples
+    --------
+    >>> before = sr.set_spare_memory(0)  # give everything back
+    >>> sr.set_spare_memory(before)
+    0
+    """
+    limit = operator.index(nbytes)
+    if limit < 0:
+        raise ValueError(f"set_spare_memory: nbytes={nbytes} must be at least 0")
+    before, _spares.limit = _spares.limit, limit
+    _spares.trim()
+    return before

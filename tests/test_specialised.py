@@ -1,0 +1,44 @@
+"""Cases aimed at the Cython back end's special loops, which chance seldom reaches.
+
+``make coverage`` lists any that the cross-checks miss.
+"""
+
+import numpy as np
+import pytest
+from agreement import assert_within
+
+import shadowref as sr
+from shadowref.backends.cpu.sizes import scaled_down
+from shadowref.testing._evaluate import expected
+
+
+def noise(*shape, dtype="f4"):
+    return np.random.default_rng(shape).integers(-99, 99, shape).astype(dtype)
+
+
+def assert_right(e):
+    bound = expected(e)
+    for block in 2, 16, 2048:
+        with scaled_down(block):
+            out = np.full(e.shape, 0x5B, e.dtype)
+            assert_within(e.eval("cython", out=out).numpy(), bound, f"block={block}")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "f4", "f8"])
+def test_rows_of_every_length_are_copied_whole(dtype):
+    image = noise(3, 1030, dtype=dtype)
+    for width in [*range(1, 70), 127, 128, 129, 255, 256, 257, 1023, 1024, 1025]:
+        cut = sr.crop(image, (3, width), 0, 1).numpy("cython")
+        np.testing.assert_array_equal(cut, image[:, 1 : 1 + width])
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f4"])
+@pytest.mark.parametrize("pad", [0, 2])
+@pytest.mark.parametrize(("stride", "dilate"), [(1, 1), (2, 1), (1, (2, 3))])
+def test_panels_of_patches(dtype, pad, stride, dilate):
+    image = noise(3, 5, 13, 17, dtype=dtype)
+    padded = sr.pad(image, pad) if pad else image
+    patches = sr.unpack_patch2col(padded, (3, 2), stride, dilate)
+    assert_right(sr.dot(noise(4, 30), patches))
+    assert_right(sr.dot(noise(4, patches.shape[1]), patches.T))
+    assert_right(sr.pack_col2patch(patches, padded.shape, (3, 2), stride, dilate))
