@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: all demo test lint bench gpu-check clean
+.PHONY: all demo test lint coverage bench gpu-check clean
 
 all: $(VENV)/.built
 
@@ -20,6 +20,9 @@ lint: all
 	@PATH="$(BIN):$$PATH" cython-lint $(filter-out %.h,$(NATIVE))
 	@$(BIN)/clang-format --dry-run --Werror $(shell find shadowref -name '*.cu' -o -name '*.cpp' -o -name '*.h')
 	$(BIN)/mypy
+
+coverage: all
+	$(BIN)/python tools/instrumented.py coverage
 
 bench: all $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

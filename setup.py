@@ -1,6 +1,7 @@
 """Declares the extension modules: one for each .pyx file in the package.
 
 SHADOWREF_OPENMP=0 builds without OpenMP, as happens when the compiler lacks it.
+SHADOWREF_INSTRUMENT holds more flags, for tools/instrumented.py.
 """
 
 import os
@@ -24,6 +25,7 @@ FLAGS = [
     "-fno-strict-aliasing",
     "-Wno-tautological-compare",  # x != x, in a NaN test compiled for integers too
 ]
+INSTRUMENT = os.environ.get("SHADOWREF_INSTRUMENT", "").split()
 DIRECTIVES = {
     "language_level": 3,
     "cdivision": True,
@@ -65,7 +67,8 @@ modules = Extension(
     include_dirs=[str(ENGINE), numpy.get_include()],
     depends=sorted(map(str, ENGINE.glob("*.h"))),
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-    extra_compile_args=FLAGS,
+    extra_compile_args=FLAGS + INSTRUMENT,
+    extra_link_args=INSTRUMENT,
 )
 setup(
     ext_modules=cythonize([modules], build_dir="build", compiler_directives=DIRECTIVES),

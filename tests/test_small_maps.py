@@ -42,6 +42,27 @@ def test_the_shortcut_is_taken_only_where_it_is_right():
     swapped = sr.Tensor(x.numpy().astype(">f4"))
     for e in x + x.T, x + x[0], x + x[:, ::-1], x + swapped, x + sr.tcast(x, float):
         assert run_small(e, None, None) is None
+    assert run_small(sum([x] * 20), None, None) is None
+    assert run_small(plain, type("Mine", (sr.Tensor,), {})(x), None) is None
     assert run_small(plain, None, "reference") is None
     with sr.use_backend("cuda-sim"):
         assert run_small(plain, None, None) is None
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [2048, 2049, 10_000, 131_072])
+def test_trees_of_several_blocks_round_as_numpy_does(size, dtype):
+    a, b = np.random.default_rng(size).normal(size=(2, size)).astype(dtype)
+    wanted = a - 0.1 * (a + np.abs(b))
+    t = sr.Tensor(a)
+    assert run_small(t - 0.1 * (t + abs(sr.Tensor(b))), t, None) is t
+    assert a.tobytes() == wanted.tobytes()
+
+
+@pytest.mark.parametrize("shift", [-5000, -1, 1, 5000])
+def test_an_operand_that_is_the_destination_shifted_is_read_first(shift):
+    memory = np.arange(20_000.0)
+    target, source = (memory[5000 + s : 15_000 + s] for s in (0, shift))
+    wanted = source * 2
+    (sr.Tensor(source) * 2).eval(out=target)
+    np.testing.assert_array_equal(target, wanted)

@@ -42,3 +42,16 @@ def test_panels_of_patches(dtype, pad, stride, dilate):
     assert_right(sr.dot(noise(4, 30), patches))
     assert_right(sr.dot(noise(4, patches.shape[1]), patches.T))
     assert_right(sr.pack_col2patch(patches, padded.shape, (3, 2), stride, dilate))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_power_of_two_is_a_square(dtype):
+    x = noise(50, dtype=dtype) / 7
+    np.testing.assert_array_equal((sr.Tensor(x) ** 2).numpy("cython"), x * x)
+
+
+def test_a_softmax_whose_rows_each_take_long():
+    """Its tiles are cut within a row, so that Ctrl-C need not wait for one."""
+    row = noise(2**15) / 50
+    scores = sr.pool(np.broadcast_to(row, (2100, 2**15)), "maximum", (2100, 1), 1)
+    assert_within(sr.softmax(scores).numpy()[0], expected(sr.softmax(row)), "cython")

@@ -120,6 +120,8 @@ class Exp:
         out : Tensor or ndarray, optional
             Of this expression's shape. It may be one of the operands.
         """
+        if out is None and (quick := late.run_small(self, None, backend)) is not None:
+            return quick  # type: ignore[no-any-return]
         return savers.evaluate(self, backend, out)
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:

@@ -21,9 +21,6 @@ _UPDATES = {"+=": ops.plus, "-=": ops.minus, "*=": ops.mul, "/=": ops.div}
 def evaluate(node: exp.Exp, backend: str | None, out: Any) -> tensor.Tensor:
     """Compute ``node`` into ``out``, or into fresh memory if that is ``None``."""
     if out is None:
-        result: tensor.Tensor | None = late.run_small(node, None, backend)
-        if result is not None:
-            return result
         result = tensor.Tensor._allocate(node.shape, node.dtype, node.device)
         late.evaluate(result, node, backend)
         return result

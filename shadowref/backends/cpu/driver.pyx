@@ -39,7 +39,7 @@ def set_threads(int count):
     global chosen_threads
     if SR_HAS_OPENMP:
         chosen_threads = count
-    elif count > 1:
+    elif count > 1:  # uncounted: only a build without OpenMP gets here
         warnings.warn(
             "shadowref was built without OpenMP, so it runs on one thread",
             RuntimeWarning, stacklevel=2,
@@ -85,7 +85,7 @@ cdef void run_round(
         else:
             # Guided: long runs of neighbours first, then short ones to even things out.
             for task in prange(count, num_threads=threads, schedule="guided"):
-                job.run(first + task, scratch + threadid() * each)
+                job.run(first + task, scratch + threadid() * each)  # uncounted by gcov
 
 
 cdef class Save(Job):

@@ -7,18 +7,15 @@ from types import ModuleType
 
 from shadowref.core import BackendError
 
-#: By default idle OpenMP threads spin for long, and starve BLAS and every other pool.
-#: They still spin for some microseconds, or each pass would end with a sleep.
-_IDLING = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "3000"}
-
 
 @functools.cache
 def engine() -> ModuleType:
     """Import the one extension module that links to OpenMP."""
-    # The runtime reads these once, as it loads, so child processes need not inherit.
-    ours = not _IDLING.keys() & os.environ.keys()
+    # Idle OpenMP threads spin by default, and starve BLAS and every other pool. The
+    # runtime reads this once, as it loads, so child processes need not inherit it.
+    ours = "OMP_WAIT_POLICY" not in os.environ
     if ours:
-        os.environ.update(_IDLING)
+        os.environ["OMP_WAIT_POLICY"] = "passive"
     try:
         return import_module("shadowref.backends.cpu.driver")
     except ImportError as error:
@@ -29,5 +26,4 @@ def engine() -> ModuleType:
         ) from error
     finally:
         if ours:
-            for name in _IDLING:
-                del os.environ[name]
+            del os.environ["OMP_WAIT_POLICY"]

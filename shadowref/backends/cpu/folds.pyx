@@ -3,9 +3,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from shadowref.backends.cpu.copies cimport Axis, copy_2d, fill_rows
-from shadowref.backends.cpu.numbers cimport (
-    __builtin_prefetch, hot, larger, number, smaller
-)
+from shadowref.backends.cpu.numbers cimport hot, larger, number, smaller
 
 from functools import cache
 
@@ -19,7 +17,6 @@ cnp.import_array()
 cdef enum:
     SUM, MAXIMUM, MINIMUM
     LANES = 32      # running results in a long fold: enough to keep vector units busy
-    AHEAD = 2048    # bytes
 
 HOW = {reducers.SUM: SUM, reducers.MAXIMUM: MAXIMUM, reducers.MINIMUM: MINIMUM}
 
@@ -57,13 +54,17 @@ cdef inline void across_windows(
 cdef inline number within_window(int how, const number* src, idx size) noexcept nogil:
     """Fold one long window. A compiler may not reorder a float sum, so we do."""
     cdef number lanes[LANES]
-    cdef idx i = LANES, lane
+    cdef idx i = LANES, lane, half = (size - LANES) // (2 * LANES) * LANES
     for lane in range(LANES):
         lanes[lane] = src[lane]
+    while i < LANES + half:  # memory serves two streams faster than one
+        for lane in range(LANES):
+            lanes[lane] = combine(
+                how, combine(how, src[i + lane], src[half + i + lane]), lanes[lane]
+            )
+        i += LANES
+    i += half
     while i + LANES <= size:
-        # The hardware's own guesses stop at the end of each page.
-        __builtin_prefetch(<const char*>(src + i) + AHEAD)
-        __builtin_prefetch(<const char*>(src + i) + AHEAD + 64)
         for lane in range(LANES):
             lanes[lane] = combine(how, src[i + lane], lanes[lane])
         i += LANES

@@ -23,7 +23,7 @@ cdef class Plan:
         self, idx start, idx count, char* buf, char* scratch
     ) noexcept nogil:
         """Give `count` elements from `start` on: in `buf`, or where they lie now."""
-        return NULL
+        return NULL  # uncounted: every subclass has its own
 
     cdef void read_into(
         self, idx start, idx count, char* out, char* scratch

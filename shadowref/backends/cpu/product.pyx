@@ -118,7 +118,7 @@ cdef class Panels(Job):
 
     cdef idx task_limit(self) except -1:
         """Multiplications between two looks for Ctrl-C. Integers have no BLAS."""
-        return 1 << (32 if self.lhs.plan.dtype.kind == "f" else 27)
+        return <idx>1 << (32 if self.lhs.plan.dtype.kind == "f" else 27)
 
     cdef int divide(self, idx stack, idx terms) except -1:
         """Choose panels that fit the cache, and enough of them for every thread."""

@@ -226,7 +226,7 @@ def reduce_axis(Plan src, reducer, outer, extent, inner):
     src = widened(src, reducer, 1)
     if extent == 0:
         return constant(reducer.identity(src.dtype), src.dtype, outer * inner)
-    run = sizes.run_length() * (32 if inner == 1 else 1)  # a row has 32 running sums
+    run = sizes.run_length() * (64 if inner == 1 else 1)  # 32 running sums, of pairs
     while extent > 1:
         runs = core.Windows(extent, run, run, 0, -(-extent // run))
         src, extent = slide(src, reducer, runs, inner), runs.number

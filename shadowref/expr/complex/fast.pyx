@@ -23,8 +23,8 @@ cdef enum Formula:      # in the order of FORMULAS
 
 
 cdef inline part over(part a, part b) noexcept nogil:
-    if part is int64_t:  # never reached: integers are divided as float64
-        return 0
+    if part is int64_t:
+        return 0  # uncounted: integers are divided as float64
     else:
         return a / b
 

@@ -8,10 +8,9 @@ cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.math cimport fabs
 from libc.stdlib cimport free, malloc
-from libc.string cimport memmove
 
-from shadowref.backends.cpu.elementwise cimport Loop
-from shadowref.backends.cpu.numbers cimport idx
+from shadowref.backends.cpu.elementwise cimport Function, Loop
+from shadowref.backends.cpu.numbers cimport idx, magnitude
 
 import numpy as np
 
@@ -26,6 +25,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_NODES = 16
+    MAX_BLOCKS = 64     # beyond this, planning and waking threads pay for themselves
 
 cdef object FLOAT = np.dtype(np.float32), DOUBLE = np.dtype(np.float64)
 cdef object INT = np.dtype(int), new = object.__new__, empty = np.empty
@@ -82,9 +82,9 @@ cdef object binary(op, like, lhs, rhs, left, right):
 
 def build_map(op, *operands):
     """Return ``F(op, *operands)``."""
-    if op not in LOOPS or len(operands) != op.arity:
+    if op not in LOOPS or len(operands) != <idx>op.arity:
         return F(op, *operands)
-    a, b = operands[0], operands[-1]
+    a, b = operands[0], operands[len(operands) - 1]
     cdef bint a_is_floats = is_floats(a), b_is_floats = is_floats(b)
     if len(operands) == 1 and a_is_floats:
         return instance(UnaryMapExp, {
@@ -106,9 +106,24 @@ def build_map(op, *operands):
     return F(op, *operands)
 
 
-cdef struct Workspace:
-    char* slots     # room for one whole result for each node
-    idx used, size, itemsize
+# Where a node's elements are: one scalar, a slot of one block, or a tensor's memory.
+cdef struct Place:
+    char* first
+    idx step        # bytes from one element to the next
+    bint moves      # on from block to block
+
+cdef struct Step:
+    Function function
+    void* extra
+    idx arity
+    Place places[3]     # the operands, then the result
+
+cdef struct Program:
+    Step steps[MAX_NODES]
+    idx length, size, itemsize, block
+    char* out
+    char* slots     # room for one block for each node
+    idx slots_used
 
 
 cdef char* elements_of(tensor, dtype) except? NULL:
@@ -121,74 +136,108 @@ cdef char* elements_of(tensor, dtype) except? NULL:
     return <char*>cnp.PyArray_DATA(array)
 
 
-cdef char* compute(node, dtype, Workspace* space, idx* step) except? NULL:
-    """Return a node's elements and set their step, or give up and return NULL."""
+cdef bint add_steps(node, dtype, Program* program, Place* place) except -1:
+    """Add the steps that compute a node and set its place, or give up."""
     cls = type(node)
-    step[0] = 0 if cls is ScalarExp else space.itemsize
-    if node.dtype is not dtype or (step[0] and node.size != space.size):
-        return NULL
+    if node.dtype is not dtype:
+        return False
+    if cls is not ScalarExp and <idx>node.size != program.size:
+        return False
     if cls is Tensor:
-        return elements_of(node, dtype)
-    if space.used == MAX_NODES:
-        return NULL
-    cdef char* out = space.slots + space.used * space.size * space.itemsize
-    space.used += 1
+        place[0] = Place(elements_of(node, dtype), program.itemsize, True)
+        return place.first != NULL and not is_shifted_output(place.first, program)
+    if program.slots_used == MAX_NODES:
+        return False
+    cdef char* slot = program.slots + (
+        program.slots_used * program.block * program.itemsize
+    )
+    program.slots_used += 1
     if cls is ScalarExp and not node.is_weak:
+        place[0] = Place(slot, 0, False)
         if dtype is FLOAT:
-            (<float*>out)[0] = node.scalar
+            (<float*>slot)[0] = node.scalar
         else:
-            (<double*>out)[0] = node.scalar
-        return out
+            (<double*>slot)[0] = node.scalar
+        return True
     if (cls is not BinaryMapExp and cls is not UnaryMapExp) or node._step not in LOOPS:
-        return NULL
-    cdef char* arrays[3]
-    cdef idx steps[3]
-    cdef idx arity = 0
-    for operand in <tuple>node._operands:
-        arrays[arity] = compute(operand, dtype, space, &steps[arity])
-        if arrays[arity] == NULL:
-            return NULL
-        arity += 1
-    arrays[arity], steps[arity] = out, space.itemsize
+        return False
     cdef Loop loop = LOOPS[node._step][dtype is DOUBLE]
-    loop.function(arrays, &space.size, steps, loop.extra)
-    return out
+    cdef Step step
+    step.function, step.extra, step.arity = loop.function, loop.extra, 0
+    for operand in <tuple>node._operands:
+        if not add_steps(operand, dtype, program, &step.places[step.arity]):
+            return False
+        step.arity += 1
+    place[0] = step.places[step.arity] = Place(slot, program.itemsize, False)
+    program.steps[program.length] = step
+    program.length += 1
+    return True
+
+
+cdef bint is_shifted_output(char* first, const Program* program) noexcept:
+    """Tell whether writing one block could change what a later one reads here."""
+    cdef idx apart = <size_t>first - <size_t>program.out
+    return 0 < magnitude(apart) < program.size * program.itemsize
+
+
+cdef void run_steps(Program* program) noexcept nogil:
+    cdef char* arrays[3]
+    cdef idx strides[3]
+    cdef idx i, k, count, done = 0
+    cdef Step* step = &program.steps[program.length - 1]
+    step.places[step.arity] = Place(program.out, program.itemsize, True)
+    while done < program.size:
+        count = min(program.block, program.size - done)
+        for i in range(program.length):
+            step = &program.steps[i]
+            for k in range(step.arity + 1):
+                strides[k] = step.places[k].step
+                arrays[k] = step.places[k].first
+                arrays[k] += step.places[k].moves * done * strides[k]
+            step.function(arrays, &count, strides, step.extra)
+        done += count
+
+
+cdef bint run_tree(node, dtype, char* out) except -1:
+    """Evaluate a tree into `out`, or give up and write nothing."""
+    cdef Program program
+    cdef Place result
+    program.length = program.slots_used = 0
+    program.size, program.itemsize = node.size, 4 if dtype is FLOAT else 8
+    program.block, program.out = min(<idx>sizes.block, program.size), out
+    program.slots = <char*>malloc(MAX_NODES * program.block * program.itemsize)
+    try:
+        if program.slots == NULL or not add_steps(node, dtype, &program, &result):
+            return False
+        if program.size == program.block:  # too brief to be worth releasing the GIL
+            run_steps(&program)
+        else:
+            with nogil:
+                run_steps(&program)
+        return True
+    finally:
+        free(program.slots)
 
 
 def run_small(node, target, backend):
     """Evaluate a small tree of maps into `target`, or into a new tensor if it is None.
 
-    Return that tensor, or None if the general way must be taken. The result is
-    complete before any of it is written, so the tree may read the target anyhow.
+    Return that tensor, or None if the general way must be taken.
     """
     dtype = node.dtype
     if type(node) is not BinaryMapExp and type(node) is not UnaryMapExp:
         return None
     if (dtype is not FLOAT and dtype is not DOUBLE) or node._device != "cpu":
         return None
-    cdef Workspace space = Workspace(NULL, 0, node.size, 4 if dtype is FLOAT else 8)
-    if not 0 < space.size <= 4 * <idx>sizes.block or in_an_op():
+    if not 0 < node.size <= MAX_BLOCKS * <idx>sizes.block or in_an_op():
         return None
     name = chosen_backend() if backend is None else backend
     if name is not None and name != "cython":
         return None
-    cdef char* out = NULL if target is None else elements_of(target, dtype)
-    if target is not None and out == NULL:
-        return None
-    cdef idx step
-    cdef char* result
-    space.slots = <char*>malloc(MAX_NODES * space.size * space.itemsize)
-    try:
-        result = compute(node, dtype, &space, &step) if space.slots != NULL else NULL
-        if result == NULL:
-            return None
-        if target is None:
-            array = empty(node.shape, dtype)
-            out, target = <char*>cnp.PyArray_DATA(array), instance(Tensor, {
-                "_data": array, "_device": "cpu", "dtype": dtype,
-                "shape": node.shape, "size": node.size,
-            })
-        memmove(out, result, space.size * space.itemsize)
-        return target
-    finally:
-        free(space.slots)
+    if target is None:
+        target = instance(Tensor, {
+            "_data": empty(node.shape, dtype), "_device": "cpu", "dtype": dtype,
+            "shape": node.shape, "size": node.size,
+        })
+    cdef char* out = elements_of(target, dtype)
+    return target if out != NULL and run_tree(node, dtype, out) else None

@@ -1,0 +1,112 @@
+"""Run the cross-checks on a separate build of the kernels that watches itself.
+
+``coverage`` fails if a line of a kernel is never reached, unless a comment there
+starts with "uncounted" and says why. It needs gcc and gcov.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FLAGS = {"coverage": "--coverage -O0 -DSR_ONE_COPY"}
+#: Refusals, and the lines that Cython's own glue is charged to.
+NO_WORK = ("cdef ", "cpdef ", "def ", "class ", "@", '"""', "raise ")
+CROSS_CHECKS = [
+    "tests/test_cross_check.py",
+    "tests/test_trees.py",
+    "tests/test_specialised.py",
+    "tests/test_small_maps.py",
+    "tests/test_assignables.py",
+    "tests/test_process.py::test_results_do_not_depend_on_the_thread_count",
+]
+
+#: A source file and a line number.
+Place = tuple[str, int]
+
+
+def build(mode: str) -> Path:
+    """Copy the sources, keeping their dates so that a second build is incremental."""
+    folder = ROOT / "build" / mode
+    built = shutil.ignore_patterns("*.so", "__pycache__")
+    for name in "shadowref", "tests":
+        shutil.copytree(ROOT / name, folder / name, ignore=built, dirs_exist_ok=True)
+    for name in "setup.py", "setup.cfg", "pyproject.toml", "README.md", "LICENSE":
+        shutil.copy2(ROOT / name, folder)
+    subprocess.run(
+        [sys.executable, "setup.py", "-q", "build_ext", "--inplace"],
+        cwd=folder,
+        env={**os.environ, "SHADOWREF_INSTRUMENT": FLAGS[mode]},
+        check=True,
+    )
+    return folder
+
+
+def run_tests(folder: Path, arguments: list[str]) -> int:
+    command = [sys.executable, "-m", "pytest", "-q", "-n2", "--dist=worksteal"]
+    return subprocess.run([*command, *arguments], cwd=folder).returncode
+
+
+def executions(folder: Path) -> Iterator[tuple[Place, int]]:
+    """Yield how often each line of generated C ran, with the line it was made from."""
+    for notes in folder.rglob("*.gcno"):
+        command = ["gcov", "--json-format", "--stdout", str(notes)]
+        report = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+        for file in json.loads(report.stdout)["files"]:
+            if file["file"].endswith(".c"):
+                origins = _origins(folder / file["file"])
+                for line in file["lines"]:
+                    if place := origins[line["line_number"] - 1]:
+                        yield place, line["count"]
+
+
+def _origins(generated: Path) -> list[Place | None]:
+    """Follow the comments that Cython writes above each statement's C."""
+    origins: list[Place | None] = []
+    place = None
+    for line in generated.read_text().splitlines():
+        if found := re.match(r'\s*/\* "(.*)":(\d+)$', line):
+            ours = found[1].startswith("shadowref/")
+            place = (found[1], int(found[2])) if ours else None
+        elif line == "}":  # the end of a function
+            place = None
+        origins.append(place)
+    return origins
+
+
+def unreached(folder: Path) -> list[str]:
+    """List the lines that no copy of a fused or inlined function has run."""
+    counts: dict[Place, int] = defaultdict(int)
+    for place, count in executions(folder):
+        counts[place] += count
+    assert counts, "gcov found no kernels"
+    missed = []
+    for (name, number), count in sorted(counts.items()):
+        line = (folder / name).read_text().splitlines()[number - 1].strip()
+        if count == 0 and not line.startswith(NO_WORK) and "# uncounted" not in line:
+            missed.append(f"{name}:{number}: {line}")
+    return missed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mode", choices=FLAGS)
+    options, for_pytest = parser.parse_known_args()
+    folder = build(options.mode)
+    for counts in folder.rglob("*.gcda"):
+        counts.unlink()
+    failed = run_tests(folder, for_pytest or [*CROSS_CHECKS, "-k", "not cuda"])
+    missed = unreached(folder)
+    print("\n".join(missed) or "Every line of the kernels was reached.")
+    return failed or bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
