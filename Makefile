@@ -4,12 +4,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: all demo test lint coverage bench gpu-check clean
+.PHONY: all demo docs test lint coverage bench gpu-check clean
 
 all: $(VENV)/.built
 
 demo: all
 	$(BIN)/python tutorials/05_convnet.py
+
+docs: all $(VENV)/.docs
+	$(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
 
 test: all
 	$(BIN)/python -m pytest -n 2 --dist worksteal
@@ -47,6 +50,6 @@ $(VENV)/.built: $(VENV)/.tools $(NATIVE) setup.py
 	$(BIN)/python tools/link_checkout.py dev
 	touch $@
 
-$(VENV)/.bench: $(VENV)/.tools
-	$(BIN)/python tools/link_checkout.py bench
+$(VENV)/.docs $(VENV)/.bench: $(VENV)/.tools
+	$(BIN)/python tools/link_checkout.py $(subst .,,$(@F))
 	touch $@

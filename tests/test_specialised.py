@@ -55,3 +55,9 @@ def test_a_softmax_whose_rows_each_take_long():
     row = noise(2**15) / 50
     scores = sr.pool(np.broadcast_to(row, (2100, 2**15)), "maximum", (2100, 1), 1)
     assert_within(sr.softmax(scores).numpy()[0], expected(sr.softmax(row)), "cython")
+
+
+def test_a_range_counts_on_past_the_reach_of_32_bits():
+    vast = sr.range(0.5, 2.0**33, dtype="float64")
+    around = vast[2**31 - 2 : 2**31 + 2].numpy("cython")
+    assert around.tolist() == [2**31 + k + 0.5 for k in (-2, -1, 0, 1)]

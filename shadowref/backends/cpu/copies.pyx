@@ -45,8 +45,8 @@ cdef inline void short_rows(
 
     A row's last vector overlaps the one before, so there is no tail to deal with.
     """
-    cdef idx y, x
-    for y in range(rows.extent):
+    cdef idx _, x
+    for _ in range(rows.extent):
         x = 0
         while x < length - vector:
             sr_copy_vector(out + x, src + x, vector)
