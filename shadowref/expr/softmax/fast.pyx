@@ -3,7 +3,7 @@ from libc.string cimport memcpy
 
 from shadowref.backends.cpu.folds cimport Fold, Pattern
 from shadowref.backends.cpu.numbers cimport (
-    exponential, hot, idx, real, sr_all_moderate, sr_moderate_exp32
+    __builtin_prefetch, exponential, hot, idx, real, sr_all_moderate, sr_moderate_exp32
 )
 from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
 
@@ -19,6 +19,18 @@ from shadowref.core.dtypes import accumulator
 from shadowref.core.reducers import MAXIMUM, SUM
 
 
+cdef inline void moderate_exp(float* out, const float* src, idx n) noexcept nogil:
+    """Take exp in place. Memory would be idle, so fetch the next band meanwhile."""
+    cdef idx x, done = 0
+    while done < n:
+        for x in range(n + done, n + done + 128, 16):
+            __builtin_prefetch(src + x)
+            __builtin_prefetch(out + x)
+        for x in range(done, min(done + 128, n)):
+            out[x] = sr_moderate_exp32(out[x])
+        done += 128
+
+
 cdef hot normalise(
     Softmax plan, real* out, const real* src, idx rows, real* per_row
 ) noexcept nogil:
@@ -32,8 +44,7 @@ cdef hot normalise(
             out[x] = src[x] - value
     # One long loop, however short the rows.
     if real is float and sr_all_moderate(<float*>out, rows * width):
-        for x in range(rows * width):
-            out[x] = sr_moderate_exp32(<float>out[x])
+        moderate_exp(<float*>out, <const float*>src, rows * width)
     else:
         for x in range(rows * width):
             out[x] = exponential(out[x])
