@@ -42,8 +42,10 @@ def test_the_shortcut_is_taken_only_where_it_is_right():
     swapped = sr.Tensor(x.numpy().astype(">f4"))
     for e in x + x.T, x + x[0], x + x[:, ::-1], x + swapped, x + sr.tcast(x, float):
         assert run_small(e, None, None) is None
+    for e in x + sr.Tensor(x, "int8"), x + x[0] * 2, x + sr.mirror(x):
+        assert run_small(e, None, None) is None
     assert run_small(sum([x] * 20), None, None) is None
-    assert run_small(plain, type("Mine", (sr.Tensor,), {})(x), None) is None
+    assert run_small(plain, x[:, ::-1], None) is None
     assert run_small(plain, None, "reference") is None
     with sr.use_backend("cuda-sim"):
         assert run_small(plain, None, None) is None

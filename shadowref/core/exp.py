@@ -44,7 +44,7 @@ class Kind(enum.StrEnum):
 
 def _operator(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
     def apply(self: Exp, other: Operand) -> Exp:
-        node: Exp = late.build_map(op, self, other)
+        node: Exp = late.build_binary(op, self, other)
         return node
 
     return apply
@@ -52,7 +52,7 @@ def _operator(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
 
 def _reflected(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
     def apply(self: Exp, other: Operand) -> Exp:
-        node: Exp = late.build_map(op, other, self)
+        node: Exp = late.build_binary(op, other, self)
         return node
 
     return apply

@@ -12,6 +12,7 @@ _HOMES = {
     "ScalarExp": "shadowref.expr.scalar.reference",
     "TransposeExp": "shadowref.expr.transpose.reference",
     "broadcast_to": "shadowref.expr.broadcast_with_axis.reference",
+    "build_binary": "shadowref.expr.map.shortcuts",
     "build_map": "shadowref.expr.map.shortcuts",
     "run_small": "shadowref.expr.map.shortcuts",
     "flip": "shadowref.expr.flip.reference",

@@ -1,4 +1,4 @@
-"""``small.pyx``'s two functions, or their plain equivalents in an unbuilt checkout."""
+"""``small.pyx``'s functions, or their plain equivalents in an unbuilt checkout."""
 
 from importlib import import_module
 from typing import Any
@@ -13,6 +13,7 @@ def _decline(node: Any, target: Any, backend: str | None) -> None:
 try:
     _small = import_module("shadowref.expr.map.small")
 except ImportError:
-    build_map, run_small = F, _decline
+    build_binary, build_map, run_small = F, F, _decline
 else:
-    build_map, run_small = _small.build_map, _small.run_small
+    build_binary, build_map = _small.build_binary, _small.build_map
+    run_small = _small.run_small

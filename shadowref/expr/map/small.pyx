@@ -38,6 +38,7 @@ cdef dict LOOPS = {
     if isinstance(op, ops.Primitive) and op.arity < 3
     and op not in (*ops.COMPARISONS, ops.identity, ops.right, ops.power)
 }
+cdef set BINARY = {op for op in LOOPS if op.arity == 2}
 cdef dict BINARY_ATTRIBUTES = dict.fromkeys((
     "op", "shape", "size", "dtype", "_step", "_casts", "_operands", "_device",
     "lhs", "rhs",
@@ -50,10 +51,18 @@ cdef object instance(cls, dict attributes):
     return node
 
 
-cdef object scalar(value, dtype, bint weak):
+cdef object scalar(value, dtype, bint is_weak):
     return instance(ScalarExp, {
-        "scalar": value, "is_weak": weak, "shape": (), "size": 1, "dtype": dtype
+        "scalar": value, "is_weak": is_weak, "shape": (), "size": 1, "dtype": dtype
     })
+
+
+cdef object weak(number):
+    return scalar(number, DOUBLE if type(number) is float else INT, True)
+
+
+cdef object settled(number, dtype):
+    return scalar(dtype.type(number), dtype, False)
 
 
 cdef bint is_number(value) except -1:
@@ -63,47 +72,50 @@ cdef bint is_number(value) except -1:
     return type(value) is int and -1_000_000 < value < 1_000_000
 
 
-cdef bint is_floats(value) except -1:
+cdef object float_dtype(value):
+    """Return the dtype of a float32 or float64 expression that is no scalar."""
     if type(value) is ScalarExp or not isinstance(value, Exp):
-        return False
+        return None
     dtype = value.dtype
-    return dtype is FLOAT or dtype is DOUBLE
+    return dtype if dtype is FLOAT or dtype is DOUBLE else None
 
 
-cdef object binary(op, like, lhs, rhs, left, right):
-    dtype = like.dtype
+cdef object binary(op, like, dtype, lhs, rhs, tuple operands):
     cdef dict state = BINARY_ATTRIBUTES.copy()  # a new one would grow twice
     state["op"] = state["_step"] = op
     state["shape"], state["size"], state["dtype"] = like.shape, like.size, dtype
     state["_casts"], state["_device"] = (dtype, dtype), like._device
-    state["lhs"], state["rhs"], state["_operands"] = lhs, rhs, (left, right)
+    state["lhs"], state["rhs"], state["_operands"] = lhs, rhs, operands
     return instance(BinaryMapExp, state)
+
+
+def build_binary(op, a, b):
+    """Return ``F(op, a, b)``."""
+    if op not in BINARY:
+        return F(op, a, b)
+    a_dtype, b_dtype = float_dtype(a), float_dtype(b)
+    if a_dtype is not None and a_dtype is b_dtype:
+        if a.shape == b.shape and a._device == b._device:
+            return binary(op, a, a_dtype, a, b, (a, b))
+    elif a_dtype is not None and is_number(b):
+        return binary(op, a, a_dtype, a, weak(b), (a, settled(b, a_dtype)))
+    elif b_dtype is not None and is_number(a):
+        return binary(op, b, b_dtype, weak(a), b, (settled(a, b_dtype), b))
+    return F(op, a, b)
 
 
 def build_map(op, *operands):
     """Return ``F(op, *operands)``."""
-    if op not in LOOPS or len(operands) != <idx>op.arity:
+    if len(operands) == 2:
+        return build_binary(op, *operands)
+    dtype = float_dtype(operands[0]) if len(operands) == 1 else None
+    if dtype is None or op not in LOOPS or op in BINARY:
         return F(op, *operands)
-    a, b = operands[0], operands[len(operands) - 1]
-    cdef bint a_is_floats = is_floats(a), b_is_floats = is_floats(b)
-    if len(operands) == 1 and a_is_floats:
-        return instance(UnaryMapExp, {
-            "op": op, "shape": a.shape, "size": a.size, "dtype": a.dtype, "_step": op,
-            "_casts": (a.dtype,), "_operands": (a,), "_device": a._device, "src": a,
-        })
-    if a_is_floats and b_is_floats:
-        if a.dtype is b.dtype and a.shape == b.shape and a._device == b._device:
-            return binary(op, a, a, b, a, b)
-    elif a_is_floats or b_is_floats:
-        like, number = (a, b) if a_is_floats else (b, a)
-        if is_number(number):
-            dtype = like.dtype
-            weak = scalar(number, DOUBLE if type(number) is float else INT, True)
-            settled = scalar(dtype.type(number), dtype, False)
-            if a_is_floats:
-                return binary(op, a, a, weak, a, settled)
-            return binary(op, b, weak, b, settled, b)
-    return F(op, *operands)
+    (a,) = operands
+    return instance(UnaryMapExp, {
+        "op": op, "shape": a.shape, "size": a.size, "dtype": dtype, "_step": op,
+        "_casts": (dtype,), "_operands": operands, "_device": a._device, "src": a,
+    })
 
 
 # Where a node's elements are: one scalar, a slot of one block, or a tensor's memory.
@@ -121,32 +133,30 @@ cdef struct Step:
 cdef struct Program:
     Step steps[MAX_NODES]
     idx length, size, itemsize, block
+    int type_number
     char* out
     char* slots     # room for one block for each node
     idx slots_used
 
 
-cdef char* elements_of(tensor, dtype) except? NULL:
-    """Return a host tensor's memory, if the loops can use it as it lies."""
-    if type(tensor) is not Tensor or tensor._device != "cpu":
+cdef char* elements_of(tensor, const Program* program) except? NULL:
+    """Return a tensor's memory, if the loops can use it as it lies."""
+    array = tensor._data
+    if not (cnp.PyArray_Check(array) and cnp.PyArray_ISCARRAY_RO(array)):
         return NULL
-    cdef cnp.ndarray array = tensor._data
-    if tensor.dtype is not dtype or not cnp.PyArray_ISCARRAY_RO(array):
+    if cnp.PyArray_TYPE(array) != program.type_number:
         return NULL
-    return <char*>cnp.PyArray_DATA(array)
+    fits = cnp.PyArray_SIZE(array) == program.size
+    return <char*>cnp.PyArray_DATA(array) if fits else NULL
 
 
 cdef bint add_steps(node, dtype, Program* program, Place* place) except -1:
     """Add the steps that compute a node and set its place, or give up."""
     cls = type(node)
-    if node.dtype is not dtype:
-        return False
-    if cls is not ScalarExp and <idx>node.size != program.size:
-        return False
     if cls is Tensor:
-        place[0] = Place(elements_of(node, dtype), program.itemsize, True)
+        place[0] = Place(elements_of(node, program), program.itemsize, True)
         return place.first != NULL and not is_shifted_output(place.first, program)
-    if program.slots_used == MAX_NODES:
+    if node.dtype is not dtype or program.slots_used == MAX_NODES:
         return False
     cdef char* slot = program.slots + (
         program.slots_used * program.block * program.itemsize
@@ -159,9 +169,10 @@ cdef bint add_steps(node, dtype, Program* program, Place* place) except -1:
         else:
             (<double*>slot)[0] = node.scalar
         return True
-    if (cls is not BinaryMapExp and cls is not UnaryMapExp) or node._step not in LOOPS:
+    loops = LOOPS.get(node._step) if cls is BinaryMapExp or cls is UnaryMapExp else None
+    if loops is None or <idx>node.size != program.size:
         return False
-    cdef Loop loop = LOOPS[node._step][dtype is DOUBLE]
+    cdef Loop loop = (<list>loops)[<bint>(dtype is DOUBLE)]
     cdef Step step
     step.function, step.extra, step.arity = loop.function, loop.extra, 0
     for operand in <tuple>node._operands:
@@ -198,13 +209,17 @@ cdef void run_steps(Program* program) noexcept nogil:
         done += count
 
 
-cdef bint run_tree(node, dtype, char* out) except -1:
-    """Evaluate a tree into `out`, or give up and write nothing."""
+cdef bint run_tree(node, dtype, target) except -1:
+    """Evaluate a tree into `target`, or give up and write nothing."""
     cdef Program program
     cdef Place result
     program.length = program.slots_used = 0
     program.size, program.itemsize = node.size, 4 if dtype is FLOAT else 8
-    program.block, program.out = min(<idx>sizes.block, program.size), out
+    program.type_number = cnp.NPY_FLOAT if dtype is FLOAT else cnp.NPY_DOUBLE
+    program.block = min(<idx>sizes.block, program.size)
+    program.out = elements_of(target, &program)
+    if program.out == NULL:
+        return False
     program.slots = <char*>malloc(MAX_NODES * program.block * program.itemsize)
     try:
         if program.slots == NULL or not add_steps(node, dtype, &program, &result):
@@ -239,5 +254,4 @@ def run_small(node, target, backend):
             "_data": empty(node.shape, dtype), "_device": "cpu", "dtype": dtype,
             "shape": node.shape, "size": node.size,
         })
-    cdef char* out = elements_of(target, dtype)
-    return target if out != NULL and run_tree(node, dtype, out) else None
+    return target if run_tree(node, dtype, target) else None
