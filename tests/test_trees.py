@@ -83,7 +83,7 @@ def test_a_lazy_product_is_written_through_transposes(fast_backend):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_sums_of_scaled_sums_round_as_separate_steps_do(dtype):
     """The CPU folds these into one loop, in arrays too large for the small shortcut."""
-    a, b, c = np.random.default_rng(0).normal(size=(3, 9001)).astype(dtype)
+    a, b, c = np.random.default_rng(0).normal(size=(3, 140_001)).astype(dtype)
     for formula in (
         lambda a, b, c: a - 0.1 * (0.3 * b + c),
         lambda a, b, c: (b - c * 0.7) * 1.1 - a,
