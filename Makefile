@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: all demo docs test lint coverage bench gpu-check clean
+.PHONY: all demo docs test lint coverage sanitize faults campaign bench gpu-check clean
 
 all: $(VENV)/.built
 
@@ -24,8 +24,14 @@ lint: all
 	@$(BIN)/clang-format --dry-run --Werror $(shell find shadowref -name '*.cu' -o -name '*.cpp' -o -name '*.h')
 	$(BIN)/mypy
 
-coverage: all
-	$(BIN)/python tools/instrumented.py coverage
+coverage sanitize: all
+	$(BIN)/python tools/instrumented.py $@
+
+faults: all
+	$(BIN)/python tools/planted_faults.py tools/faults/*.toml
+
+campaign: all
+	$(BIN)/python tools/campaign.py $(ARGS)
 
 bench: all $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

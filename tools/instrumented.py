@@ -1,7 +1,10 @@
 """Run the cross-checks on a separate build of the kernels that watches itself.
 
 ``coverage`` fails if a line of a kernel is never reached, unless a comment there
-starts with "uncounted" and says why. It needs gcc and gcov.
+starts with "uncounted" and says why. It needs gcov.
+
+``sanitize`` fails at the first access out of bounds or undefined operation that
+AddressSanitizer or UBSan sees. Both need gcc.
 """
 
 import argparse
@@ -16,7 +19,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FLAGS = {"coverage": "--coverage -O0 -DSR_ONE_COPY"}
+FLAGS = {
+    "coverage": "--coverage -O0 -DSR_ONE_COPY",
+    "sanitize": "-fsanitize=address,undefined,bounds-strict,float-cast-overflow "
+    "-fno-sanitize-recover=all -O1 -g1 -DSR_ONE_COPY",
+}
 #: Refusals, and the lines that Cython's own glue is charged to.
 NO_WORK = ("cdef ", "cpdef ", "def ", "class ", "@", '"""', "raise ")
 CROSS_CHECKS = [
@@ -49,9 +56,38 @@ def build(mode: str) -> Path:
     return folder
 
 
-def run_tests(folder: Path, arguments: list[str]) -> int:
+def run_tests(folder: Path, arguments: list[str], **environment: str) -> int:
     command = [sys.executable, "-m", "pytest", "-q", "-n2", "--dist=worksteal"]
-    return subprocess.run([*command, *arguments], cwd=folder).returncode
+    chosen = arguments or [*CROSS_CHECKS, "-k", "not cuda and not reference"]
+    done = subprocess.run([*command, *chosen], cwd=folder, env=os.environ | environment)
+    return done.returncode
+
+
+def sanitize(folder: Path, arguments: list[str]) -> int:
+    # Python itself is not instrumented, so the runtime has to be loaded before it.
+    runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True)
+    for old in folder.glob("report.*"):
+        old.unlink()
+    log = f"log_path={folder}/report"
+    failed = run_tests(
+        folder,
+        arguments,
+        LD_PRELOAD=runtime.strip(),
+        ASAN_OPTIONS=f"detect_leaks=0:allocator_may_return_null=1:{log}",
+        UBSAN_OPTIONS=f"print_stacktrace=1:{log}",
+    )
+    reports = [report.read_text() for report in folder.glob("report.*")]
+    print("\n".join(reports) or "The sanitizers saw nothing.")
+    return failed or bool(reports)
+
+
+def coverage(folder: Path, arguments: list[str]) -> int:
+    for counts in folder.rglob("*.gcda"):
+        counts.unlink()
+    failed = run_tests(folder, arguments)
+    missed = unreached(folder)
+    print("\n".join(missed) or "Every line of the kernels was reached.")
+    return failed or bool(missed)
 
 
 def executions(folder: Path) -> Iterator[tuple[Place, int]]:
@@ -99,13 +135,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=FLAGS)
     options, for_pytest = parser.parse_known_args()
-    folder = build(options.mode)
-    for counts in folder.rglob("*.gcda"):
-        counts.unlink()
-    failed = run_tests(folder, for_pytest or [*CROSS_CHECKS, "-k", "not cuda"])
-    missed = unreached(folder)
-    print("\n".join(missed) or "Every line of the kernels was reached.")
-    return failed or bool(missed)
+    run = coverage if options.mode == "coverage" else sanitize
+    return run(build(options.mode), for_pytest)
 
 
 if __name__ == "__main__":
