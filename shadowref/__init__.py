@@ -6,7 +6,7 @@
 array([[0., 2.]])
 """
 
-from shadowref import op, red
+from shadowref import op, red, viz
 from shadowref.backends.cpu.threads import get_num_threads, set_num_threads
 from shadowref.backends.cuda.source import cuda_source
 from shadowref.backends.make_plan import Plan, make_plan
@@ -260,4 +260,5 @@ __all__ = [
     "unpool",
     "upsampling_nearest",
     "use_backend",
+    "viz",
 ]

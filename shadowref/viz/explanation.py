@@ -13,6 +13,8 @@ _MAX_LINES, _MAX_DEPTH, _MAX_SOURCES = 60, 12, 12
 class Explanation:
     """The reads behind one element, traced from the reference. Print it to see them.
 
+    A notebook shows it as the picture that :func:`shadowref.viz.draw` gives.
+
     Attributes
     ----------
     exp : Exp
@@ -38,16 +40,16 @@ class Explanation:
     """
 
     def __init__(self, exp: Exp, index: Index) -> None:
-        self._trace = Trace(exp, index)
+        self._trace = Trace()
         self.exp, self.index = exp, index
-        self.value: Scalar = self._trace.memo[exp, index]
+        self.value: Scalar = self._trace.follow(exp, index)
         reads: dict[Tensor, list[Index]] = {
             node: [] for node in postorder(exp) if isinstance(node, Tensor)
         }
         for node, at in self._trace.memo:
             if isinstance(node, Tensor):
                 reads.setdefault(node, []).append(at)
-        self._names = {tensor: _letter(n) for n, tensor in enumerate(reads)}
+        self._names = {tensor: letter(n) for n, tensor in enumerate(reads)}
         self.reads = {tensor: sorted(ats) for tensor, ats in reads.items() if ats}
 
     def __repr__(self) -> str:
@@ -57,6 +59,11 @@ class Explanation:
             for tensor, indices in self.reads.items()
         ]
         return "\n".join(self._tree() + legend[:_MAX_SOURCES])
+
+    def _repr_html_(self) -> str:
+        from shadowref.viz import draw  # here, to keep it out of `import shadowref`
+
+        return draw(self.exp, *self.index)._repr_html_()
 
     def _tree(self) -> list[str]:
         lines: list[str] = []
@@ -86,7 +93,8 @@ class Explanation:
         return f"{name}{list(index)} = {self._trace.memo[element]!s}"
 
 
-def _letter(number: int) -> str:
+def letter(number: int) -> str:
+    """Name the tensor that comes at ``number`` in an expression: a to z, then a1."""
     return chr(ord("a") + number % 26) + str(number // 26 or "")
 
 
