@@ -56,10 +56,12 @@ def _cell(trace: Trace, root: Exp, index: Index, allowance: int) -> Cell:
 
 def _off_centre(shape: Shape) -> Index:
     """Avoid the edges, and the diagonal, where a transpose would seem to do nothing."""
-    index = [0] * len(shape[:-2]) + [(extent - 1) // 2 for extent in shape[-2:]]
-    if len(shape) > 1 and index[-1] == index[-2] and shape[-1] > 1:
-        index[-1] += 1
-    return tuple(index)
+    if len(shape) < 2:
+        return tuple(extent // 2 for extent in shape)
+    row, column = (shape[-2] - 1) // 2, shape[-1] // 2
+    if row == column:
+        column = min(column + 1, shape[-1] - 1)
+    return (*[0] * len(shape[:-2]), row, column)
 
 
 def _distance(one: Index, other: Index, shape: Shape) -> tuple[int, int]:
@@ -68,6 +70,8 @@ def _distance(one: Index, other: Index, shape: Shape) -> tuple[int, int]:
     return planes, rows**2 + columns**2
 
 
-def _interest(cell: Cell) -> tuple[bool, int, bool]:
-    """Rank cells: padding and a zero gradient tell less than their neighbours do."""
-    return not cell.trouble, sum(map(len, cell.reads.values())), bool(cell.value)
+def _interest(cell: Cell) -> tuple[int, ...]:
+    """Rank cells: padding, a zero, and an element that stays put tell little."""
+    reads = [index for indices in cell.reads.values() for index in indices]
+    moves = any(index != cell.index for index in reads)
+    return not cell.trouble, len(reads), moves, bool(cell.value)

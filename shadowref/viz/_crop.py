@@ -9,7 +9,7 @@ from shadowref.core import Index, Shape
 from shadowref.core.indices import ravel, unravel
 
 #: A tensor within these limits is shown whole: planes, rows, columns and cells.
-_WHOLE, _WHOLE_CELLS = (8, 16, 16), 200
+_WHOLE, _WHOLE_CELLS = (8, 18, 18), 200
 #: Of a larger input, at least and at most this many planes, rows and columns.
 _LEAST, _MOST = (1, 5, 5), (3, 10, 10)
 #: Of a larger output. It is small so that the inputs of all its cells can be shown.

@@ -3,10 +3,11 @@
 import textwrap
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from shadowref.backends.reference.elements import checked
 from shadowref.backends.reference.tracing import Trace
-from shadowref.core import Call, Exp, Operand, Tensor
+from shadowref.core import Call, Exp, Index, Operand, Tensor
 from shadowref.core.graph import postorder
 from shadowref.viz import _svg as svg
 from shadowref.viz._cells import Cell, trace_cells
@@ -20,7 +21,7 @@ _MAX_INPUTS = 8
 _GAP, _ARROW, _LINE, _LEAST_WIDTH = 24, 52, 17, 290
 
 
-def draw(e: Operand, *index: int, names: Mapping[Tensor, str] | None = None) -> Picture:
+def draw(e: Operand, *index: int, names: Mapping[Any, str] | None = None) -> Picture:
     """Draw an expression's tensors and its output, and light up one element's reads.
 
     Pointing at any other output cell, or focusing it, lights up its reads instead.
@@ -34,7 +35,7 @@ def draw(e: Operand, *index: int, names: Mapping[Tensor, str] | None = None) -> 
         The output element. By default, one near the middle that reads the most.
     names : dict, optional
         Maps tensors to their labels. One that it lacks is called after the attribute
-        in which ``e`` holds it, or else by a letter.
+        in which ``e`` holds it, or else by a letter. ``e`` itself may be a key too.
 
     Returns
     -------
@@ -94,7 +95,7 @@ def _picture(
     layers = []
     for cell in sorted(cells, key=lambda cell: cell.index):  # the order of the Tab key
         caption = _caption(cell, inputs, output)
-        lines = textwrap.wrap(caption, int(width * 100 / svg.width_of("0" * 100)))
+        lines = textwrap.wrap(caption, svg.letters_in(width))
         height = max(height, top + _LINE * len(lines))
         light = svg.tag(
             "g",
@@ -117,7 +118,7 @@ def _picture(
     return Picture(title, "".join(shapes), width, height)
 
 
-def _reads(cell: Cell, panel: Panel) -> list[tuple[int, ...]]:
+def _reads(cell: Cell, panel: Panel) -> list[Index]:
     return cell.reads.get(panel.node, []) if isinstance(panel.node, Tensor) else []
 
 
@@ -145,11 +146,7 @@ def _arrange(inputs: list[Panel], output: Panel) -> str:
         panel.x, panel.y = x, y
         x, bottom = x + panel.width + _GAP, max(bottom, y + panel.height)
     right = max(panel.x + panel.width for panel in inputs)
-    style = {
-        "stroke_width": 1.5,
-        "stroke_linecap": "round",
-        **svg.tint(svg.INK, 0, 0.5),
-    }
+    style = svg.line(width=1.5)
     if right + _ARROW + output.width <= PAGE_WIDTH:
         output.x = right + _ARROW
         level = min(bottom, output.height) / 2 + 18

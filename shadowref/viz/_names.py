@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from shadowref.core import Exp, Scalar, Tensor
 from shadowref.viz.explanation import letter
 
 
-def checked_names(function: str, names: Mapping[Tensor, str] | None) -> dict[Exp, str]:
+def checked_names(function: str, names: Mapping[Any, str] | None) -> dict[Exp, str]:
     """Check the ``names`` argument. It may name tensors that this picture lacks."""
     if names is None:
         return {}

@@ -48,7 +48,7 @@ class Panel:
         x, y = 0, _HEADING
         for plane in _with_gaps(crop.planes, planes):
             if plane is None:
-                self._note(x + _ELLIPSIS / 2, y + top + height / 2, "⋯")
+                self._labels.append(svg.dots(x + _ELLIPSIS / 2, y + top + height / 2))
                 x += _ELLIPSIS
             else:
                 if x > 2 * _ELLIPSIS and x + left + width > PAGE_WIDTH:
@@ -74,9 +74,10 @@ class Panel:
                     box = Box(x + across + 1, y + down + 1, width - 2, _CELL - 2)
                     self._boxes[self.crop.index(plane, row, column)] = box
                 elif row is not None:
-                    self._note(x + across + _ELLIPSIS / 2, middle, "⋯")
+                    self._labels.append(svg.dots(x + across + _ELLIPSIS / 2, middle))
                 elif column is not None:
-                    self._note(x + across + width / 2, middle, "⋮")
+                    centre = x + across + width / 2
+                    self._labels.append(svg.dots(centre, middle, upright=True))
 
     def _title(self, plane: int) -> str:
         return f"[{', '.join(map(str, unravel(plane, self.node.shape[:-2])))}, :, :]"
@@ -95,7 +96,7 @@ class Panel:
             box = Box(self.x + 1, self.y + _HEADING, 60, _CELL - 2)
             style = svg.tint(colour, 0.0, 0.6)
             return svg.rect(box, rx=4, stroke_dasharray="3 3", **style)
-        return self._cells(self.values, **svg.tint(colour, 0.08, 0.3))
+        return self._cells(self.values, **svg.tint(colour, 0.09, 0.36))
 
     def light(self, indices: Iterable[Index], colour: str) -> str:
         """Highlight those of ``indices`` that are shown."""

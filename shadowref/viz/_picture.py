@@ -8,7 +8,7 @@ from shadowref.viz._svg import FONT, INK, NORMAL, Box, plain, rect, tag
 
 _MARGIN = 14
 #: In a narrow column a picture shrinks to this much of its size, and then scrolls.
-_LEAST_SCALE = 0.72
+_LEAST_SCALE = 0.66
 
 # Each output cell is followed by the layer that lights up its inputs, so these rules
 # name no cell and no picture. Every picture carries the same ones, and any number of

@@ -15,6 +15,8 @@ GREEN, VIOLET, ROSE, TEAL = "#2fae66", "#9a6cf0", "#ea5a8a", "#16aab8"
 FONT = "ui-monospace,SFMono-Regular,Menlo,Consolas,'DejaVu Sans Mono',monospace"
 #: The size of values and captions, and of what is secondary to them.
 NORMAL, SMALL = 12, 10
+#: The width of a letter, as a part of its size.
+_LETTER = 0.605
 
 
 class Box(NamedTuple):
@@ -60,6 +62,27 @@ def rect(box: Box, **style: object) -> str:
     return tag("rect", **box._asdict(), **style)
 
 
+def dots(x: float, y: float, *, upright: bool = False) -> str:
+    """Draw an ellipsis. The fonts' own are too faint at this size."""
+    start, step = (
+        (f"{x:g} {y - 4:g}", "0 4") if upright else (f"{x - 4:g} {y:g}", "4 0")
+    )
+    path = f"M{start}h0m{step}h0m{step}h0"
+    return tag("path", d=path, **line(0.6, width=2))
+
+
+def line(opacity: float = 0.5, width: float = 1.25) -> dict[str, object]:
+    """Return the style of a line in the page's own colour."""
+    return {
+        "fill": "none",
+        "stroke": INK,
+        "stroke_opacity": opacity,
+        "stroke_width": width,
+        "stroke_linecap": "round",
+        "stroke_linejoin": "round",
+    }
+
+
 def tint(colour: str, fill: float, stroke: float = 1.0) -> dict[str, object]:
     """Return the style of a shape in one colour, given its two opacities."""
     return {
@@ -71,6 +94,11 @@ def tint(colour: str, fill: float, stroke: float = 1.0) -> dict[str, object]:
 
 
 def width_of(words: str, size: int = NORMAL) -> int:
-    """Measure a line. Monospaced letters are 0.6 of their size wide, or twice that."""
+    """Measure a line."""
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in words)
-    return round((len(words) + wide) * size * 0.605)
+    return round((len(words) + wide) * size * _LETTER)
+
+
+def letters_in(width: float, size: int = NORMAL) -> int:
+    """Count the letters that fit on a line."""
+    return int(width / (size * _LETTER))

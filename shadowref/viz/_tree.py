@@ -1,7 +1,9 @@
 """``draw_tree``: the nodes of an expression, grouped into the passes that run."""
 
+import math
 import textwrap
 from collections.abc import Mapping
+from typing import Any
 
 from shadowref.backends.planner import Pass, plan_passes
 from shadowref.core import Call, Exp, Operand, Tensor
@@ -14,10 +16,10 @@ from shadowref.viz._svg import Box
 _MAX_NODES, _MAX_DEPTH = 28, 9
 _COLOURS = (svg.AMBER, svg.GREEN, svg.VIOLET, svg.ROSE, svg.TEAL)
 _NODE_HEIGHT, _STEP, _GAP, _PADDING, _LINE = 38, 60, 14, 12, 13
-_LEAST_GROUP = 190
+_LEAST_GROUP, _CLEARANCE = 190, 6
 
 
-def draw_tree(e: Operand, *, names: Mapping[Tensor, str] | None = None) -> Picture:
+def draw_tree(e: Operand, *, names: Mapping[Any, str] | None = None) -> Picture:
     """Draw an expression's tree, with a coloured box around each fused pass.
 
     The passes are those that :func:`~shadowref.make_plan` prints. A shared node is
@@ -50,7 +52,7 @@ def draw_tree(e: Operand, *, names: Mapping[Tensor, str] | None = None) -> Pictu
 
     remarks = [] if top is root else ["narrowed to the part that is needed"]
     if missing := len(nodes) - len(tree.boxes):
-        remarks.append(f"⋮ {counted(missing, 'more node')} not drawn")
+        remarks.append(f"{counted(missing, 'more node')} not drawn")
     for remark in remarks:
         shapes.append(svg.note(0, height + 14, remark))
         width, height = max(width, svg.width_of(remark, svg.SMALL)), height + 18
@@ -127,14 +129,16 @@ class _Tree:
         """Place a pass, and below it those that it reads. Return the lowest edge."""
         number, width = self.numbers[root], self.lanes[root]
         colour = _COLOURS[(len(self.passes) - number) % len(_COLOURS)]
-        reason = self.passes[number - 1].reason
-        # The heading keeps to the left half, clear of the edge that leaves the root.
-        lines = textwrap.wrap(reason, int((width - 2 * _PADDING) / 6.05))
         members, earlier = self._place_members(root, left, top + _PADDING)
         self.colours.update(dict.fromkeys(members, colour))
-        floor = max(self.boxes[n].y + 16 * self._is_cut(n) for n in members)
+        # The label stays to the left of the lines that go down to earlier passes.
+        exits = [x + self.lanes[node] / 2 - left for node, x in earlier]
+        room = min(exits, default=width - _PADDING) - _PADDING - 2
+        reason = self.passes[number - 1].reason
+        lines = textwrap.wrap(reason, svg.letters_in(room, svg.SMALL))
+        floor = max(self.boxes[n].y + 12 * self._is_cut(n) for n in members)
         floor += _NODE_HEIGHT + _PADDING
-        bottom = floor + _LINE * len(lines) + 22
+        bottom = floor + _LINE * len(lines) + 20
         box = Box(left, top, width, bottom - top)
         self.groups += [
             svg.rect(box, rx=10, **svg.tint(colour, 0.08, 0.55)),
@@ -144,7 +148,9 @@ class _Tree:
                 for n, line in enumerate(lines, 1)
             ),
         ]
-        lowest = [self.place_pass(node, x, bottom + _GAP) for node, x in earlier]
+        # Rows line up across passes, which leaves clear channels between them.
+        next_row = math.ceil((bottom + 8) / _STEP) * _STEP
+        lowest = [self.place_pass(node, x, next_row) for node, x in earlier]
         return max(lowest, default=bottom)
 
     def _place_members(
@@ -174,20 +180,41 @@ class _Tree:
             svg.rect(box, rx=6, **svg.tint(colour, 0.22)),
             svg.text(x, y - 7, name, font_weight="bold"),
             svg.note(x, y + 8, detail),
-            svg.text(x, y + 31, "⋮") if self._is_cut(node) else "",
+            svg.dots(x, y + 28, upright=True) if self._is_cut(node) else "",
             text_anchor="middle",
         )
 
     def edges(self) -> list[str]:
-        """Draw a line from each node to each of its operands."""
+        """Draw a line from each node to each operand, dashed if it hangs elsewhere."""
         lines = []
         for node, box in self.boxes.items():
             operands = [o for o in node._operands if o in self.boxes]
             for n, operand in enumerate(operands, 1):
                 x, y = box.x + box.width * n / (len(operands) + 1), box.y + box.height
-                to_x, to_y = self.boxes[operand].middle[0], self.boxes[operand].y
-                bend = y + _STEP - _NODE_HEIGHT
-                curve = f"C{x:g} {y + 14:g} {to_x:g} {y + 8:g} {to_x:g} {bend:g}"
-                path = f"M{x:g} {y:g}{curve}V{to_y:g}"
-                lines.append(svg.tag("path", d=path, **svg.tint(svg.INK, 0, 0.5)))
+                hangs = any(operand is child for child in self.below[node])
+                path = (_descent if hangs else self._detour)(x, y, self.boxes[operand])
+                dashes = None if hangs else "3 4"
+                lines.append(
+                    svg.tag("path", d=path, stroke_dasharray=dashes, **svg.line())
+                )
         return lines
+
+    def _detour(self, x: float, y: float, to: Box) -> str:
+        """Reach a shared node along the channels, past the nodes that lie between."""
+        upper, lower = sorted((y, to.y))
+        between = [box for box in self.boxes.values() if upper <= box.y < lower]
+        entry = to.x + to.width * 0.8
+        rail = max(x, entry)
+        for box in sorted(between):  # from left to right
+            if box.x - _CLEARANCE < rail < box.x + box.width + _CLEARANCE:
+                rail = box.x + box.width + _CLEARANCE
+        # From the shared end, so that the dashes of lines that merge coincide.
+        start = f"M{entry:g} {to.y:g}v-{_CLEARANCE}"
+        return f"{start}H{rail:g}V{y + _CLEARANCE:g}H{x:g}V{y:g}"
+
+
+def _descent(x: float, y: float, to: Box) -> str:
+    """Curve into an operand's lane, which is empty all the way down to it."""
+    lane, bend = to.middle[0], y + _STEP - _NODE_HEIGHT
+    curve = f"C{x:g} {y + 14:g} {lane:g} {y + 8:g} {lane:g} {bend:g}"
+    return f"M{x:g} {y:g}{curve}V{to.y:g}"
