@@ -2,10 +2,19 @@
 
 import functools
 import os
+import warnings
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from shadowref.core import BackendError
+
+_DRIVER = "shadowref.backends.cpu.driver"
+_HOW_TO_BUILD = (
+    "In a checkout, run `make` or `pip install -e .`, which need a C compiler. After "
+    "`pip install .`, start Python outside the checkout, which hides the installed "
+    "copy. backend='reference' works without a build."
+)
 
 
 @functools.cache
@@ -17,13 +26,20 @@ def engine() -> ModuleType:
     if ours:
         os.environ["OMP_WAIT_POLICY"] = "passive"
     try:
-        return import_module("shadowref.backends.cpu.driver")
+        return import_module(_DRIVER)
     except ImportError as error:
         raise BackendError(
-            f"the 'cython' back end is not built ({error}). In a checkout, run `make` "
-            "or `pip install -e .`, which need a C compiler. Until then "
-            "backend='reference' works."
+            f"the 'cython' back end is not built ({error}). {_HOW_TO_BUILD}"
         ) from error
     finally:
         if ours:
             del os.environ["OMP_WAIT_POLICY"]
+
+
+# Only looks for the file, so that OpenMP is not loaded until something needs it.
+if find_spec(_DRIVER) is None:
+    warnings.warn(
+        f"shadowref's kernels are not built for this Python. {_HOW_TO_BUILD}",
+        RuntimeWarning,
+        stacklevel=1,
+    )
