@@ -1,6 +1,7 @@
-"""What a checkout does before it is built. tools/install_check.py tries installing."""
+"""Importing the package, built or not. tools/install_check.py tries installing it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from children import in_a_child
 
 import shadowref as sr
+from shadowref.backends.cpu.extension import engine
 
 ROOT = Path(__file__).parent.parent
 
@@ -68,3 +70,12 @@ def test_importing_a_built_package_is_silent():
 def test_importing_leaves_the_slow_modules_for_later():
     slow = {"hypothesis", "pycuda", "threadpoolctl", "shadowref.backends.cpu.driver"}
     assert not slow & set(in_a_child("import sys; print(*sys.modules)").split())
+
+
+def test_idle_threads_sleep_with_either_compilers_openmp(monkeypatch):
+    if not engine().has_openmp:
+        pytest.skip("built without OpenMP")
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    code = "import os; os.dup2(1, 2); sr.get_num_threads()"
+    settings = in_a_child(code, OMP_DISPLAY_ENV="verbose")
+    assert re.search(r"(GOMP_SPINCOUNT|KMP_BLOCKTIME) ?= ?'0(ms)?'", settings)

@@ -23,8 +23,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
-#: Between them these reach every kernel, in about a minute.
-TESTS = ["literals", "core", "growth", "process", "cross_check", "specialised"]
+#: Those that a different compiler, Python or NumPy is most likely to upset.
+TESTS = "literals core growth process install cross_check specialised"
 
 
 def run(*command: object, cwd: Path | None = None) -> str:
@@ -183,7 +183,7 @@ def check_command() -> None:
 
 
 def check_tests() -> None:
-    files = [ROOT / f"tests/test_{name}.py" for name in TESTS]
+    files = [ROOT / f"tests/test_{name}.py" for name in TESTS.split()]
     chosen = "-k", "not cuda and not reference", "-p", "no:cacheprovider"
     print(run(sys.executable, "-m", "pytest", "-q", *chosen, *files).splitlines()[-1])
 

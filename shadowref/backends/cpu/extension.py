@@ -21,12 +21,14 @@ _HOW_TO_BUILD = (
 def engine() -> ModuleType:
     """Import the one extension module that links to OpenMP."""
     # Idle OpenMP threads spin by default, and starve BLAS and every other pool. The
-    # runtime reads this once, as it loads, so child processes need not inherit it.
+    # runtime reads this once, as it starts, so child processes need not inherit it.
     ours = "OMP_WAIT_POLICY" not in os.environ
     if ours:
         os.environ["OMP_WAIT_POLICY"] = "passive"
     try:
-        return import_module(_DRIVER)
+        driver = import_module(_DRIVER)
+        driver.get_threads()  # LLVM's runtime starts at its first call, not as it loads
+        return driver
     except ImportError as error:
         raise BackendError(
             f"the 'cython' back end is not built ({error}). {_HOW_TO_BUILD}"
