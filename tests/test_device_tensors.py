@@ -142,6 +142,18 @@ def test_the_cuda_array_interface_shares_memory_both_ways(gpu):
     assert not hasattr(t.to("cpu"), "__cuda_array_interface__")
 
 
+@pytest.mark.parametrize("gpu", ["simulated"], indirect=True)
+@pytest.mark.parametrize("pitch", [2**31 - 2, 2**32 + 2])
+def test_device_strides_that_overflow_32_bits(pitch, gpu, tmp_path):
+    """An upload would pack these rows, so a sparse file stands in for device memory."""
+    rows = np.memmap(tmp_path / "sparse", np.int8, "w+", shape=(3, pitch))[::-1, :5]
+    rows[...] = values = np.arange(15, dtype=np.int8).reshape(3, 5)
+    t = sr.Tensor(SimpleNamespace(__cuda_array_interface__=rows.__array_interface__))
+    np.testing.assert_array_equal(sr.sum_rows(t).numpy(), values.sum(0))
+    t += t
+    np.testing.assert_array_equal(rows, 2 * values)
+
+
 def test_a_bad_index_leaves_device_memory_alone(gpu):
     out = on_device([[7, 7]])
     with pytest.raises(IndexError, match="holds 2"):

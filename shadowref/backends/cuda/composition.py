@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from shadowref.backends.cuda.device import MAX_ARGUMENTS
 from shadowref.backends.cuda.structs import Struct
 
 _HERE = Path(__file__).parent
@@ -52,13 +53,20 @@ def compose(kernels: Sequence[Struct], bits: int) -> str:
     parts.append("\n".join(lines) + "\n")
     for kernel in kernels:
         alias, size = aliases[kernel.type], len(kernel.packed(bits))
-        parts.append(
-            f'static_assert(sizeof({alias}) == {size}, "packed differently");\n'
-            f'extern "C" __global__ void __launch_bounds__(BLOCK)\n'
-            f"{entry_name(kernels, kernel)}(const __grid_constant__ {alias} kernel)"
-            " { kernel.run(); }\n"
-        )
+        parts.append(_entry_point(entry_name(kernels, kernel), alias, size))
     return "\n".join(parts)
+
+
+def _entry_point(name: str, struct: str, size: int) -> str:
+    """Take the kernel's struct by value, or if it is too large for that, by address."""
+    lines = [f'static_assert(sizeof({struct}) == {size}, "packed differently");']
+    taken, call = struct, "kernel.run()"
+    if size > MAX_ARGUMENTS:
+        taken, call = f"{name}_address", "kernel->run()"
+        lines.append(f"using {taken} = const {struct}*;")
+    lines.append('extern "C" __global__ void __launch_bounds__(BLOCK)')
+    lines.append(f"{name}(const __grid_constant__ {taken} kernel) {{ {call}; }}\n")
+    return "\n".join(lines)
 
 
 def _files(named: list[Path]) -> list[Path]:

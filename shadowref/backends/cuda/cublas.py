@@ -14,12 +14,8 @@ from shadowref.backends.cuda.array import DeviceArray
 from shadowref.core import BackendError
 
 _POINTER, _INT, _LONG = ctypes.c_void_p, ctypes.c_int, ctypes.c_longlong
-_MATRIX: list[Any] = [
-    _POINTER,
-    _INT,
-    _INT,
-    _LONG,
-]  # address, type, leading dimension, stack step
+#: Address, type, leading dimension and stack step.
+_MATRIX: list[Any] = [_POINTER, _INT, _INT, _LONG]
 _GEMM: Any = [
     _POINTER,
     *[_INT] * 5,
@@ -75,7 +71,7 @@ class Cublas:
         stack, rows, terms, columns = extents
         data, compute, scalar = _TYPES[out.dtype.itemsize]
         library = _library()
-        with self._lock, self._context():
+        with self._context(), self._lock:  # a forked child is refused before it waits
             if not self._handle:
                 _check(library.cublasCreate_v2(ctypes.byref(self._handle)))
                 _check(library.cublasSetMathMode(self._handle, _NO_REDUCED_PRECISION))

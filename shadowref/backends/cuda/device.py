@@ -1,13 +1,19 @@
 """The little that differs between a real GPU and the simulated one."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-#: Threads in a block, as in prelude.cu.
-BLOCK = 256
+from shadowref.core import BackendError
+
+#: Threads in a block and in a warp, as in prelude.cu.
+BLOCK, WARP = 256, 32
+#: The most bytes of arguments that every driver lets a kernel take.
+MAX_ARGUMENTS = 4096
 
 
 class Buffer(Protocol):
@@ -46,8 +52,17 @@ class Device(Protocol):
 def cache_folder(name: str) -> Path:
     """Return a folder for compiled kernels, under ``SHADOWREF_CACHE_DIR`` if set."""
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(
-        os.environ.get("SHADOWREF_CACHE_DIR") or Path(home, "shadowref"), name
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    root = os.environ.get("SHADOWREF_CACHE_DIR") or Path(home, "shadowref")
+    return Path(root, name).absolute()
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Make a cache folder, which users may delete, and explain a failure to use it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise BackendError(
+            f"cannot write the kernel cache ({error}). Set SHADOWREF_CACHE_DIR."
+        ) from None

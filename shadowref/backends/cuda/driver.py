@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowref.backends.cuda.cublas import Cublas
-from shadowref.backends.cuda.device import BLOCK, cache_folder
+from shadowref.backends.cuda.device import BLOCK, cache_folder, writing_to
 from shadowref.core import BackendError
 
 #: Without contraction into FMA, each step of a map rounds as it does on the CPU.
@@ -134,7 +134,8 @@ class CudaDevice:
         folder = cache_folder("cuda")
         # PyCUDA's cache is not written atomically, so one process at a time may use it.
         digest = hashlib.sha256(source.encode()).hexdigest()
-        with (folder / f"{digest[:2]}.lock").open("w") as lock, self.current():
+        lock_file = folder / f"{digest[:2]}.lock"
+        with writing_to(folder), lock_file.open("w") as lock, self.current():
             fcntl.flock(lock, fcntl.LOCK_EX)
             module = compiler.SourceModule(
                 source,

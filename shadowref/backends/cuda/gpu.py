@@ -1,8 +1,6 @@
 """``Gpu``: arrays, modules and launches on top of a device, real or simulated."""
 
 import math
-import os
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +13,8 @@ from numpy.typing import NDArray
 from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.composition import compose, entry_name
-from shadowref.backends.cuda.device import BLOCK, Device
+from shadowref.backends.cuda.device import BLOCK, MAX_ARGUMENTS, Device
+from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.plans import PACK_BYTES, Plan, in_memory
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import DType, Shape
@@ -25,6 +24,10 @@ _SAVE, _TILED = (Path(__file__).with_name(f"{name}.cu") for name in ("save", "ti
 _TILE_SIDE = 64
 #: Modules kept in memory. Older ones are loaded from the disk cache again.
 _MAX_MODULES = 1024
+#: Plans that read their operand twice nest this deep, making 8 copies of its code.
+_MAX_DOUBLINGS = 3
+_BYTE = np.dtype(np.uint8)
+_compiling = fork_safe_lock()
 
 
 class Gpu:
@@ -33,11 +36,6 @@ class Gpu:
     def __init__(self, device: Device) -> None:
         self.device = device
         self._modules: dict[tuple[Any, ...], Any] = {}
-        self._reset_lock()
-        os.register_at_fork(after_in_child=self._reset_lock)
-
-    def _reset_lock(self) -> None:
-        self._compiling = threading.Lock()
 
     def empty(self, shape: Shape, dtype: DType) -> DeviceArray:
         """Allocate an array."""
@@ -90,11 +88,15 @@ class Gpu:
         bits = 32 if kernel.largest() < sizes.narrow_limit else 64
         blocks = min(-(-threads // BLOCK), sizes.max_blocks)
         module, name = self._module(family, bits), entry_name(family, kernel)
-        self.device.launch(module, name, kernel.packed(bits), max(blocks, 1))
+        arguments = kernel.packed(bits)
+        if len(arguments) > MAX_ARGUMENTS:  # the entry point takes their address
+            uploaded = self.upload(np.frombuffer(arguments, _BYTE), _BYTE)
+            arguments = uploaded.address.to_bytes(8, "little")
+        self.device.launch(module, name, arguments, max(blocks, 1))
 
     def _module(self, family: list[Struct], bits: int) -> Any:
         key = (bits, *(kernel.type for kernel in family))
-        with self._compiling:
+        with _compiling:
             module = self._modules.pop(key, None)
             if module is None:
                 module = self.device.compile(compose(family, bits))
@@ -122,6 +124,12 @@ class Gpu:
         array = self.empty(shape, src.dtype)
         self.save(src, array)
         return array
+
+    def to_read_twice(self, src: Plan) -> Plan:
+        """Return ``src``, or its stored elements if a chain's code would explode."""
+        if src.doublings < _MAX_DOUBLINGS:
+            return src
+        return in_memory(self.stored(src, (src.size,)))
 
 
 def _tiled(out: Plan, src: Plan, rows: int, columns: int) -> Struct:

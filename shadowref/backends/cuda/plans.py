@@ -28,6 +28,9 @@ class Plan(Struct):
     size: int
     #: Whether ``eval`` contains a loop. Such plans are not unrolled or packed.
     loops: bool
+    #: How many plans that read an operand twice are nested here. Each such plan
+    #: doubles the code below it, so it passes that through ``Gpu.to_read_twice``.
+    doublings: int
     #: The largest element anywhere in the tree, which limits the length of a pack.
     widest: int
     #: Whether some shape of this structure would be better saved in tiles.
@@ -40,11 +43,14 @@ class Plan(Struct):
     #: The elements, if they simply lie in memory. cuBLAS can read those.
     memory: DeviceArray | None = None
 
-    def giving(self, dtype: DType, size: int, *, loops: bool = False) -> Self:
+    def giving(
+        self, dtype: DType, size: int, *, loops: bool = False, twice: bool = False
+    ) -> Self:
         """Say what the elements are, and inherit the rest from the operands."""
         operands = [item for item in self.fields.values() if isinstance(item, Plan)]
         self.dtype, self.size = dtype, size
         self.loops = loops or any(operand.loops for operand in operands)
+        self.doublings = twice + max((plan.doublings for plan in operands), default=0)
         self.widest = max([dtype.itemsize, *(operand.widest for operand in operands)])
         self.may_transpose = any(operand.may_transpose for operand in operands)
         return self

@@ -6,6 +6,7 @@ from typing import Any
 
 from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.array import DeviceArray
+from shadowref.backends.cuda.device import WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, in_memory
 from shadowref.backends.cuda.structs import Divisor, Struct
@@ -13,8 +14,6 @@ from shadowref.core import DType, Number
 from shadowref.core.dtypes import accumulator
 
 _SOURCE = Path(__file__).with_name("reduce.cu")
-WARP = 32
-
 
 #: Gives the struct that a pass puts its results in: these partial ones, or the output.
 Sink = Callable[[DeviceArray | None], Struct]

@@ -1,7 +1,6 @@
 """The ``"cuda"`` back end, and the memory of tensors on ``"cuda"``."""
 
 import functools
-import threading
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from numpy.typing import NDArray
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.driver import CudaDevice
 from shadowref.backends.cuda.gpu import Gpu
+from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.core import DType, DTypeError, Exp, Shape, Tensor, dtypes
 from shadowref.core.indices import row_major_strides
 
-_starting = threading.Lock()
+_starting = fork_safe_lock()
 
 
 @functools.cache

@@ -3,11 +3,7 @@
 import math
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    remapped,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, remapped, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.expr.broadcast.reference import Broadcast1DExp
 

@@ -3,12 +3,7 @@
 import math
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    folding,
-    source_beside,
-    windows,
-)
+from shadowref.backends.cuda.plans import Plan, folding, source_beside, windows
 from shadowref.backends.cuda.structs import Divisor
 from shadowref.expr.channel_pool.reference import ChannelPoolingExp
 

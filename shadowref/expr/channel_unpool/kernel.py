@@ -3,11 +3,7 @@
 import math
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    spread,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, spread
 from shadowref.core import Windows
 from shadowref.expr.channel_unpool.reference import ChannelUnpoolingExp
 

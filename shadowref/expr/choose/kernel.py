@@ -1,11 +1,7 @@
 """Binds the values that kernel.cu's plan needs."""
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    remapped,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, remapped, source_beside
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.choose.reference import MatChooseRowElementExp
 

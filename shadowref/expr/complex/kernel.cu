@@ -55,7 +55,7 @@ template <class Src, int PARTS> struct Numbers {
     }
 };
 
-// A formula of one operand gets it twice, and ignores the second.
+// A formula of one operand ignores the second.
 template <formula::Name F, class Out, int PARTS, class Lhs, class Rhs>
 struct ComplexMap {
     using Value = Out;

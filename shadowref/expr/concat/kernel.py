@@ -3,10 +3,7 @@
 import math
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor
 from shadowref.expr.concat.reference import ConcatExp
 from shadowref.expr.typecast.kernel import cast

@@ -1,10 +1,7 @@
 """Binds the values that kernel.cu's plan needs."""
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor
 from shadowref.expr.fill.reference import MatFillRowElementExp
 

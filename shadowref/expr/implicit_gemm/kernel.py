@@ -2,10 +2,7 @@
 
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.expr.dot import kernel as dot
 from shadowref.expr.implicit_gemm.reference import ImplicitGEMMExp
 

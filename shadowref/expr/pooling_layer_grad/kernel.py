@@ -15,6 +15,7 @@ from shadowref.core.dtypes import accumulator
 from shadowref.expr.pooling_layer.info import PoolingType
 from shadowref.expr.pooling_layer.kernel import counted, layer
 from shadowref.expr.pooling_layer_grad.reference import PoolingLayerGradExp
+from shadowref.expr.scalar.kernel import constant
 
 SOURCE = source_beside(__file__)
 
@@ -25,7 +26,7 @@ _SMALL_WINDOW = 16
 def _forward(gpu: Gpu, node: PoolingLayerGradExp, src: Plan, grad: Plan) -> Plan:
     down, across, kind = node._down.windows, node._across.windows, node.info.pool_type
     if kind is PoolingType.AVG:
-        return grad  # never read
+        return constant(src.dtype.type(0), grad.size)  # never read
     if kind is PoolingType.L2:
         found = layer(src, kind, node._down, node._across, accumulator(src.dtype))
     else:
@@ -40,6 +41,9 @@ def _forward(gpu: Gpu, node: PoolingLayerGradExp, src: Plan, grad: Plan) -> Plan
 def plan(gpu: Gpu, node: PoolingLayerGradExp, src: Plan, grad: Plan) -> Plan:
     down, across = node._down.windows, node._across.windows
     total = sum_dtype(node.dtype, down.overlap * across.overlap)
+    twice = node.info.pool_type is not PoolingType.AVG  # here, and in `forward`
+    if twice:
+        src = gpu.to_read_twice(src)
     forward = _forward(gpu, node, src, grad)
     return Plan(
         SOURCE,
@@ -54,4 +58,4 @@ def plan(gpu: Gpu, node: PoolingLayerGradExp, src: Plan, grad: Plan) -> Plan:
         columns=counted(node._across),
         height=Divisor(down.extent),
         width=Divisor(across.extent),
-    ).giving(node.dtype, node.size, loops=True)
+    ).giving(node.dtype, node.size, loops=True, twice=twice)

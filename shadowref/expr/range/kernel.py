@@ -3,10 +3,7 @@
 import numpy as np
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor
 from shadowref.core.dtypes import wrapped
 from shadowref.expr.range.reference import RangeExp

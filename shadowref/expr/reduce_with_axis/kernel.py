@@ -4,12 +4,7 @@ import numpy as np
 
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    folding,
-    in_memory,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_beside
 from shadowref.backends.cuda.reduction import Reduction, value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct, c_type
 from shadowref.core.dtypes import accumulator

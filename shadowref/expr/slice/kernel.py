@@ -1,11 +1,7 @@
 """Binds the values that kernel.cu's plan needs."""
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    strided,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, strided
 from shadowref.core.indices import ravel, row_major_strides
 from shadowref.expr.slice.reference import SliceExExp
 

@@ -2,10 +2,9 @@
 
 from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.array import DeviceArray
-from shadowref.backends.cuda.device import BLOCK
+from shadowref.backends.cuda.device import BLOCK, WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, in_memory, source_beside
-from shadowref.backends.cuda.reduction import WARP
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.softmax.reference import SoftmaxExp
 

@@ -1,11 +1,7 @@
 """Binds the values that kernel.cu's plan needs."""
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    spread,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, spread
 from shadowref.expr.spatial_unpool.reference import UnPoolingExp
 
 SOURCE = source_beside(__file__)

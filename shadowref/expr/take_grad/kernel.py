@@ -7,11 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    sum_dtype,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, sum_dtype
 from shadowref.backends.cuda.structs import Divisor
 from shadowref.expr.take_grad.reference import TakeGradExp
 

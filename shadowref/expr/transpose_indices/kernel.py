@@ -1,11 +1,7 @@
 """Binds the values that kernel.cu's plan needs."""
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    strides_formula,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, strides_formula
 from shadowref.expr.transpose_indices.reference import TransposeIndicesExp
 
 SOURCE = source_beside(__file__)

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from shadowref.backends.cuda.device import cache_folder
+from shadowref.backends.cuda.device import cache_folder, writing_to
 from shadowref.core import BackendError
 
 HERE = Path(__file__).parent
@@ -43,20 +43,22 @@ def _environment() -> bytes:
     return b"".join([words.encode(), version, *map(Path.read_bytes, _HEADERS)])
 
 
+@functools.cache
+def _folder() -> Path:
+    """Choose once: kernels find the library that holds ``threadIdx`` by its path."""
+    return cache_folder("cuda-sim")
+
+
 def library(source: str, *linked: Path) -> Path:
     """Return the shared library of ``source``, compiling it if it is not cached."""
     text = "\n".join([source, *(f"// {path}" for path in linked)]).encode()
-    try:
-        folder = cache_folder("cuda-sim")
+    folder = _folder()
+    with writing_to(folder):
         path = folder / f"{hashlib.sha256(_environment() + text).hexdigest()[:32]}.so"
         if not path.exists():
             # Renamed into place, so that no other process sees half a file.
             with tempfile.TemporaryDirectory(dir=folder) as work:
                 _compile(text, Path(work, "kernel.so"), linked).replace(path)
-    except OSError as error:
-        raise BackendError(
-            f"cannot write the kernel cache ({error}). Set SHADOWREF_CACHE_DIR."
-        ) from None
     return path
 
 

@@ -3,17 +3,18 @@
 import _ctypes
 import ctypes
 import functools
-import os
 import re
-import threading
 import time
 import weakref
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shadowref.backends.cuda.device import MAX_ARGUMENTS
 from shadowref.backends.cuda.gpu import Gpu
+from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim import compiler
 from shadowref.core import BackendError, Exp, Tensor
@@ -23,6 +24,13 @@ _ENTRY = re.compile(r"^(\w+)\(const __grid_constant__ (\w+) kernel\)", re.MULTIL
 _ALIGNMENT = 256
 #: Blocks are run in rounds of about this long, so that Ctrl-C gets through.
 _ROUND_SECONDS = 0.1
+#: threadIdx and its kin are globals, which all simulated devices share.
+_running = fork_safe_lock()
+
+
+def _runtime() -> Path:
+    """Return the library that runs a grid, building it again if it was deleted."""
+    return compiler.library((compiler.HERE / "threads.cpp").read_text())
 
 
 class _Memory:
@@ -47,14 +55,8 @@ class SimulatedDevice:
     blas = None
 
     def __init__(self) -> None:
-        self._reset_lock()
-        os.register_at_fork(after_in_child=self._reset_lock)
-        self._runtime = compiler.library((compiler.HERE / "threads.cpp").read_text())
-        self._run_blocks = ctypes.CDLL(str(self._runtime)).run_blocks
+        self._run_blocks = ctypes.CDLL(str(_runtime())).run_blocks
         self._run_blocks.restype = ctypes.c_bool
-
-    def _reset_lock(self) -> None:
-        self._running = threading.Lock()  # threadIdx and its kin are globals
 
     def allocate(self, size: int) -> _Memory:
         return _Memory(size)
@@ -71,17 +73,19 @@ class SimulatedDevice:
             for name, type_ in _ENTRY.findall(source)
         ]
         text = "\n".join(['#include "shim.h"', source, *callers])
-        library = ctypes.CDLL(str(compiler.library(text, self._runtime)))
+        library = ctypes.CDLL(str(compiler.library(text, _runtime())))
         return _Module(library, "__syncthreads" in source or "__shfl" in source)
 
     def launch(
         self, module: _Module, kernel: str, arguments: bytes, blocks: int
     ) -> None:
+        if len(arguments) > MAX_ARGUMENTS:
+            raise BackendError(f"a GPU would refuse {kernel}'s arguments as too large")
         call = (module.library[f"call_{kernel}"], arguments, module.cooperative)
         done, count = 0, 1
         while done < blocks:
             began, end = time.perf_counter(), min(done + count, blocks)
-            with self._running:
+            with _running:
                 if not self._run_blocks(*call, done, end, blocks):
                     raise BackendError(
                         f"{kernel} would hang: some threads wait at a barrier or a "
