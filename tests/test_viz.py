@@ -123,6 +123,12 @@ def test_reads_that_the_crop_hides_are_counted():
     assert picture.title.endswith("reads 100 elements of src (94 not shown)")
 
 
+def test_a_crop_keeps_both_the_row_and_the_column_of_a_square():
+    x = counting(100, 100)
+    _, inputs = chosen(viz.draw(x @ x, 40, 60))
+    assert {"4000", "4060", "4099", "60", "9960"} <= set(inputs)
+
+
 def test_vast_expressions_are_drawn_with_bounded_work():
     vast = sr.broadcast_to(counting(1, 1, start=7), (10**9, 10**9))
     assert chosen(viz.draw(sr.pool(vast, "sum", 3), 10**8, 5)) == ("63", ["7"])

@@ -1,6 +1,7 @@
 """Choosing which part of a large tensor to show."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -69,7 +70,7 @@ def around_reads(shape: Shape, reads: Sequence[Iterable[Index]]) -> Crop:
     places = [[folded(index, shape) for index in cell] for cell in reads]
     shown = []
     for axis, extent in enumerate(extents(shape)):
-        wanted = [{place[axis] for place in cell} for cell in places]
+        wanted = [Counter(place[axis] for place in cell) for cell in places]
         most = extent if axis and extent <= _MOST[axis] else _MOST[axis]
         least = _cut(extent, _LEAST[axis])
         shown.append(_widened(_covering(wanted, most), least, extent))
@@ -86,15 +87,16 @@ def _cut(extent: int, size: int) -> int:
     return extent if size > 1 and extent <= size + 2 else min(size, extent)
 
 
-def _covering(wanted: list[set[int]], most: int) -> set[int]:
-    """Take whole sets while they fit. If the first cannot, take both of its ends."""
+def _covering(wanted: list[Counter[int]], most: int) -> set[int]:
+    """Take each cell's positions if they fit, and of the first cell's at least some."""
     shown: set[int] = set()
     for positions in wanted:
-        if len(shown | positions) <= most:
-            shown |= positions
+        if len(shown.union(positions)) <= most:
+            shown.update(positions)
         elif not shown:
-            ordered = sorted(positions)
-            return {*ordered[: min(most - 1, 5)], ordered[-1]}
+            # The busiest first: x @ x reads every row of x, but only one all along.
+            ordered = sorted(positions, key=lambda at: (-positions[at], at))
+            return {*ordered[: min(most - 1, 5)], max(positions)}
     return shown
 
 
