@@ -73,15 +73,22 @@ class Exp:
 
     Building an expression checks it and computes nothing. Operands are read when it
     is evaluated, so one expression can be evaluated again after they change.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The extent of each axis, outermost first.
+    size : int
+        The number of elements.
+    dtype : dtype
+        The element type, always in native byte order.
+    kind : Kind
+        Which of mshadow's four kinds this is.
     """
 
-    #: Extent of each axis.
     shape: Shape
-    #: Number of elements.
     size: int
-    #: Element type, always in native byte order.
     dtype: DType
-    #: Which of mshadow's four kinds this is.
     kind: Kind = Kind.CHAINER
 
     _operands: tuple[Exp, ...] = ()
@@ -288,7 +295,9 @@ class MakeTensorExp(Exp):
     Parameters
     ----------
     shape : tuple of int
+        The output's extents.
     dtype : dtype
+        The output's element type.
 
     Examples
     --------

@@ -39,6 +39,13 @@ class Op:
     name : str, optional
         For messages and printed trees. By default the function's name.
 
+    Attributes
+    ----------
+    function : callable
+        The definition.
+    name : str
+        What messages and printed trees call it.
+
     Examples
     --------
     >>> @sr.Op

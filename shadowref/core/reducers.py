@@ -23,6 +23,13 @@ class Reducer:
     name : str, optional
         For messages. By default the name of ``combine``.
 
+    Attributes
+    ----------
+    combine : callable
+        One step of the fold.
+    name : str
+        What messages call it.
+
     Examples
     --------
     >>> product = sr.Reducer(lambda a, b: a * b, identity=1, name="product")

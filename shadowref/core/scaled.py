@@ -8,7 +8,13 @@ from shadowref.core.exp import Exp, MakeTensorExp, Operand
 
 
 class ScaledExp(MakeTensorExp):
-    """A node whose every element is multiplied by ``scale`` as it is written."""
+    """A node whose every element is multiplied by ``scale`` as it is written.
+
+    Attributes
+    ----------
+    scale : number
+        The factor. Multiplying the node by a Python number gives a copy with another.
+    """
 
     scale: Number
 

@@ -18,7 +18,13 @@ class Part(NamedTuple):
 
 
 class ViewExp(MakeTensorExp):
-    """A node whose index ``i`` on each axis is ``taken[axis][i]`` in its source."""
+    """A node whose index ``i`` on each axis is ``taken[axis][i]`` in its source.
+
+    Attributes
+    ----------
+    src : Exp
+        The operand, of which this node shows a part.
+    """
 
     def __init__(self, src: Exp, taken: Sequence[range]) -> None:
         self.src, self._taken = src, tuple(taken)

@@ -18,12 +18,16 @@ class UnPoolingExp(MakeTensorExp):
 
     Attributes
     ----------
-    data_src, data_pooled, grad_pooled : Exp
-        The forward input, the forward output, and the gradient at that output.
+    data_src : Exp
+        The forward input. The result has its shape.
+    data_pooled : Exp
+        The forward output. An element won a window if it equals the window's value.
+    grad_pooled : Exp
+        The gradient at the forward output: what each window hands back.
     reducer : Reducer
-        The one that the forward pass used.
+        The one that the forward pass used. For a sum, every element wins.
     pshape_y, pshape_x : int
-        Height and width after pooling.
+        Height and width after pooling: how many windows there are down and across.
     ksize_y, ksize_x : int
         The window's height and width.
     kstride_y, kstride_x : int

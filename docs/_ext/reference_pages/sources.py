@@ -1,0 +1,126 @@
+"""The tabs that show a class's three implementations, and pages for whole files."""
+
+import inspect
+import re
+from pathlib import Path
+
+import shadowref as sr
+from reference_pages import api, records, rst
+
+PACKAGE = Path(sr.__file__).parent
+CPU, CUDA = PACKAGE / "backends" / "cpu", PACKAGE / "backends" / "cuda"
+LEXERS = {".py": "python", ".pyx": "cython", ".pxd": "cython", ".cu": "cuda", ".h": "c"}
+#: The words by which a kernel, or the Python that binds it, uses a shared CUDA file.
+CUDA_USES = {
+    "remap.cu": "remapped|strided|stretched|permuted|Strides",
+    "windows.cu": "Windows|Spread",
+    "reduce.cu": "Reduction",
+    "team.cu": "fold_team",
+    "tiled.cu": "SaveTiled|permuted",
+}
+
+
+def file_of(cls: type) -> Path:
+    return Path(inspect.getfile(cls))
+
+
+def link(path: Path) -> str:
+    return f":doc:`{_name(path)} <{_page_name(path)}>`"
+
+
+def tabs(cls: type) -> str:
+    """Return the Python, Cython and CUDA behind a class, included from the files."""
+    folder, given = file_of(cls).parent, records.of(cls).sources
+    shown = {"Python": _python(cls)}
+    if given:
+        shown |= {title: _chosen(*where) for title, where in given.items()}
+    elif (folder / "fast.pyx").exists():
+        shown |= {"Cython": _cython(folder), "CUDA": _cuda(folder)}
+    items = [
+        rst.directive("tab-item", title, body, sync=title.lower())
+        for title, body in shown.items()
+    ]
+    return rst.directive("tab-set", "", *items, sync_group="implementation")
+
+
+def _python(cls: type) -> str:
+    """Show a class, and any base that defines its elements or its shape for it."""
+    doers = [
+        base
+        for base in api.lineage(cls)[1:]
+        if base.__module__.startswith("shadowref.expr.")
+        and ("_at" not in vars(cls) or base.__name__ not in api.exported())
+    ]
+    return rst.join(*(_include(file_of(c), pyobject=c.__name__) for c in [cls, *doers]))
+
+
+def _chosen(name: str, start: str = "", end: str = "") -> str:
+    limits = {"start_at": start, "end_before": end}
+    path = PACKAGE / name
+    shown = _include(path, **{key: text for key, text in limits.items() if text})
+    return rst.join(shown, f"The whole file: {link(path)}.")
+
+
+def _cython(folder: Path) -> str:
+    path = folder / "fast.pyx"
+    imports = r"^from shadowref\.backends\.cpu\.(\w+) c?import"
+    used = re.findall(imports, path.read_text(encoding="utf-8"), re.MULTILINE)
+    shared = [CPU / f"{name}.pyx" for name in dict.fromkeys(used)]
+    return rst.join(_include(path), _shared([p for p in shared if p.exists()]))
+
+
+def _cuda(folder: Path) -> str:
+    kernel, binder = folder / "kernel.cu", folder / "kernel.py"
+    text = "".join(p.read_text(encoding="utf-8") for p in (kernel, binder))
+    used = [name for name, words in CUDA_USES.items() if re.search(words, text)]
+    return rst.join(
+        _include(kernel),
+        rst.directive("dropdown", "The Python that binds its values", _include(binder)),
+        _shared([CUDA / name for name in [*used, "prelude.cu"]]),
+    )
+
+
+def _shared(paths: list[Path]) -> str:
+    rows = [(link(path), _purpose(path)) for path in paths]
+    return rst.table(rows, ["It builds on", "What that does"])
+
+
+def _purpose(path: Path) -> str:
+    """Return the first sentence of a file's opening comment."""
+    opening = path.read_text(encoding="utf-8").partition("\n\n")[0]
+    words = " ".join(
+        re.sub(r'^r?"""|^//|^/\*|\*/|"""', "", opening, flags=re.M).split()
+    )
+    sentence = re.split(r"(?<=\.) ", words)[0]
+    return re.sub(r"`+([^`]+)`+", r"``\1``", sentence)
+
+
+def _name(path: Path) -> str:
+    return path.relative_to(PACKAGE).as_posix()
+
+
+def _page_name(path: Path) -> str:
+    return "file-" + re.sub(r"[/.]", "-", _name(path))
+
+
+def _include(path: Path, **options: str) -> str:
+    options = {"language": LEXERS[path.suffix], "caption": _name(path)} | options
+    return rst.directive("literalinclude", f"/../shadowref/{_name(path)}", **options)
+
+
+def pages() -> dict[str, str]:
+    """Return a page for each file that others link to, and their list."""
+    groups = {
+        "Definitions": {file_of(cls) for cls in records.classes()},
+        "Shared by the Cython plans": {*CPU.glob("*.pyx"), CPU / "plan.pxd"},
+        "Shared by the CUDA plans": set(CUDA.glob("*.cu")),
+    }
+    made, listed = {}, []
+    for title, paths in groups.items():
+        rows = [(link(path), _purpose(path)) for path in sorted(paths)]
+        listed.append(rst.section(title, rst.table(rows)))
+        for path in paths:
+            body = rst.page(_name(path), _include(path, linenos=""))
+            made[_page_name(path)] = rst.join(":orphan:\n:nosearch:", body)
+    intro = "The files that define the classes, and the loops that their plans share."
+    return made | {"files": rst.page("Source files", intro, *listed)}
