@@ -9,10 +9,7 @@ from shadowref.expr.choose.reference import (
 from shadowref.testing._bounded import Bounded, moved
 from shadowref.testing._drawer import Drawer
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import (
-    matrix_and_columns,
-    positions,
-)
+from shadowref.testing._indices import matrix_and_columns, positions
 from shadowref.testing._specs import Arguments, spec
 
 

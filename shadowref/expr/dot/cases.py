@@ -5,26 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shadowref.core import (
-    DType,
-    Exp,
-    Number,
-    Operand,
-    Shape,
-)
+from shadowref.core import DType, Exp, Number, Operand, Shape
 from shadowref.core.call import as_exp
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
 from shadowref.testing._bounded import Array, Bounded, bounded, moved, rounded
-from shadowref.testing._drawer import (
-    NUMBERS,
-    Data,
-    Drawer,
-    dtype_of,
-)
+from shadowref.testing._drawer import NUMBERS, Data, Drawer, dtype_of
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import (
-    sum_with_error,
-)
+from shadowref.testing._reductions import sum_with_error
 from shadowref.testing._rules import finite_size
 from shadowref.testing._specs import Arguments, spec
 from shadowref.testing._steps import cast

@@ -4,10 +4,7 @@ from shadowref.expr.fill.reference import MatFillRowElementExp, mat_fill_row_ele
 from shadowref.testing._bounded import Bounded, selected
 from shadowref.testing._drawer import Drawer, dtype_of
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import (
-    hot,
-    matrix_and_columns,
-)
+from shadowref.testing._indices import hot, matrix_and_columns
 from shadowref.testing._specs import Arguments, spec
 
 

@@ -4,12 +4,7 @@ from shadowref.expr.one_hot.reference import OneHotEncodeExp, one_hot_encode
 from shadowref.testing._bounded import Bounded, bounded
 from shadowref.testing._drawer import Drawer
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import (
-    fewest_choices,
-    hot,
-    index_shape,
-    indices,
-)
+from shadowref.testing._indices import fewest_choices, hot, index_shape, indices
 from shadowref.testing._specs import Arguments, spec
 
 

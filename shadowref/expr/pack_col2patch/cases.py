@@ -8,15 +8,9 @@ from shadowref.expr.pack_col2patch.reference import PackColToPatchXExp, pack_col
 from shadowref.expr.unpack_patch2col.cases import patches, smallest_image
 from shadowref.expr.unpack_patch2col.reference import unpack_patch2col
 from shadowref.testing._bounded import Array, Bounded
-from shadowref.testing._drawer import (
-    NUMBERS,
-    Data,
-    Drawer,
-)
+from shadowref.testing._drawer import NUMBERS, Data, Drawer
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import (
-    summed,
-)
+from shadowref.testing._reductions import summed
 from shadowref.testing._specs import Arguments, spec
 
 

@@ -5,9 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from shadowref.core import (
-    Windows,
-)
+from shadowref.core import Windows
 from shadowref.expr.pooling_layer.cases import (
     layer_info,
     layer_source,
@@ -25,18 +23,9 @@ from shadowref.expr.pooling_layer_grad.reference import (
     pooling_layer_grad,
 )
 from shadowref.testing._bounded import Array, Bounded, bounded, rounded
-from shadowref.testing._drawer import (
-    FLOATS,
-    Data,
-    Drawer,
-    dtype_of,
-)
+from shadowref.testing._drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import (
-    SCALING_ROUNDINGS,
-    summed,
-    wide_sum,
-)
+from shadowref.testing._reductions import SCALING_ROUNDINGS, summed, wide_sum
 from shadowref.testing._rules import Arithmetic, Rules, finite_size
 from shadowref.testing._sliding import fold_into, meetings, over_windows, spread
 from shadowref.testing._specs import Arguments, spec

@@ -6,9 +6,7 @@ import numpy as np
 
 from shadowref.expr.reshape.reference import ReshapeExp, reshape
 from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import (
-    Drawer,
-)
+from shadowref.testing._drawer import Drawer
 from shadowref.testing._evaluate import Known, bound
 from shadowref.testing._specs import Arguments, spec
 

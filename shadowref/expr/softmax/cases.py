@@ -6,10 +6,7 @@ import numpy as np
 
 from shadowref.expr.softmax.reference import SoftmaxExp, softmax
 from shadowref.testing._bounded import Bounded, bounded, rounded
-from shadowref.testing._drawer import (
-    FLOATS,
-    Drawer,
-)
+from shadowref.testing._drawer import FLOATS, Drawer
 from shadowref.testing._evaluate import Known, bound
 from shadowref.testing._specs import Arguments, spec
 

@@ -6,10 +6,7 @@ from shadowref.expr.softmax_grad.reference import SoftmaxGradExp, softmax_grad
 from shadowref.testing._bounded import Bounded, bounded, selected
 from shadowref.testing._drawer import FLOATS, Drawer
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import (
-    hot,
-    matrix_and_columns,
-)
+from shadowref.testing._indices import hot, matrix_and_columns
 from shadowref.testing._specs import Arguments, spec
 from shadowref.testing._steps import monotone
 

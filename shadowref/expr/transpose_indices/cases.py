@@ -12,12 +12,7 @@ from shadowref.expr.transpose_indices.reference import (
 from shadowref.testing._bounded import Bounded, bounded
 from shadowref.testing._drawer import NUMBERS, Drawer
 from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import (
-    fewest_choices,
-    index_shape,
-    indices,
-    positions,
-)
+from shadowref.testing._indices import fewest_choices, index_shape, indices, positions
 from shadowref.testing._specs import Arguments, spec
 
 

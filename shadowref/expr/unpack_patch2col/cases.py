@@ -5,18 +5,14 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shadowref.core import (
-    Shape,
-)
+from shadowref.core import Shape
 from shadowref.expr.unpack_patch2col.reference import (
     UnpackPatchToColXExp,
     unpack_patch2col,
 )
 from shadowref.testing import _windows as windows
 from shadowref.testing._bounded import Array, Bounded, moved
-from shadowref.testing._drawer import (
-    Drawer,
-)
+from shadowref.testing._drawer import Drawer
 from shadowref.testing._evaluate import Known, bound
 from shadowref.testing._specs import Arguments, spec
 
