@@ -51,13 +51,17 @@ def _load(target: str) -> Any:
         ) from None
 
 
+def _split(word: str) -> tuple[str, str]:
+    name, equals, text = word.partition("=")
+    if not equals or not name.isidentifier():
+        raise ValueError(f"{word!r} is not of the form name=value")
+    return name, text
+
+
 def _settings(words: Sequence[str]) -> dict[str, Any]:
     """Read ``name=value``. A value is a Python literal, or else a string."""
     settings = {}
-    for word in words:
-        name, equals, text = word.partition("=")
-        if not equals or not name.isidentifier():
-            raise ValueError(f"{word!r} is not of the form name=value")
+    for name, text in map(_split, words):
         try:
             settings[name] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
@@ -151,10 +155,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    # argparse leaves over the settings that follow a flag, and what it does not know.
     options, more = _parser().parse_known_args(argv)
+    options.settings = [*options.settings, *more]
     try:
-        _settings([word for word in more if "=" not in word or word.startswith("-")])
-        options.settings = [*options.settings, *more]  # those that follow a flag
+        for word in more:
+            _split(word)  # refuses an unknown flag before any module is loaded
         options.run(options)
     except AssertionError as mismatch:
         print(mismatch)

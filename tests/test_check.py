@@ -73,6 +73,14 @@ def test_a_custom_spec_is_bounded_through_all_its_steps():
         check(lambda x, y: x, spec, x=operand)
 
 
+def test_a_custom_spec_may_name_its_arguments_as_it_likes():
+    def spec(x, info, pshape):
+        return sr.reshape(sr.pooling_layer(x, info), pshape)
+
+    pins = {"x": np.ones((2, 2)), "info": sr.PoolingLayerInfo(), "pshape": (1, 1)}
+    assert "1 of 1 elements" in str(failure_of(lambda x: x[:1, :1] + 1, spec, **pins))
+
+
 def test_cases_give_the_arguments_of_the_public_function():
     for case in sample(
         testing.cases("dot", where=lambda c: c.expression.ndim == 2), 10

@@ -1,6 +1,7 @@
 """Exported cases, and the command line."""
 
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -81,8 +82,16 @@ def test_a_custom_spec_is_replayed_without_its_function(tmp_path):
     path = tmp_path / "cases.jsonl"
     testing.export(lambda x: sr.mirror(x) * 2, path, n=9, x=testing.arrays(3, "int8"))
     assert testing.replay(path, lambda x: x[::-1] * 2).examples == 9
-    with pytest.raises(testing.Mismatch):
+    with pytest.raises(testing.Mismatch) as caught:
         testing.replay(path, lambda x: x * 2)
+    assert pickle.loads(pickle.dumps(caught.value)).case.arguments["x"].shape == (3,)
+
+
+def test_a_column_of_a_wide_matrix_makes_the_round_trip(tmp_path):
+    path, column = tmp_path / "cases.jsonl", np.zeros((2, 2**21), np.int8)[:, 0]
+    column[:] = 1, 2
+    testing.export("mirror", path, n=1, src=column, progress=None)
+    assert testing.replay(path, lambda src: np.int8([2, 1])).examples == 1
 
 
 def test_a_failed_export_leaves_the_old_file(exported):
@@ -143,6 +152,7 @@ def wrong(src): return src
         ("check kernels.py:wrong mirror --seed 1", 1, "To reproduce"),
         ("check kernels:absent mirror", 2, "cannot load kernels:absent"),
         ("check kernels:right mirror ndim", 2, "name=value"),
+        ("info --verbose", 2, "'--verbose' is not"),
         ("export mirror cases.jsonl -n 3", 0, "wrote 3 cases"),
         ("export mirror no/such/folder", 2, "no/such/folder"),
         ("replay kernels.py kernels:right", 2, "line 2: not valid JSON"),

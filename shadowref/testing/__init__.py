@@ -16,9 +16,10 @@ if find_spec("hypothesis") is None:
 
 from shadowref.testing._check import check, check_case
 from shadowref.testing._domain import arrays, cases
-from shadowref.testing._files import export, replay
+from shadowref.testing._export import export
 from shadowref.testing._matches import assert_matches
 from shadowref.testing._outcomes import Mismatch, Report, Unsupported
+from shadowref.testing._replay import replay
 from shadowref.testing._specs import Case
 
 __all__ = [

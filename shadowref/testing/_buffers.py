@@ -3,6 +3,7 @@
 import numpy as np
 
 from shadowref.testing._bounded import Array
+from shadowref.testing._layouts import footprint
 
 #: In every dtype this byte makes a large number, so that a stray read shows.
 _GUARD = 0x7B
@@ -15,11 +16,8 @@ class Guarded:
     """A copy of an array, with the same strides, in the middle of a larger buffer."""
 
     def __init__(self, like: Array, margin: int = 256) -> None:
-        reach = [
-            max(n - 1, 0) * s for n, s in zip(like.shape, like.strides, strict=True)
-        ]
-        below = -sum(step for step in reach if step < 0)
-        span = sum(map(abs, reach)) + like.itemsize if like.size else 0
+        below, highest = footprint(like.shape, like.strides)
+        span = highest + like.itemsize if like.size else 0
         self._memory = np.full(span + 2 * (margin + _ALIGNMENT), _GUARD, np.uint8)
         self._start = margin + -(self._memory.ctypes.data + margin) % _ALIGNMENT
         self._start += not like.flags.aligned

@@ -13,7 +13,7 @@ import numpy as np
 from shadowref.core import Exp, Tensor
 from shadowref.testing._bounded import Array
 from shadowref.testing._buffers import Guarded, poison
-from shadowref.testing._domain import INFO_FIELDS
+from shadowref.testing._info import INFO_FIELDS
 from shadowref.testing._outcomes import Unsupported
 from shadowref.testing._specs import Arguments
 

@@ -24,7 +24,7 @@ from shadowref.testing._specs import Arguments, Case, Spec
 
 _MAX_SCRIPT = 1200
 #: How many larger failures a cause is tried on as well.
-_WITNESSES = 6
+WITNESSES = 6
 
 
 def check(
@@ -118,8 +118,8 @@ def check(
     search = Search(domain, judge, Report(domain.spec.name, start), progress)
     search.run(count, start)
     if search.failures:
-        step = max(len(search.failures) // (2 * _WITNESSES), 1)
-        witnesses = search.failures[::step][:_WITNESSES]
+        step = max(len(search.failures) // (2 * WITNESSES), 1)
+        witnesses = search.failures[::step][:WITNESSES]
         origin = f"Example {search.report.examples + 1} of seed={start} failed."
         notes = [
             f"{origin} This is the smallest failure found.",

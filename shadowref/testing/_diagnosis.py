@@ -12,7 +12,7 @@ from shadowref.core import ShadowrefError, dtypes
 from shadowref.testing._bounded import Array, Bounded, bounded, moved
 from shadowref.testing._calling import flattened
 from shadowref.testing._conventions import other_conventions
-from shadowref.testing._evaluate import expected
+from shadowref.testing._evaluate import expected, is_hollow
 from shadowref.testing._judging import Failure, Judge
 from shadowref.testing._outcomes import Unsupported
 from shadowref.testing._specs import Case
@@ -21,6 +21,8 @@ from shadowref.testing._ties import ROUTINGS, Contest
 
 #: A cause, and the test of whether it holds.
 Guess = tuple[str, Callable[[], Any]]
+#: Under another convention the arguments may make no expression that can be evaluated.
+_NOT_APPLICABLE = ShadowrefError, ValueError, IndexError, OverflowError, Unsupported
 
 
 def likely_cause(judge: Judge, failures: Sequence[tuple[Case, Failure]]) -> str | None:
@@ -39,10 +41,7 @@ def _causes(judge: Judge, case: Case, failure: Failure) -> list[str]:
     found = []
     with np.errstate(all="ignore"):
         for cause, holds in _Suspect(judge, case, failure).guesses():
-            # Under another convention the arguments may make no expression at all.
-            with contextlib.suppress(
-                ShadowrefError, ValueError, IndexError, Unsupported
-            ):
+            with contextlib.suppress(*_NOT_APPLICABLE):
                 if holds():
                     found.append(cause)
     return found
@@ -70,6 +69,8 @@ class _Suspect:
         if self.failure.unwritten is not None:
             yield from self._unwritten(self.failure.unwritten)
             return
+        if is_hollow(self.case.expression):  # the guesses below evaluate it
+            return
         if self.failure.wrong is not None:
             yield from self._of_extremes()
             yield from self._of_ties()
@@ -92,13 +93,14 @@ class _Suspect:
         return bool(telling) and not self.judge.standard.wrong(self.actual, other).any()
 
     def _bound_with(self, changes: dict[str, Any]) -> Bounded:
-        return expected(
-            self.case.spec.build(**self.case.arguments | changes), self.rules
-        )
+        other = self.case.spec.build(**self.case.arguments | changes)
+        if other.size != self.actual.size or is_hollow(other):
+            raise ValueError("this is not what was computed, and it may be vast")
+        return expected(other, self.rules)
 
     def _equals_with(self, changes: Callable[[], dict[str, Any]]) -> bool:
         other = self._bound_with(changes())
-        if self.failure.wrong is not None and other.value.size == self.actual.size:
+        if self.failure.wrong is not None:
             # It may have filled a buffer of the right shape in the other order.
             other = moved(other, lambda array: array.reshape(self.actual.shape))
         return self._equals(other)
@@ -166,12 +168,10 @@ class _Suspect:
             moved(other, lambda array: array.reshape(self.actual.shape))
         )
 
-    def _free_shape(self) -> dict[str, None]:
-        return dict.fromkeys(self.case.arguments.keys() & {"pshape"})
-
     def _reads_channels_last(self) -> bool:
         inputs = {key: np.moveaxis(a, -1, -3) for key, a in self.arrays.items()}
-        other = self._bound_with(inputs | self._free_shape())
+        free_shape = dict.fromkeys(self.case.arguments.keys() & {"pshape"})
+        other = self._bound_with(inputs | free_shape)
         return self._equals(moved(other, lambda array: np.moveaxis(array, -3, -1)))
 
     def _reads_nhwc_memory(self) -> bool:

@@ -14,17 +14,15 @@ from hypothesis import strategies as st
 import shadowref
 from shadowref.core import DTypeError, Exp, ShapeError, Tensor
 from shadowref.core.call import Call
-from shadowref.expr.pooling_layer.info import PadStrideInfo, PoolingLayerInfo
+from shadowref.expr.pooling_layer.info import PadStrideInfo
 from shadowref.testing._bounded import Array
 from shadowref.testing._drawer import FLOATS, Drawer, Misfit
+from shadowref.testing._info import INFO_FIELDS
 from shadowref.testing._options import Options
 from shadowref.testing._specs import Arguments, Case, Spec, specs
 
 SpecLike: TypeAlias = str | Callable[..., Any]
 
-#: The fields of ``info``, which can be pinned or named one by one, and their defaults.
-INFO_FIELDS = {**vars(PoolingLayerInfo()), **vars(PadStrideInfo())}
-del INFO_FIELDS["pad_stride_info"]
 _OPTIONS = [field.name for field in dataclasses.fields(Options)]
 
 #: Now and then a case is this large, to overflow what a kernel keeps in 8 or 16 bits.
@@ -129,16 +127,14 @@ class Domain:
 
     def strategy(self) -> st.SearchStrategy[Case]:
         """Check the pins, and return the strategy."""
-        hidden = self.spec.parameters.keys() - self._shown
-        pins = {k: v for k, v in optional_arguments(self.spec).items() if k in hidden}
-        if is_custom(self.spec):
-            pins = optional_arguments(self.spec)
-        pins |= self.pins
+        custom = is_custom(self.spec)
+        defaults = optional_arguments(self.spec) if custom else self._hidden_defaults()
+        pins = defaults | self.pins
         self._check_names(pins)
 
         @st.composite
         def drawn(draw: st.DrawFn) -> Case:
-            return self._draw(draw, pins, hidden)
+            return self._draw(draw, pins)
 
         return drawn()
 
@@ -159,7 +155,7 @@ class Domain:
                 f"{min(missing)}=testing.arrays(shape=(3, 4), dtype='float32')"
             )
 
-    def _draw(self, draw: st.DrawFn, pins: Arguments, hidden: set[str]) -> Case:
+    def _draw(self, draw: st.DrawFn, pins: Arguments) -> Case:
         shared: Arguments = {
             name: pins[name] for name in ("dtype", "ndim") if name in pins
         }
@@ -168,8 +164,7 @@ class Domain:
             drawer = Drawer(draw, self.options)
             if drawer.chance(0.05):
                 drawer.options, drawer.long_axis_counts = self._large, (2,)
-            drawn = self.spec.case(drawer, pins).arguments
-            case = Case(self.spec, {k: v for k, v in drawn.items() if k not in hidden})
+            case = self._case(drawer, pins)
             _ = case.expression  # pins may contradict each other
         except (Misfit, ShapeError, DTypeError) as error:
             self.obstacle = f"the pins allow no case: {error}"
@@ -186,13 +181,22 @@ class Domain:
         Defaults follow, and so do operands that are computed from others.
         """
         held = {k: v for k, v in self.pins.items() if k not in self.given or v is None}
-        hidden = self.spec.parameters.keys() - self._shown
-        held |= {k: v for k, v in optional_arguments(self.spec).items() if k in hidden}
+        held |= self._hidden_defaults()
         loose = {*free, "data_pooled"} - self.given
         pins = {k: v for k, v in case.arguments.items() if k not in loose}
         first_choice: Any = lambda strategy: 0  # noqa: E731
         drawer = Drawer(first_choice, self.options)
-        drawn = self.spec.case(drawer, pins | held | changes).arguments
+        return self._case(drawer, pins | held | changes)
+
+    def _hidden_defaults(self) -> Arguments:
+        """Return what the spec can draw, but the user neither names nor pins."""
+        defaults = optional_arguments(self.spec)
+        return {k: v for k, v in defaults.items() if k not in self._shown}
+
+    def _case(self, drawer: Drawer, pins: Arguments) -> Case:
+        """Draw a case, and leave its hidden arguments out."""
+        hidden = self.spec.parameters.keys() - self._shown
+        drawn = self.spec.case(drawer, pins).arguments
         return Case(self.spec, {k: v for k, v in drawn.items() if k not in hidden})
 
     def allows(self, case: Case) -> bool:

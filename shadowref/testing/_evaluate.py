@@ -4,6 +4,7 @@ This is a third implementation. It calls neither ``_at`` nor a back end, so it c
 judge them both.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,6 +63,15 @@ def bound(cls: type[Exp]) -> Callable[[BoundFunction], Bound]:
 def expected(root: Exp, rules: Rules = STRICT) -> Bounded:
     """Return the value of ``root`` for today's operands, with its error bound."""
     return _evaluated(root, Known(rules, {}))
+
+
+def is_hollow(root: Exp) -> bool:
+    """Tell whether some node is empty, but has other axes that are vast.
+
+    The shape ``(2**40, 0)`` takes no memory, until something loops over its rows.
+    """
+    empty = (node for node in postorder(root) if not node.size)
+    return any(math.prod(filter(None, node.shape)) > 2**16 for node in empty)
 
 
 def _evaluated(root: Exp, known: Known) -> Bounded:

@@ -1,6 +1,7 @@
 """Exported cases as JSON. docs/case-format.md is the specification."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,16 @@ import numpy as np
 from shadowref.core import dtypes, ops
 from shadowref.expr.pooling_layer.info import PadStrideInfo, PoolingLayerInfo
 from shadowref.testing._bounded import Array, Bounded, bounded
+from shadowref.testing._info import info_fields
+from shadowref.testing._layouts import footprint
 
 FORMAT, VERSION = "shadowref-cases", 1
 
 _SPECIAL = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 _DTYPES = {dtype.name: dtype for dtype in dtypes.DTYPES}
 _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "an integer"}
+#: Lists nest no deeper than the axes of an array can.
+_MAX_DEPTH = 64
 
 
 def _number(value: Any) -> Any:
@@ -27,6 +32,11 @@ def _elements(array: Array) -> list[Any]:
     return [_number(value) for value in array.reshape(-1).tolist()]
 
 
+def _is_compact(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Tell whether these strides, in elements, ask for little more than the data."""
+    return footprint(shape, strides)[1] <= 64 * math.prod(shape) + 2**20
+
+
 def encode(value: Any) -> Any:
     """Turn one argument into JSON's types."""
     match value:
@@ -37,17 +47,13 @@ def encode(value: Any) -> Any:
                 "dtype": value.dtype.name,
                 "shape": list(value.shape),
             }
-            if not value.flags.c_contiguous:
-                record["strides"] = [
-                    stride // value.itemsize for stride in value.strides
-                ]
+            strides = [stride // value.itemsize for stride in value.strides]
+            if not value.flags.c_contiguous and _is_compact(value.shape, strides):
+                record["strides"] = strides
             return record | {"data": _elements(np.asarray(value))}
         case PoolingLayerInfo():
-            fields = {**vars(value), **vars(value.pad_stride_info)}
-            del fields["pad_stride_info"]
-            return {"type": "info"} | {
-                name: encode(item) for name, item in fields.items()
-            }
+            fields = info_fields(value).items()
+            return {"type": "info"} | {name: encode(item) for name, item in fields}
         case np.dtype():
             return {"type": "dtype", "name": value.name}
         case ops.Op() if ops.BUILT_IN.get(value.name) is value:
@@ -125,11 +131,10 @@ def _decode_array(record: Any) -> Array:
     if "strides" not in record or not array.size:
         return array
     strides = _integers(record, "strides", -(2**63))
-    reach = [(n - 1) * stride for n, stride in zip(shape, strides, strict=False)]
-    if len(strides) != len(shape) or sum(map(abs, reach)) > 64 * array.size + 2**20:
+    if len(strides) != len(shape) or not _is_compact(shape, strides):
         raise ValueError(f"'strides' is {_shown(strides)}, which does not suit {shape}")
-    memory, size = np.zeros(sum(map(abs, reach)) + 1, dtype), dtype.itemsize
-    offset = -sum(step for step in reach if step < 0)
+    offset, highest = footprint(shape, strides)
+    memory, size = np.zeros(highest + 1, dtype), dtype.itemsize
     steps = [stride * size * (n > 1) for n, stride in zip(shape, strides, strict=True)]
     view: Array = np.ndarray(shape, dtype, memory, offset * size, steps)
     view[...] = array
@@ -157,10 +162,12 @@ _DECODERS = {
 }
 
 
-def decode(value: Any) -> Any:
+def decode(value: Any, depth: int = 0) -> Any:
     """Undo :func:`encode`."""
     if isinstance(value, list):
-        return tuple(map(decode, value))
+        if depth == _MAX_DEPTH:
+            raise ValueError(f"lists nest more than {_MAX_DEPTH} deep")
+        return tuple(decode(item, depth + 1) for item in value)
     return _known(_DECODERS, value, "type")(value) if isinstance(value, dict) else value
 
 

@@ -1,6 +1,6 @@
 """The same elements, laid out in memory in other ways."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,15 @@ QUIRKS = {"contiguous": (), "any": _USUAL, "raw": (*_USUAL, "unaligned", "big-en
 
 # Fills the gaps. In every dtype it is a large number that a stray read will show.
 _FILLER = 0x7B
+
+
+def footprint(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
+    """Return how far above the lowest address the first element and the highest lie.
+
+    Both are in the strides' unit, be that bytes or elements.
+    """
+    reach = [max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True)]
+    return -sum(step for step in reach if step < 0), sum(map(abs, reach))
 
 
 def laid_out(array: Array, quirks: Collection[str], seed: int) -> Array:

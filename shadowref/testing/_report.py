@@ -10,7 +10,10 @@ import numpy as np
 from shadowref.core import Exp, Index, Tensor
 from shadowref.core.graph import postorder
 from shadowref.core.memory import same_elements
+from shadowref.expr.pooling_layer.info import PoolingLayerInfo
 from shadowref.testing._bounded import Array
+from shadowref.testing._evaluate import is_hollow
+from shadowref.testing._info import info_fields
 from shadowref.testing._judging import Failure
 from shadowref.testing._specs import Arguments
 
@@ -43,10 +46,9 @@ def describe_inputs(arguments: Arguments) -> list[str]:
 
 
 def _short(value: Any) -> str:
-    if hasattr(value, "pad_stride_info"):
-        fields = {**vars(value), **vars(value.pad_stride_info)}
-        del fields["pad_stride_info"]
-        return "(" + ", ".join(f"{name}={item}" for name, item in fields.items()) + ")"
+    if isinstance(value, PoolingLayerInfo):
+        fields = info_fields(value).items()
+        return "(" + ", ".join(f"{name}={item}" for name, item in fields) + ")"
     return str(value) if isinstance(value, np.dtype) else repr(value)
 
 
@@ -133,7 +135,7 @@ def _grid(values: Array, wrong: Array, mark: str) -> list[str]:
 
 
 def _reads(expression: Exp, index: Index, arguments: Mapping[str, Any]) -> str:
-    if _reads_per_element(expression) > _MAX_TRACE:
+    if is_hollow(expression) or _reads_per_element(expression) > _MAX_TRACE:
         return ""
     reads = []
     for number, (leaf, places) in enumerate(

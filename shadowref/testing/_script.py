@@ -20,6 +20,7 @@ from shadowref.core import ops
 from shadowref.testing._bounded import Array
 from shadowref.testing._domain import is_custom
 from shadowref.testing._judging import Judge
+from shadowref.testing._layouts import footprint
 from shadowref.testing._specs import Case
 
 _LISTED = 48
@@ -124,9 +125,8 @@ def _array(array: Array) -> str:
         return _flat(array)
     if array.flags.c_contiguous:
         return f"{_flat(array.reshape(-1))}.reshape({array.shape})"
-    reach = [(n - 1) * s for n, s in zip(array.shape, array.strides, strict=True)]
-    offset = -sum(step for step in reach if step < 0)
-    memory = np.zeros(sum(map(abs, reach)) // array.itemsize + 1, array.dtype)
+    offset, highest = footprint(array.shape, array.strides)
+    memory = np.zeros(highest // array.itemsize + 1, array.dtype)
     np.ndarray(array.shape, array.dtype, memory, offset, array.strides)[...] = array
     layout = f"{_flat(memory)}, {offset}, {array.strides}"
     return f"np.ndarray({array.shape}, {array.dtype.str!r}, {layout})"

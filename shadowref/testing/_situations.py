@@ -1,5 +1,6 @@
 """Naming what is notable about a case, so that a report can say what it reached."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -52,7 +53,7 @@ def _windows_of(node: Exp) -> list[Windows]:
 def _of_windows(axes: list[Windows]) -> Iterator[str]:
     if len({along.size for along in axes}) > 1:
         yield "non-square windows"
-    if np.prod([min(along.size, along.extent) for along in axes]) > 64:
+    if math.prod(min(along.size, along.extent) for along in axes) > 64:
         yield "windows of over 64 elements"
     for extent, size, stride, before, number in axes:
         notable = {

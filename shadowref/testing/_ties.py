@@ -51,6 +51,7 @@ class Contest:
         if (
             not isinstance(node, UnPoolingExp | ChannelUnpoolingExp)
             or node.reducer is SUM
+            or not node.data_pooled.size
         ):
             return None
         src, peak, grad = values(node.data_src, node.data_pooled, node.grad_pooled)
