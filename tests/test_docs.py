@@ -78,7 +78,8 @@ def test_every_public_name_has_a_page(documented):
 
 
 def test_every_public_class_and_function_has_a_docstring():
-    assert [name for name, x in api.public_names().items() if not x.__doc__] == []
+    names = api.public_names()
+    assert [name for name, x in names.items() if callable(x) and not x.__doc__] == []
 
 
 def test_every_doxygen_name_has_an_entry(documented):

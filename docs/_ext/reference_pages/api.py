@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -101,10 +100,10 @@ def entries(item: Any, section: str) -> list[Entry]:
     return found
 
 
-def formulas(item: Any) -> list[str]:
-    """Return the ``math`` directives in the opening of a docstring."""
-    pattern = r"^\.\. math::.*(?:\n+ .*)*"
-    return re.findall(pattern, textwrap.dedent(sections(item)[""]), re.MULTILINE)
+def formula(item: Any) -> str:
+    """Return a docstring's formula with the text around it, if it has one."""
+    details = sections(item)[""].partition("\n\n")[2]
+    return details if ".. math::" in details else ""
 
 
 def attributes(cls: type) -> list[Entry]:

@@ -88,11 +88,10 @@ def _description(cls: type, record: Record) -> list[str]:
 def _formulas(record: Record) -> list[str]:
     if record.formula:
         return [rst.directive("math", "", record.formula)]
-    found = {function: api.formulas(function) for function in record.builders}
-    found = {function: formulas for function, formulas in found.items() if formulas}
+    found = [function for function in record.builders if api.formula(function)]
     return [
-        rst.join(f"{rst.link(function)}:" if len(found) > 1 else "", *formulas)
-        for function, formulas in found.items()
+        rst.join(f"{rst.link(f)}: {api.summary(f)}" * (len(found) > 1), api.formula(f))
+        for f in found
     ]
 
 
@@ -116,14 +115,11 @@ def _has_constructor(cls: type) -> bool:
 def _constructor(cls: type, record: Record) -> str:
     if not _has_constructor(cls):
         return ""
-    rows = {}
+    rows: dict[api.Entry, list[str]] = {}
     for name in inspect.signature(cls).parameters:
-        entry = _parameter(name, cls, record)
-        rows.setdefault(entry, []).append(f"**{name}**")
+        rows.setdefault(_parameter(name, cls, record), []).append(f"**{name}**")
     listed = [
-        f"{', '.join(names)} : {entry.type}\n   {entry.text}".rstrip()
-        if entry.text
-        else f"{', '.join(names)} : {entry.type}\n   As the shape rule says."
+        f"{', '.join(names)} : {entry.type}\n   {entry.text}"
         for entry, names in rows.items()
     ]
     call = cls.__name__ + api.signature(cls)
@@ -132,12 +128,14 @@ def _constructor(cls: type, record: Record) -> str:
 
 def _parameter(name: str, cls: type, record: Record) -> api.Entry:
     """Explain an argument as its functions do, or else as the attribute it becomes."""
-    entries = [e for i in [cls, *record.builders] for e in api.entries(i, "Parameters")]
+    # A class takes the arguments of its first function; the others may narrow them.
+    owners = [cls, *record.builders[:1]]
+    entries = [entry for item in owners for entry in api.entries(item, "Parameters")]
     entries += [entry for base in api.lineage(cls) for entry in api.attributes(base)]
     matching = [entry for entry in entries if name in entry.names]
-    if not matching:
+    explained = next((entry for entry in matching if entry.text), None)
+    if explained is None:
         raise LookupError(f"no docstring explains {cls.__name__}'s argument {name}")
-    explained = next((entry for entry in matching if entry.text), matching[0])
     return explained._replace(type=matching[0].type)
 
 

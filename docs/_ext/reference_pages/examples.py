@@ -39,7 +39,7 @@ def example_session(record: Record) -> str:
     lines = [
         *_prompted(record.example),
         f">>> print(e.numpy())\n{e.numpy()}",
-        f">>> e.explain({index})\n{e.explain(*record.at)}",
+        f">>> print(e.at({index}))\n{e.at(*record.at)}",
     ]
     return "\n".join(lines)
 

@@ -87,11 +87,10 @@ def _shared(paths: list[Path]) -> str:
 
 def _purpose(path: Path) -> str:
     """Return the first sentence of a file's opening comment."""
-    opening = path.read_text(encoding="utf-8").partition("\n\n")[0]
-    words = " ".join(
-        re.sub(r'^r?"""|^//|^/\*|\*/|"""', "", opening, flags=re.M).split()
-    )
-    sentence = re.split(r"(?<=\.) ", words)[0]
+    text = path.read_text(encoding="utf-8")
+    opening = re.match(r'r?"""(?s:.*?)"""|(?://.*\n)+|', text)[0]
+    words = re.sub(r'r?"""|//', "", opening).split()
+    sentence = re.split(r"(?<=\.) ", " ".join(words))[0]
     return re.sub(r"`+([^`]+)`+", r"``\1``", sentence)
 
 

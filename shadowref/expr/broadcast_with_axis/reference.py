@@ -69,11 +69,11 @@ class BroadcastWithMultiAxesExp(MakeTensorExp):
     axes : tuple of int
         The stretched axes, in increasing order.
     axesnum : int
-        How many there are.
+        How many axes are stretched.
     sizes : tuple of int
-        The new extent of each, padded with 1 to the rank.
+        The new extent of each stretched axis, padded with 1 to the rank.
     trailings : tuple of int
-        For each, the product of the output's extents after it: how many consecutive
+        For each stretched axis, the product of the output's extents after it: how many
         output elements pass before its index changes. Padded like ``sizes``.
     last, dst_last : int
         The last extent of the source and of the output.
