@@ -1,14 +1,17 @@
 """Deep trees, shared nodes, long sums, odd arrays and overlapping memory."""
 
 import pickle
+import tempfile
 
 import numpy as np
 import pytest
+from children import isolated
 
 import shadowref as sr
 from shadowref import op
 
 
+@isolated
 def test_ten_thousand_levels(backend):
     e = sr.Tensor([[0, 1]])
     for _ in range(5000):
@@ -18,11 +21,22 @@ def test_ten_thousand_levels(backend):
     del e
 
 
+@isolated
+def test_ten_times_as_deep_is_no_crash():
+    e = sr.Tensor([0.0])
+    for _ in range(100_000):
+        e = e + 1
+    assert e.numpy().tolist() == [100_000]
+    del e
+
+
+@isolated
 def test_a_sum_of_five_thousand_tensors(backend):
     total = sum(sr.Tensor([k]) for k in range(5000))
     assert total.numpy(backend).tolist() == [5000 * 4999 // 2]
 
 
+@isolated
 def test_sixty_doublings(backend):
     e = sr.Tensor([1, -2])
     for _ in range(60):
@@ -30,6 +44,7 @@ def test_sixty_doublings(backend):
     assert e.numpy(backend).tolist() == [2**60, -(2**61)]
 
 
+@isolated
 def test_twelve_stacked_pools(backend):
     e = sr.Tensor.full((25, 26), 1, "int64")
     for _ in range(12):
@@ -87,9 +102,19 @@ N = 2**25
         lambda ones: sr.dot(ones((N,)), ones((N,))),
     ],
 )
-def test_long_float32_sums_stay_exact(total):
-    result = total(lambda shape: np.broadcast_to(np.float32(1), shape)).numpy()
+@pytest.mark.parametrize(
+    "where", ["cython", pytest.param("cuda-sim", marks=pytest.mark.slow)]
+)
+def test_long_float32_sums_stay_exact(total, where):
+    result = total(lambda shape: np.broadcast_to(np.float32(1), shape)).numpy(where)
     assert set(result.ravel()) == {N}
+
+
+def test_small_terms_count_beside_a_large_one(backend):
+    """One at a time in float32, each 1 would be lost. The reference can afford this."""
+    terms = np.float32([2**24] + [1] * 4096)
+    for total in sr.sum_rows(terms[:, None]), sr.reduce_with_axis(terms, "sum", 0):
+        assert total.numpy(backend).item() >= 2**24 + 4096 - 128
 
 
 def unaligned(values):
@@ -98,10 +123,18 @@ def unaligned(values):
     return memory.reshape(values.shape)
 
 
+def mapped(values):
+    with tempfile.TemporaryFile() as file:
+        memory = np.memmap(file, values.dtype, "w+", shape=values.shape)
+    memory[...] = values
+    return memory
+
+
 @pytest.mark.parametrize(
     "store",
     [
         unaligned,
+        mapped,
         np.asfortranarray,
         lambda values: values.astype(">f8"),
         lambda values: values.view(np.matrix),
@@ -117,6 +150,11 @@ def test_arrays_as_they_come(store, backend):
     assert memory.tolist() == [[11, 9], [25, 19]]
 
 
+def test_a_read_only_array_is_an_operand(backend):
+    frozen = np.frombuffer(bytes([1, 2, 3, 4]), np.uint8).reshape(2, 2)
+    assert (sr.Tensor(frozen).T + frozen).numpy(backend).tolist() == [[2, 5], [5, 8]]
+
+
 def test_no_axes_empty_axes_and_twelve_axes(backend):
     assert (sr.Tensor(np.array(3.0)) * 2).numpy(backend).tolist() == 6
     assert sr.pool(np.ones((0, 4, 4)), "sum", 2).numpy(backend).shape == (0, 2, 2)
@@ -125,13 +163,22 @@ def test_no_axes_empty_axes_and_twelve_axes(backend):
     np.testing.assert_array_equal((sr.transpose(many) + 1).numpy(backend), many.T + 1)
 
 
-SIDE = 40
 #: The part of t that is assigned to, the right side, and the same in NumPy.
 OVERLAPS = {
     "transposed": (np.s_[:], lambda t: t + t.T, lambda a: a + a.T),
     "shifted on": (np.s_[1:], lambda t: t[:-1] * 2, lambda a: a[:-1] * 2),
     "shifted back": (np.s_[:, :-1], lambda t: t[:, 1:], lambda a: a[:, 1:]),
     "wrapped twice": (np.s_[:], lambda t: t + t.numpy()[::-1], lambda a: a + a[::-1]),
+    "by way of a buffer": (
+        np.s_[:],
+        lambda t: sr.mirror(np.frombuffer(t.numpy().data).reshape(t.shape)),
+        lambda a: a[:, ::-1],
+    ),
+    "as another dtype": (
+        np.s_[1:],
+        lambda t: sr.Tensor(t.numpy().view(np.int64)[:-1]) > 0,
+        lambda a: a[:-1] > 0,
+    ),
     "own product": (np.s_[:], lambda t: t @ t, lambda a: a @ a),
     "own product added": (np.s_[:], lambda t: t + t @ t, lambda a: a + a @ a),
     "own row": (np.s_[:], lambda t: t - t[0], lambda a: a - a[0]),
@@ -144,10 +191,23 @@ OVERLAPS = {
 @pytest.mark.parametrize("name", OVERLAPS)
 def test_the_right_side_is_computed_first(name, backend):
     key, right, in_numpy = OVERLAPS[name]
-    memory = np.arange(SIDE * SIDE, dtype=float).reshape(SIDE, SIDE)
+    # Within one block a CPU pass reads all before it writes, and would hide a fault.
+    side = 500 if backend == "cython" else 40
+    memory = np.arange(side * side, dtype=float).reshape(side, side)
     expected = memory.copy()
     expected[key] = in_numpy(memory.copy())
     t = sr.Tensor(memory)
     with sr.use_backend(backend):
         t[key] = right(t)
     np.testing.assert_array_equal(memory, expected)
+
+
+def test_savers_that_read_their_own_destination(backend):
+    t = sr.Tensor([[1.0, 2], [3, 4]])
+    with sr.use_backend(backend):
+        t += t.T
+        assert t.numpy().tolist() == [[2, 5], [5, 8]]
+        t[...] = sr.dot(t, t)
+        assert t.numpy().tolist() == [[29, 50], [50, 89]]
+        t -= sr.broadcast(sr.sumall_except_dim(t, 0), t.shape, 0)
+        assert t.numpy().tolist() == [[-50, -29], [-89, -50]]

@@ -1,14 +1,22 @@
-"""Threads, fork, Ctrl-C and memory on the Cython back end."""
+"""Threads, fork, Ctrl-C and memory."""
 
+import gc
+import os
+import pickle
+import resource
+import signal
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from children import in_a_child
+from children import in_a_child, isolated
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import shadowref as sr
 from shadowref import op
+from shadowref.backends.cpu import blas
 
 
 @pytest.fixture
@@ -38,14 +46,92 @@ def test_results_do_not_depend_on_the_thread_count(build):
     assert len(results) == 1
 
 
-def test_many_threads_evaluate_at_once():
-    ones = sr.Tensor.full((200, 200), 1)
+@isolated
+def test_many_threads_evaluate_at_once(backend):
+    side = 200 if backend == "cython" else 6
+    ones = sr.Tensor.full((side, side), 1)
 
     def corner(k):
-        return sr.pool((ones * k) @ ones, "sum", 2).numpy()[-1, -1]
+        return sr.pool((ones * k) @ ones, "sum", 2).numpy(backend)[-1, -1]
 
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(corner, range(40))) == [800 * k for k in range(40)]
+        assert list(pool.map(corner, range(40))) == [4 * side * k for k in range(40)]
+
+
+@pytest.mark.parametrize("name", ["reference", "cython", "cuda-sim"])
+@isolated
+def test_forking_while_another_thread_evaluates(name):
+    side = 400 if name == "cython" else 6
+    ones, finished = sr.Tensor.full((side, side), 1), threading.Event()
+
+    def is_right():
+        return sr.mirror(ones @ ones + 1).numpy(name)[-1, -1] == side + 1
+
+    def keep_busy():
+        while not finished.is_set():
+            assert is_right()
+
+    assert is_right()
+    with ThreadPoolExecutor(1) as pool:
+        busy = pool.submit(keep_busy)
+        try:
+            for _ in range(20):
+                if os.fork() == 0:
+                    signal.alarm(60)  # so that a child that hangs does not linger
+                    os._exit(0 if is_right() else 1)
+                assert os.wait()[1] == 0
+        finally:
+            finished.set()
+        busy.result()
+
+
+@isolated
+def test_twenty_thousand_evaluations_leave_nothing_behind(backend):
+    x, index = sr.Tensor.full((2, 2), 1), sr.Tensor([1])
+    builds = [
+        lambda k: x * k + x,
+        lambda k: sr.pool(sr.pad(x, (1, 0), value=k), "maximum", 2),
+        lambda k: sr.take(index, (x @ x.T) * k),
+        lambda k: sr.sum_rows(sr.softmax(x - k)),
+    ]
+
+    def peak_after(count):
+        for k in range(count):
+            builds[k % 4](k + 0.5).eval(backend)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    before = peak_after(1000)
+    gc.collect()
+    gc.disable()
+    assert peak_after(20_000) - before < 1024  # KiB, or 50 bytes an evaluation
+    assert gc.collect() == 0  # a cycle would keep large operands alive meanwhile
+
+
+@isolated
+def test_blas_is_held_to_one_thread_whichever_thread_asks():
+    def counts():
+        return {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"}
+
+    def during_a_product():
+        with blas.single_threaded:
+            return counts()
+
+    def within_the_users_own_limit():
+        with threadpool_limits(1, "blas"):
+            return counts()
+
+    before = counts()
+    assert during_a_product() == {1}
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(during_a_product).result() == {1}
+        assert pool.submit(within_the_users_own_limit).result() == {1}
+    assert counts() == before
+
+
+def test_errors_pickle():
+    for kind in sr.ShadowrefError, sr.ShapeError, sr.DTypeError, sr.BackendError:
+        clone = pickle.loads(pickle.dumps(kind("why")))
+        assert (type(clone), str(clone)) == (kind, "why")
 
 
 def test_the_default_thread_count_follows_the_environment():
@@ -66,23 +152,26 @@ def test_a_forked_child_still_runs_in_parallel():
 
 
 @pytest.mark.parametrize(
-    "endless",
+    ("name", "endless"),
     [
-        "sr.sum_rows(sr.op.exp(ones(10**11, 4)))",
-        "sr.dot(ones(300, 10**10), ones(10**10, 300))",
-        "sr.pool(sr.op.tanh(ones(8000, 8000)), 'maximum', 4000, 1)",
+        ("cython", "sr.sum_rows(sr.op.exp(ones(10**11, 4)))"),
+        ("cython", "sr.dot(ones(300, 10**10), ones(10**10, 300))"),
+        ("cython", "sr.pool(sr.op.tanh(ones(8000, 8000)), 'maximum', 4000, 1)"),
+        ("reference", "sr.sum_rows(ones(10**11, 4))"),
+        ("cuda-sim", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),
     ],
 )
-def test_ctrl_c_stops_work_that_would_take_minutes(endless):
+def test_ctrl_c_stops_work_that_would_take_minutes(name, endless):
     """The timer's thread can only run if evaluation has released the GIL."""
     code = f"""
         import os, signal, threading
         def ones(*shape):
             return np.broadcast_to(np.float32(1), shape)
+        sr.pool(ones(9, 9), "maximum", 2, 1).eval({name!r})  # compiles, if need be
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            {endless}.eval()
+            {endless}.eval({name!r})
         except KeyboardInterrupt:
             print("stopped")
     """

@@ -57,6 +57,12 @@ def test_a_softmax_whose_rows_each_take_long():
     assert_within(sr.softmax(scores).numpy()[0], expected(sr.softmax(row)), "cython")
 
 
+def test_a_pool_whose_half_way_result_would_have_too_many_elements():
+    tall = sr.pool(np.arange(8).reshape(2, 4), "sum", (1, 4), pshape=(2**62, 1))
+    assert tall[:3].numpy("cython").tolist() == [[6], [22], [0]]
+    assert tall[-2:].numpy("cython").tolist() == [[0], [0]]
+
+
 def test_a_range_counts_on_past_the_reach_of_32_bits():
     vast = sr.range(0.5, 2.0**33, dtype="float64")
     around = vast[2**31 - 2 : 2**31 + 2].numpy("cython")

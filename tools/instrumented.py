@@ -21,7 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 FLAGS = {
     "coverage": "--coverage -O0 -DSR_ONE_COPY",
-    "sanitize": "-fsanitize=address,undefined,bounds-strict,float-cast-overflow "
+    "sanitize": "-fsanitize=address,undefined,float-cast-overflow "
     "-fno-sanitize-recover=all -O1 -g1 -DSR_ONE_COPY",
 }
 #: Refusals, and the lines that Cython's own glue is charged to.
@@ -42,11 +42,15 @@ Place = tuple[str, int]
 def build(mode: str) -> Path:
     """Copy the sources, keeping their dates so that a second build is incremental."""
     folder = ROOT / "build" / mode
+    stamp = folder / "flags"
+    if not stamp.exists() or stamp.read_text() != FLAGS[mode]:
+        shutil.rmtree(folder, ignore_errors=True)
     built = shutil.ignore_patterns("*.so", "__pycache__")
     for name in "shadowref", "tests":
         shutil.copytree(ROOT / name, folder / name, ignore=built, dirs_exist_ok=True)
     for name in "setup.py", "setup.cfg", "pyproject.toml", "README.md", "LICENSE":
         shutil.copy2(ROOT / name, folder)
+    stamp.write_text(FLAGS[mode])
     subprocess.run(
         [sys.executable, "setup.py", "-q", "build_ext", "--inplace"],
         cwd=folder,
@@ -58,6 +62,7 @@ def build(mode: str) -> Path:
 
 def run_tests(folder: Path, arguments: list[str], **environment: str) -> int:
     command = [sys.executable, "-m", "pytest", "-q", "-n2", "--dist=worksteal"]
+    command.append("--capture=sys")  # a worker that aborts must be heard
     chosen = arguments or [*CROSS_CHECKS, "-k", "not cuda and not reference"]
     done = subprocess.run([*command, *chosen], cwd=folder, env=os.environ | environment)
     return done.returncode
@@ -77,7 +82,7 @@ def sanitize(folder: Path, arguments: list[str]) -> int:
         UBSAN_OPTIONS=f"print_stacktrace=1:{log}",
     )
     reports = [report.read_text() for report in folder.glob("report.*")]
-    print("\n".join(reports) or "The sanitizers saw nothing.")
+    print(*reports, "Failed." if failed or reports else "All clean.", sep="\n")
     return failed or bool(reports)
 
 

@@ -1,6 +1,6 @@
 """
-From the reference loop to the fast one
-=======================================
+6. From the reference loop to the fast one
+==========================================
 
 The reference computes one element at a time, in Python. It is easy to read and far too
 slow to use. Here we take one expression from that loop to a fast one, changing one

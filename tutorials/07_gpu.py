@@ -1,6 +1,6 @@
 """
-The same expression on a GPU
-============================
+7. The same expression on a GPU
+===============================
 
 A GPU runs one small function on many thousands of threads. An expression is a formula
 for one element, so it nearly is that function already. Here we write such a kernel in

@@ -1,6 +1,6 @@
 """
-Test your own kernel
-====================
+8. Test your own kernel
+=======================
 
 The usual test of a kernel is one input and ``np.allclose``. Here a max pool with two
 planted bugs passes that test. We catch both with :func:`shadowref.testing.check`, see

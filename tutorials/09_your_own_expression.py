@@ -1,6 +1,6 @@
 """
-Your own op and your own expression
-===================================
+9. Your own op and your own expression
+======================================
 
 Sooner or later you need something that the library lacks. There are three ways to add
 it, and which one you need depends on what an output element reads:

@@ -22,7 +22,7 @@ class _Limit:
             if self.users == 0:
                 self.before = [library.num_threads for library in _libraries()]
                 for library in _libraries():
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -35,11 +35,18 @@ class _Limit:
         """Forget the products of threads that the child does not have."""
         if self.users:
             self._restore()
-        self.lock, self.users = threading.Lock(), 0
+        self.users = 0
+        self.lock.release()
 
     def _restore(self) -> None:
         for library, threads in zip(_libraries(), self.before, strict=True):
-            library.set_num_threads(threads)
+            _set_threads(library, threads)
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # threadpoolctl 3.8's public method gives OpenBLAS to the first thread that calls
+    # it, and ignores all others. Products start in any thread, and must not claim it.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 @functools.cache
@@ -51,4 +58,10 @@ def _libraries() -> list[Any]:
 
 #: Holds BLAS to one thread inside a ``with`` block.
 single_threaded = _Limit()
-os.register_at_fork(after_in_child=single_threaded.after_fork)
+# OpenBLAS stops its threads for a fork, and setting a limit starts them. Keep the two
+# apart, and let the child find the count of users in step with the limit.
+os.register_at_fork(
+    before=single_threaded.lock.acquire,
+    after_in_parent=single_threaded.lock.release,
+    after_in_child=single_threaded.after_fork,
+)

@@ -4,6 +4,8 @@ The source is seen as ``(outer, extent, inner)``. A 2-D pool slides twice, since
 maximum or a sum can be taken down the columns first and along the rows afterwards:
 that is 2k steps per output and not k * k, and the first k are plain vector loops.
 """
+from libc.stdint cimport INT64_MAX
+
 from shadowref.backends.cpu.copies cimport Axis, copy_2d
 from shadowref.backends.cpu.folds cimport Fold, Pattern
 from shadowref.backends.cpu.numbers cimport idx
@@ -213,6 +215,8 @@ def pool(Plan src, reducer, down, across):
     """Fold the windows of the last two axes. The result may be in a wider dtype."""
     terms = min(down.size, down.extent) + min(across.size, across.extent)
     src = widened(in_row_order(src), reducer, terms)
+    if src.size // down.extent * down.number > INT64_MAX:  # too many columns to number
+        return slide(slide(src, reducer, across, 1), reducer, down, across.number)
     columns = slide(src, reducer, down, across.extent)
     return slide(columns, reducer, across, 1)
 

@@ -63,7 +63,7 @@ cdef class View(Plan):
         The nine rows that im2col makes of a channel then pad it once, not nine times.
         """
         cdef int split = self.axes_above(pitch[0]), axis
-        cdef idx row = 0, column, tall, wide, offset
+        cdef idx row = 0, column, tall = 1, wide, offset
         cdef char* out
         cdef Box box
         if (

@@ -27,7 +27,10 @@ def _sorted_order(index: NDArray[Any], limit: int) -> NDArray[Any]:
 def plan(gpu: Gpu, node: TakeGradExp, index: Plan, src: Plan) -> Plan:
     assert index.memory  # the planner stores every index operand
     rows = gpu.download(index.memory).astype(_INT64).ravel()
-    starts = np.cumsum(np.bincount(rows + 1, minlength=node.input_dim + 1))
+    bits = node._group_bits()
+    groups = ((node.input_dim - 1) >> bits) + 1
+    starts = np.cumsum(np.bincount((rows >> bits) + 1, minlength=groups + 1))
+    order = _sorted_order(rows >> bits, groups)
     # However many rows share an index, the kernel is the same.
     total = sum_dtype(node.dtype, math.inf)
     return Plan(
@@ -37,6 +40,8 @@ def plan(gpu: Gpu, node: TakeGradExp, index: Plan, src: Plan) -> Plan:
         src,
         src=src,
         starts=gpu.upload(starts, _INT64),
-        order=gpu.upload(_sorted_order(rows, node.input_dim), _INT64),
+        order=gpu.upload(order, _INT64),
+        rows=gpu.upload(rows[order], _INT64),
+        bits=bits,
         width=Divisor(node.size // node.input_dim),
     ).giving(node.dtype, node.size, loops=True)

@@ -47,6 +47,14 @@ class TakeGradExp(MakeTensorExp):
         )
         return SUM.reduce(terms, self.dtype)
 
+    def _group_bits(self) -> int:
+        """Say how the fast paths group the indices: by ``index >> bits``.
+
+        Each row is its own group, unless a slice of a vast table is being computed.
+        Then a list with an entry for each row would not fit in memory.
+        """
+        return (self.input_dim // max(self.index.size, 2**22) // 4).bit_length()
+
     def _index_operands(self) -> list[tuple[str, Exp, int]]:
         return [("index", self.index, self.input_dim)]
 
