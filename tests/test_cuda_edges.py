@@ -17,6 +17,7 @@ from children import in_a_child, isolated
 
 import shadowref as sr
 from shadowref import op
+from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
@@ -28,6 +29,14 @@ on_gpus = pytest.mark.parametrize("backend", ["cuda-sim", "cuda"], indirect=True
 
 def floats(*shape):
     return sr.Tensor(np.random.default_rng(0).normal(size=shape), np.float32)
+
+
+def check_on(device, *expressions):
+    machine = GpuMachine(Gpu(device))
+    for e in expressions:
+        out = sr.Tensor.empty(e.shape, e.dtype)
+        machine.assign(out, e)
+        assert_within(out.numpy(), expected(e), "cuda-sim")
 
 
 class Fenced(SimulatedDevice):
@@ -69,11 +78,46 @@ def ragged():
 @isolated
 def test_no_kernel_touches_memory_outside_its_arrays():
     for at_the_end in True, False:
-        machine = GpuMachine(Gpu(Fenced(at_the_end)))
-        for e in ragged():
-            out = sr.Tensor.empty(e.shape, e.dtype)
-            machine.assign(out, e)
-            assert_within(out.numpy(), expected(e), "cuda-sim")
+        check_on(Fenced(at_the_end), *ragged())
+
+
+class Backwards(SimulatedDevice):
+    """Numbers its warps from the other end, so a race has the other winner."""
+
+    def compile(self, source):
+        renumbered = "#define threadIdx sim::Dimension{sim::thread.x ^ 0xE0}"
+        return super().compile(f"#undef threadIdx\n{renumbered}\n{source}")
+
+
+def test_a_warp_keeps_to_its_own_row_of_shared_memory():
+    """A warp has room for 512 float64 scores."""
+    check_on(Backwards(), sr.softmax(floats(3, 513).numpy().astype(np.float64)))
+
+
+def test_windows_beside_the_sizes_that_are_unrolled():
+    x = floats(5, 6)
+    pools = [sr.pool(x, "sum", (y + 1, z + 1), 1) for y, z in np.ndindex(4, 4)]
+    check_on(SimulatedDevice(), *pools)
+
+
+def test_an_average_whose_last_window_overhangs_the_padding():
+    info = sr.PoolingLayerInfo("AVG", 3, sr.PadStrideInfo(2, 2, 1, 1, "CEIL"))
+    check_on(SimulatedDevice(), sr.pooling_layer(floats(4, 6), info))
+
+
+def test_rows_that_start_and_end_anywhere_in_a_pack():
+    """Integers, because one wrong term can hide in a float sum's error bound."""
+    for width in range(32, 36):
+        values = np.arange(4 * width, dtype=np.int32).reshape(4, width)
+        sums = sr.sumall_except_dim(values, 0).numpy("cuda-sim")
+        np.testing.assert_array_equal(sums, values.sum(1))
+
+
+def test_a_product_whose_sums_take_several_runs(monkeypatch):
+    monkeypatch.setattr(sizes, "enough_tiles", 1)  # or it is cut into shorter parts
+    values = np.arange(2 * 2050).reshape(2, 2050)
+    product = sr.dot(values, values.T.copy()).numpy("cuda-sim")
+    np.testing.assert_array_equal(product, values @ values.T)
 
 
 @on_gpus
