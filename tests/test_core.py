@@ -90,8 +90,13 @@ def test_scalar_factors_fold_into_products_and_reductions():
 def test_tensors_wrap_without_copying():
     class OnlyDLPack:
         def __init__(self, source):
-            self.__dlpack__ = source.__dlpack__
-            self.__dlpack_device__ = source.__dlpack_device__
+            self.source = source
+
+        def __dlpack__(self, **options):  # NumPy 2.0 looks for it on the class
+            return self.source.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.source.__dlpack_device__()
 
     data, buffer = np.zeros(6)[::2], array.array("f", [1, 2])
     tensor = sr.Tensor(data)
