@@ -28,8 +28,16 @@ def imported_layers(path):
 
 
 @pytest.mark.parametrize(
-    ("layer", "allowed"), [("core", {"core"}), ("backends", {"core", "backends"})]
+    ("layer", "allowed"),
+    [
+        ("core", {"core"}),
+        ("backends", {"core", "backends"}),
+        ("expr", {"core", "backends", "expr"}),
+        ("viz", {"core", "backends", "viz"}),
+    ],
 )
 def test_imports_point_down(layer, allowed):
     sources = [*(PACKAGE / layer).rglob("*.py"), *(PACKAGE / layer).rglob("*.pyx")]
+    # An expression's cases belong to the testing layer, and only that loads them.
+    sources = [path for path in sources if path.name != "cases.py"]
     assert set().union(*map(imported_layers, sources)) == allowed

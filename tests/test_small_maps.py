@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from shadowref.expr.map.small import build_map, run_small
+from shadowref.expr.map.quick import build_map
+from shadowref.expr.map.small import run_small
 
 import shadowref as sr
 from shadowref import op

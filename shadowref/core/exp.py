@@ -231,6 +231,14 @@ class Exp:
     def __itruediv__(self, value: Operand) -> Self:
         return savers.save(self, "/=", value)
 
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an expression with no axes has no length")
+        return self.shape[0]
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only_element(), spec) if spec else str(self)
+
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "an expression has no truth value. Choose element by element with "

@@ -36,9 +36,10 @@ def destination(out: Any) -> tensor.Tensor:
     """Wrap an ``out`` argument. A list would be copied, and the result lost."""
     if isinstance(out, tensor.Tensor):
         return out
-    if not isinstance(out, np.ndarray) and not hasattr(out, "__cuda_array_interface__"):
+    if not hasattr(out, "__dlpack__") and not hasattr(out, "__cuda_array_interface__"):
         raise TypeError(f"out must be a Tensor or an ndarray, not {type(out).__name__}")
-    return tensor.Tensor(out)
+    shared = isinstance(out, np.ndarray) or hasattr(out, "__cuda_array_interface__")
+    return tensor.Tensor(out if shared else np.from_dlpack(out))
 
 
 def set_item(target: exp.Exp, key: Any, value: Any) -> None:

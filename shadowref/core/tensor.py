@@ -146,11 +146,6 @@ class Tensor(Exp):
     def __getitem__(self, key: Any) -> Tensor:
         return Tensor._of(self._data[basic_key(key)], self.device)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a tensor with no axes has no length")
-        return self.shape[0]
-
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
 
@@ -165,7 +160,13 @@ class Tensor(Exp):
     def __array_interface__(self) -> dict[str, Any]:
         if self._device != "cpu":
             raise AttributeError("a device tensor has no __array_interface__")
-        return dict(self.numpy().__array_interface__)
+        # Given strides, Pillow calls tobytes. Otherwise it needs a buffer, which a
+        # Python class can offer only from 3.12 on.
+        return {**self.numpy().__array_interface__, "strides": self._data.strides}
+
+    def tobytes(self) -> bytes:
+        """Return the elements in row-major order, as ``ndarray.tobytes`` does."""
+        return self.numpy().tobytes()
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -189,7 +190,8 @@ class Tensor(Exp):
     def __repr__(self) -> str:
         values = np.array2string(self.to("cpu")._data, separator=", ", prefix="Tensor(")
         where = "" if self._device == "cpu" else f", device={self._device!r}"
-        return f"Tensor({values}, dtype={self.dtype}{where})"
+        shape = f", shape={self.shape}" if "..." in values or not self.size else ""
+        return f"Tensor({values}{shape}, dtype={self.dtype}{where})"
 
     def __str__(self) -> str:
         return str(self.to("cpu")._data)

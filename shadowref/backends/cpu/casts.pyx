@@ -133,4 +133,6 @@ def cast(plan, dtype):
     dtype = np.dtype(dtype)
     if plan.dtype == np.float16 and dtype != np.float32:
         plan = cast(plan, np.float32)
+    if plan.dtype.kind == "b":  # any byte but 0 is true, and Pillow writes 255
+        plan = Map(loop_for(np.dtype(np.uint8), plan.dtype), plan.dtype, (plan,))
     return Map(loop_for(plan.dtype, dtype), dtype, (plan,))

@@ -46,6 +46,8 @@ class Gpu:
     def upload(self, array: NDArray[Any], dtype: DType) -> DeviceArray:
         """Copy a host array into dense device memory of ``dtype``."""
         result = self.empty(array.shape, dtype)
+        if array.dtype.kind == "b":  # C++ takes true for 1, but Pillow writes 255
+            array = array.view(np.uint8) != 0
         if array.size:
             self.device.upload(result.address, np.ascontiguousarray(array, dtype))
         return result

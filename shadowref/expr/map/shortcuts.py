@@ -1,4 +1,4 @@
-"""``small.pyx``'s functions, or their plain equivalents in an unbuilt checkout."""
+"""The compiled shortcuts for maps, or plain equivalents in an unbuilt checkout."""
 
 from importlib import import_module
 from typing import Any
@@ -11,9 +11,10 @@ def _decline(node: Any, target: Any, backend: str | None) -> None:
 
 
 try:
+    _quick = import_module("shadowref.expr.map.quick")
     _small = import_module("shadowref.expr.map.small")
 except ImportError:
     build_binary, build_map, run_small = F, F, _decline
 else:
-    build_binary, build_map = _small.build_binary, _small.build_map
+    build_binary, build_map = _quick.build_binary, _quick.build_map
     run_small = _small.run_small

@@ -1,24 +1,22 @@
-"""Shortcuts for the commonest maps, on which Python's own overhead would dominate.
+"""Evaluating small trees of float maps, for which planning would be most of the work.
 
-`build_map` makes the very node that `F` makes, and `run_small` runs the very loops
-that `fast.pyx` would. Each takes only the plain case: float operands of one shape and
-dtype, and Python numbers. Anything else goes the general way, which has all the checks.
+This runs the very loops that `fast.pyx` would, on one thread. It takes only contiguous
+operands of one size and dtype, and leaves anything else to the general way.
 """
 cimport numpy as cnp
-from cpython.object cimport PyObject_GenericSetAttr
-from libc.math cimport fabs
 from libc.stdlib cimport free, malloc
 
 from shadowref.backends.cpu.elementwise cimport Function, Loop
 from shadowref.backends.cpu.numbers cimport idx, magnitude
+from shadowref.expr.map.instance cimport instance
 
 import numpy as np
 
 from shadowref.backends import selection
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.arithmetic import loop_for
-from shadowref.core import Exp, Tensor, ops
-from shadowref.expr.map.reference import BinaryMapExp, F, UnaryMapExp
+from shadowref.core import Tensor, ops
+from shadowref.expr.map.reference import BinaryMapExp, UnaryMapExp
 from shadowref.expr.scalar.reference import ScalarExp
 
 cnp.import_array()
@@ -28,94 +26,19 @@ cdef enum:
     MAX_BLOCKS = 64     # beyond this, planning and waking threads pay for themselves
 
 cdef object FLOAT = np.dtype(np.float32), DOUBLE = np.dtype(np.float64)
-cdef object INT = np.dtype(int), new = object.__new__, empty = np.empty
+cdef object empty = np.empty
 cdef object chosen_backend = selection._chosen.get, in_an_op = ops._being_written.get
 
-# The ops that keep a float's dtype, each with its loops for float32 and float64.
-cdef dict LOOPS = {
-    op: [loop_for(op, (dtype,) * (op.arity + 1)) for dtype in (FLOAT, DOUBLE)]
-    for op in ops.BUILT_IN.values()
+# The ops that keep a float's dtype, and the loops of each for float32 and float64.
+PLAIN_OPS = [
+    op for op in ops.BUILT_IN.values()
     if isinstance(op, ops.Primitive) and op.arity < 3
     and op not in (*ops.COMPARISONS, ops.identity, ops.right, ops.power)
+]
+cdef dict LOOPS = {
+    op: [loop_for(op, (dtype,) * (op.arity + 1)) for dtype in (FLOAT, DOUBLE)]
+    for op in PLAIN_OPS
 }
-cdef set BINARY = {op for op in LOOPS if op.arity == 2}
-cdef dict BINARY_ATTRIBUTES = dict.fromkeys((
-    "op", "shape", "size", "dtype", "_step", "_casts", "_operands", "_device",
-    "lhs", "rhs",
-))
-
-
-cdef object instance(cls, dict attributes):
-    node = new(cls)
-    PyObject_GenericSetAttr(node, "__dict__", attributes)
-    return node
-
-
-cdef object scalar(value, dtype, bint is_weak):
-    return instance(ScalarExp, {
-        "scalar": value, "is_weak": is_weak, "shape": (), "size": 1, "dtype": dtype
-    })
-
-
-cdef object weak(number):
-    return scalar(number, DOUBLE if type(number) is float else INT, True)
-
-
-cdef object settled(number, dtype):
-    return scalar(dtype.type(number), dtype, False)
-
-
-cdef bint is_number(value) except -1:
-    """Tell whether this is a Python number that any float holds."""
-    if type(value) is float:
-        return fabs(<double>value) < 1e38
-    return type(value) is int and -1_000_000 < value < 1_000_000
-
-
-cdef object float_dtype(value):
-    """Return the dtype of a float32 or float64 expression that is no scalar."""
-    if type(value) is ScalarExp or not isinstance(value, Exp):
-        return None
-    dtype = value.dtype
-    return dtype if dtype is FLOAT or dtype is DOUBLE else None
-
-
-cdef object binary(op, like, dtype, lhs, rhs, tuple operands):
-    cdef dict state = BINARY_ATTRIBUTES.copy()  # a new one would grow twice
-    state["op"] = state["_step"] = op
-    state["shape"], state["size"], state["dtype"] = like.shape, like.size, dtype
-    state["_casts"], state["_device"] = (dtype, dtype), like._device
-    state["lhs"], state["rhs"], state["_operands"] = lhs, rhs, operands
-    return instance(BinaryMapExp, state)
-
-
-def build_binary(op, a, b):
-    """Return ``F(op, a, b)``."""
-    if op not in BINARY:
-        return F(op, a, b)
-    a_dtype, b_dtype = float_dtype(a), float_dtype(b)
-    if a_dtype is not None and a_dtype is b_dtype:
-        if a.shape == b.shape and a._device == b._device:
-            return binary(op, a, a_dtype, a, b, (a, b))
-    elif a_dtype is not None and is_number(b):
-        return binary(op, a, a_dtype, a, weak(b), (a, settled(b, a_dtype)))
-    elif b_dtype is not None and is_number(a):
-        return binary(op, b, b_dtype, weak(a), b, (settled(a, b_dtype), b))
-    return F(op, a, b)
-
-
-def build_map(op, *operands):
-    """Return ``F(op, *operands)``."""
-    if len(operands) == 2:
-        return build_binary(op, *operands)
-    dtype = float_dtype(operands[0]) if len(operands) == 1 else None
-    if dtype is None or op not in LOOPS or op in BINARY:
-        return F(op, *operands)
-    (a,) = operands
-    return instance(UnaryMapExp, {
-        "op": op, "shape": a.shape, "size": a.size, "dtype": dtype, "_step": op,
-        "_casts": (dtype,), "_operands": operands, "_device": a._device, "src": a,
-    })
 
 
 # Where a node's elements are: one scalar, a slot of one block, or a tensor's memory.

@@ -161,6 +161,8 @@ def positions(src, reducer, extent, inner):
 def plan(node, src):
     extent, inner = node.axis_size, node.trailing
     if node.return_index:
+        if src.dtype.kind == "b":  # so that all true bytes tie
+            src = cast(src, "uint8")
         return positions(widened(src, node.reducer, 1), node.reducer, extent, inner)
     totals = reduce_axis(src, node.reducer, node.size // inner, extent, inner)
     return cast(totals, node.dtype)

@@ -6,7 +6,7 @@ template <class Total, class Src> struct TakeGrad {
     Src src;
     const long long* starts;
     const long long* order;
-    const long long* rows; // the index of each of those
+    const long long* rows;  // the index of each of those
     Index bits;
     Divisor width;
 
