@@ -1,7 +1,7 @@
 """Programs written against a release keep working, so public names are pinned.
 
-After adding to the API, run ``python tests/test_public_api.py`` to extend the list. Lines
-are never removed. A signature's line may change only by gaining optional parameters.
+After adding to the API, run ``python tests/test_public_api.py`` to extend the list.
+Lines are never removed. A signature may change only by gaining optional parameters.
 """
 
 import enum

@@ -105,7 +105,8 @@ def main() -> int:
     began = time.monotonic()
     # Without a GPU the tests would be skipped, which must not look like passing.
     probe = "import shadowref as sr; sr.Tensor([1]).to('cuda')"
-    rows = run("start", "the cuda back end", [sys.executable, "-c", probe], 15)
+    quiet = "-Wignore::RuntimeWarning"  # that the Cython kernels are not built
+    rows = run("start", "the cuda back end", [sys.executable, quiet, "-c", probe], 15)
     usable = rows[0].status == "ok"
     for stage in options.only or LIMITS:
         print(

@@ -155,7 +155,7 @@ def _member_data(cls: type, record: Record) -> list[str]:
             _values(instance, entry.names),
             module=api.module_of(cls),
             no_contents_entry="",
-            **({"type": entry.type.replace(" or ", " | ")} if entry.type else {}),
+            **({"type": _annotation(entry.type)} if entry.type else {}),
         )
         for entry in sorted(api.attributes(cls), key=lambda e: e.names[0].lower())
     ]
@@ -172,3 +172,8 @@ def _values(instance: Any, names: tuple[str, ...]) -> str:
         for name in names
     ]
     return f"In the example, {', '.join(shown)}."
+
+
+def _annotation(prose: str) -> str:
+    """Turn a docstring's way of naming a type into one that Sphinx can parse."""
+    return prose.replace("(int, int)", "tuple[int, int]").replace(" or ", " | ")

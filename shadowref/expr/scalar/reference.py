@@ -60,4 +60,4 @@ class ScalarExp(MakeTensorExp):
         return dtypes.fitted(self.scalar, self.dtype, "scalar")
 
     def _label(self) -> str:
-        return f"scalar {self.scalar}"
+        return f"scalar {self.scalar!s}"
