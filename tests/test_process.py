@@ -157,7 +157,7 @@ def test_a_forked_child_still_runs_in_parallel():
         ("cython", "sr.sum_rows(sr.op.exp(ones(10**11, 4)))"),
         ("cython", "sr.dot(ones(300, 10**10), ones(10**10, 300))"),
         ("cython", "sr.pool(sr.op.tanh(ones(8000, 8000)), 'maximum', 4000, 1)"),
-        ("reference", "sr.sum_rows(ones(10**11, 4))"),
+        ("reference", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),
         ("cuda-sim", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),
     ],
 )

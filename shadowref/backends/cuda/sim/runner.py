@@ -81,7 +81,9 @@ class SimulatedDevice:
     ) -> None:
         if len(arguments) > MAX_ARGUMENTS:
             raise BackendError(f"a GPU would refuse {kernel}'s arguments as too large")
-        call = (module.library[f"call_{kernel}"], arguments, module.cooperative)
+        # As an attribute it is kept. Indexing would leave a new cycle at each launch.
+        entry = getattr(module.library, f"call_{kernel}")
+        call = (entry, arguments, module.cooperative)
         done, count = 0, 1
         while done < blocks:
             began, end = time.perf_counter(), min(done + count, blocks)
