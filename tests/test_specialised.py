@@ -63,6 +63,14 @@ def test_a_pool_whose_half_way_result_would_have_too_many_elements():
     assert tall[-2:].numpy("cython").tolist() == [[0], [0]]
 
 
+@pytest.mark.parametrize(("size", "stride"), [(2, 1), (3, 2), (4, 4)])
+def test_bands_of_a_tall_lazy_plane_fit_their_buffers(size, stride):
+    """A band that is too tall spills into the scratch of the operand that fills it."""
+    for width in 4, 8, 16, 31:
+        lazy = sr.mirror(noise(90, width)) * 2 + sr.mirror(noise(90, width) + 1)
+        assert_right(sr.pool(lazy, "sum", (size, 1), (stride, 1)))
+
+
 def test_a_range_counts_on_past_the_reach_of_32_bits():
     vast = sr.range(0.5, 2.0**33, dtype="float64")
     around = vast[2**31 - 2 : 2**31 + 2].numpy("cython")
