@@ -3,6 +3,11 @@
 import pytest
 
 import shadowref as sr
+from shadowref.backends import selection
+from shadowref.backends.cuda import runner
+from shadowref.backends.cuda.gpu import Gpu
+from shadowref.backends.cuda.machine import GpuMachine
+from shadowref.backends.cuda.sim.runner import SimulatedDevice
 
 #: Each back end's share of a property's examples. One that compiles a kernel for
 #: each new tree can afford only a few. The reference's is low because it also runs
@@ -34,3 +39,23 @@ def fast_backend(request):
 def share(backend):
     """What to multiply a property's number of examples by, on ``backend``."""
     return EXAMPLE_SHARES[backend]
+
+
+class StandIn(SimulatedDevice):
+    name = "cuda"
+
+
+@pytest.fixture
+def real_gpu():
+    _usable("cuda")
+
+
+@pytest.fixture(params=["simulated", "cuda"])
+def gpu(request, monkeypatch):
+    """Make "cuda" the simulator, and then leave it as it is."""
+    if request.param == "cuda":
+        request.getfixturevalue("real_gpu")
+        return
+    machine = GpuMachine(Gpu(StandIn()))
+    monkeypatch.setattr(runner, "machine", lambda: machine)
+    monkeypatch.setattr(selection, "_working", {})

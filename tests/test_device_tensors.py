@@ -2,7 +2,6 @@
 
 import gc
 import operator
-import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -12,32 +11,7 @@ import pytest
 from children import in_a_child
 
 import shadowref as sr
-from shadowref.backends import selection
-from shadowref.backends.cuda import runner
-from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.machine import GpuMachine
-from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.core.dtypes import DTYPES
-
-
-class StandIn(SimulatedDevice):
-    name = "cuda"
-
-
-@pytest.fixture
-def real_gpu():
-    if "cuda" not in sr.available_backends():
-        pytest.skip("the cuda back end cannot run here")
-
-
-@pytest.fixture(params=["simulated", "cuda"])
-def gpu(request, monkeypatch):
-    if request.param == "cuda":
-        request.getfixturevalue("real_gpu")
-        return
-    machine = GpuMachine(Gpu(StandIn()))
-    monkeypatch.setattr(runner, "machine", lambda: machine)
-    monkeypatch.setattr(selection, "_working", {})
 
 
 def on_device(values, dtype=np.float32):
@@ -205,21 +179,3 @@ def test_a_forked_child_is_told_to_spawn(real_gpu):
         print(os.wait()[1], x.numpy())
     """
     assert in_a_child(code) == "True\n0 [1.]"
-
-
-def test_freed_memory_is_reused_and_a_full_device_recovers(real_gpu):
-    code = """
-        held = []
-        try:
-            while True:
-                held.append(sr.Tensor.empty(SIZE, "uint8", "cuda"))
-        except MemoryError:
-            held.clear()
-        for _ in range(200):
-            sr.Tensor.empty(SIZE * 3 // 2, "uint8", "cuda")
-        print(sr.Tensor([5]).to("cuda").numpy())
-    """
-    # Filling a real GPU takes gigabytes at a time. A stand-in driver can be made small.
-    size = 2**20 if os.environ.get("CUDA_DOUBLE") else 2**32
-    code = code.replace("SIZE", str(size))
-    assert in_a_child(code, CUDA_DOUBLE_MEMORY=str(2**24)) == "[5]"

@@ -7,6 +7,7 @@ long as the kernel that fills it. So a few freed blocks are kept, and used again
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ _LARGE = 2**20
 _CACHE_LINE = 64
 
 
+class _DefaultLimit(int):
+    """A limit that the user did not choose. Passing it back restores the GPU's too."""
+
+
 class _Spares:
     """Freed blocks, oldest first.
 
@@ -27,7 +32,7 @@ class _Spares:
     """
 
     def __init__(self) -> None:
-        self.limit = 2**28
+        self.limit: int = _DefaultLimit(2**28)
         self._blocks: dict[int, NDArray[np.uint8]] = {}
 
     def take(self, size: int) -> NDArray[np.uint8]:
@@ -75,6 +80,17 @@ class _Loan:
 
 
 _spares = _Spares()
+_trimmers: list[Callable[[], None]] = [_spares.trim]
+
+
+def spare_limit(default: int) -> int:
+    """Return the limit that the user has set, or else ``default``."""
+    return default if isinstance(_spares.limit, _DefaultLimit) else _spares.limit
+
+
+def on_new_spare_limit(trim: Callable[[], None]) -> None:
+    """Have :func:`set_spare_memory` call ``trim``, for a pool of another device."""
+    _trimmers.append(trim)
 
 
 def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
@@ -89,10 +105,12 @@ def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
 
 
 def set_spare_memory(nbytes: int) -> int:
-    """Limit the freed host memory that is kept for later results.
+    """Limit the freed memory that is kept for later results.
 
     A result that reuses memory takes no page faults, which makes a short kernel up to
-    twice as fast. The limit starts at 256 MiB, and holds for the whole process.
+    twice as fast. At first up to 256 MiB are kept on the host, and a sixteenth of the
+    GPU's memory there. A limit that you set holds for each of the two, in the whole
+    process.
 
     Parameters
     ----------
@@ -102,7 +120,7 @@ def set_spare_memory(nbytes: int) -> int:
     Returns
     -------
     int
-        The limit that was in force.
+        The host's limit that was in force. Passing it back restores both.
 
     Examples
     --------
@@ -110,9 +128,10 @@ def set_spare_memory(nbytes: int) -> int:
     >>> sr.set_spare_memory(before)
     0
     """
-    limit = operator.index(nbytes)
+    limit = nbytes if isinstance(nbytes, _DefaultLimit) else operator.index(nbytes)
     if limit < 0:
         raise ValueError(f"set_spare_memory: nbytes={nbytes} must be at least 0")
     before, _spares.limit = _spares.limit, limit
-    _spares.trim()
+    for trim in _trimmers:
+        trim()
     return before

@@ -23,6 +23,7 @@ _HOMES = {
     "adopt": "shadowref.backends.cuda.runner",
     "device_empty": "shadowref.backends.cuda.runner",
     "download": "shadowref.backends.cuda.runner",
+    "lend": "shadowref.backends.cuda.runner",
     "upload": "shadowref.backends.cuda.runner",
     "element": "shadowref.backends.reference.elements",
     "evaluate": "shadowref.backends.selection",

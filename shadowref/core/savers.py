@@ -38,7 +38,7 @@ def destination(out: Any) -> tensor.Tensor:
         return out
     if not hasattr(out, "__dlpack__") and not hasattr(out, "__cuda_array_interface__"):
         raise TypeError(f"out must be a Tensor or an ndarray, not {type(out).__name__}")
-    shared = isinstance(out, np.ndarray) or hasattr(out, "__cuda_array_interface__")
+    shared = isinstance(out, np.ndarray) or tensor.is_on_gpu(out)
     return tensor.Tensor(out if shared else np.from_dlpack(out))
 
 

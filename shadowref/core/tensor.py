@@ -16,6 +16,13 @@ from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
 from shadowref.core.exp import Exp, Index, Kind, Shape
 
+#: DLPack's number for each kind of device, and which device of that kind it is.
+DLPACK_DEVICES = {"cpu": (1, 0), "cuda": (2, 0)}
+_NOT_ON_THE_HOST = (
+    "a device tensor cannot share its memory with the host. To copy it there, use "
+    '.numpy() or .to("cpu").'
+)
+
 
 class Tensor(Exp):
     """An array that expressions read and savers write: mshadow's ``ContainerExp``.
@@ -23,9 +30,9 @@ class Tensor(Exp):
     Parameters
     ----------
     data : array_like
-        An ndarray of any strides, a buffer, a DLPack object on the host or anything
-        with ``__cuda_array_interface__`` is wrapped without a copy, so writes show on
-        both sides. Lists are copied, and lazy expressions evaluated.
+        An ndarray of any strides, a buffer, a DLPack object or anything with
+        ``__cuda_array_interface__`` is wrapped without a copy, so writes show on both
+        sides. Lists are copied, and lazy expressions evaluated.
     dtype : dtype, optional
         If the data has another, it is copied and converted.
 
@@ -47,7 +54,7 @@ class Tensor(Exp):
         wanted = None if dtype is None else dtypes.supported(dtype, "Tensor")
         if isinstance(data, Exp):
             source = data if isinstance(data, Tensor) else data.eval()
-        elif type(data) is not np.ndarray and hasattr(data, "__cuda_array_interface__"):
+        elif type(data) is not np.ndarray and is_on_gpu(data):
             source = Tensor._of(late.adopt(data), "cuda")
         else:
             self._hold(_host_array(data, wanted), "cpu")
@@ -64,6 +71,8 @@ class Tensor(Exp):
             shape=data.shape,
             size=data.size,
         )
+        if device != "cpu" and type(self) is Tensor:
+            object.__setattr__(self, "__class__", _DeviceTensor)
         return self
 
     @classmethod
@@ -135,14 +144,6 @@ class Tensor(Exp):
         array: NDArray[Any] = self._data
         return array if self._device == "cpu" else self._data.addresses()
 
-    def _host_memory(self) -> NDArray[Any]:
-        if self._device != "cpu":
-            raise BufferError(
-                "a device tensor shares its memory through __cuda_array_interface__ "
-                'only. To copy it to the host, use .numpy() or .to("cpu").'
-            )
-        return self.numpy()
-
     def __getitem__(self, key: Any) -> Tensor:
         return Tensor._of(self._data[basic_key(key)], self.device)
 
@@ -176,13 +177,17 @@ class Tensor(Exp):
         return {**self._data.interface(), "stream": 1}
 
     def __buffer__(self, flags: int) -> memoryview:
-        return self._host_memory().data
+        if self._device != "cpu":  # only a user's subclass gets here
+            raise BufferError(_NOT_ON_THE_HOST)
+        return self.numpy().data
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._host_memory().__dlpack__(**options)
+        if self._device == "cpu":
+            return self.numpy().__dlpack__(**options)
+        return _device_capsule(self, options)
 
-    def __dlpack_device__(self) -> Any:
-        return self._host_memory().__dlpack_device__()
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_DEVICES[self.device]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.numpy(), self.device)
@@ -195,6 +200,46 @@ class Tensor(Exp):
 
     def __str__(self) -> str:
         return str(self.to("cpu")._data)
+
+
+def _without_buffer_protocol() -> type:
+    """Return a twin of ``Tensor`` that lacks ``__buffer__``, for device tensors.
+
+    From Python 3.12 on, ``torch.asarray`` reads an object as host bytes if its *type*
+    has that method, and a subclass cannot take a method away. The twin gives ``Tensor``
+    as its ``__class__``, so ``isinstance`` accepts it.
+    """
+    members = {name: getattr(Tensor, name) for name in vars(Tensor)}
+    del members["__buffer__"]
+    return type("Tensor", (Exp,), {**members, "__class__": Tensor})
+
+
+_DeviceTensor = _without_buffer_protocol()
+
+
+def is_on_gpu(data: Any) -> bool:
+    """Tell whether another library's array offers device memory to share."""
+    if hasattr(data, "__cuda_array_interface__"):
+        return True
+    only_dlpack = hasattr(data, "__dlpack_device__") and not hasattr(data, "__array__")
+    return only_dlpack and data.__dlpack_device__()[0] == DLPACK_DEVICES["cuda"][0]
+
+
+def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
+    """Answer ``__dlpack__`` for a device tensor."""
+    wanted, copy = options.get("dl_device"), options.get("copy")
+    if wanted == DLPACK_DEVICES["cpu"] and copy is not False:
+        return tensor.numpy().__dlpack__(**{**options, "stream": None})
+    # A borrower on the GPU names its stream. NumPy names none, and its own complaint
+    # about the device would not say what to do.
+    from_numpy = wanted is None and "dl_device" in options and "stream" not in options
+    if from_numpy or wanted == DLPACK_DEVICES["cpu"]:
+        raise BufferError(_NOT_ON_THE_HOST)
+    if wanted not in (None, DLPACK_DEVICES["cuda"]):
+        raise BufferError(f"a tensor on GPU 0 cannot go to DLPack device {wanted}")
+    lent = tensor.eval("cuda") if copy else tensor
+    stream, max_version = options.get("stream"), options.get("max_version")
+    return late.lend(lent._data, stream, max_version, is_copy=bool(copy))
 
 
 def _unpickled(array: NDArray[Any], device: str) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.core import Exp, Tensor
+from shadowref.core.tensor import is_on_gpu
 from shadowref.testing._bounded import Array
 from shadowref.testing._buffers import Guarded, poison
 from shadowref.testing._info import INFO_FIELDS
@@ -84,9 +85,7 @@ def on_host(result: Any) -> Array:
         return result.numpy()
     if hasattr(result, "detach"):  # PyTorch: perhaps with a gradient, or on a GPU
         result = result.detach().cpu()
-    if hasattr(result, "__cuda_array_interface__") and not isinstance(
-        result, np.ndarray
-    ):
+    if is_on_gpu(result) and not isinstance(result, np.ndarray):
         return np.asarray(result.get() if hasattr(result, "get") else Tensor(result))
     if hasattr(result, "__dlpack__") and not hasattr(result, "__array__"):
         return np.from_dlpack(result)

@@ -67,7 +67,7 @@ class DeviceArray:
             **self.interface(),
             "data": (self.address or 1, not self.writeable),
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface))
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
 
     def __getitem__(self, key: tuple[Any, ...]) -> DeviceArray:
         """Take a view. ``key`` holds an ellipsis, so NumPy reads no element."""

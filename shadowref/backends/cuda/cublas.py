@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shadowref.backends.cuda.array import DeviceArray
+from shadowref.backends.cuda.nvcc import toolkit
 from shadowref.core import BackendError
 
 _POINTER, _INT, _LONG = ctypes.c_void_p, ctypes.c_int, ctypes.c_longlong
@@ -33,7 +33,9 @@ _TYPES = {
 }
 _NO_REDUCED_PRECISION = 16  # partial sums of float16 stay in float32; TF32 stays off
 _DEFAULT_ALGORITHM = -1
-_ALLOC_FAILED = 3
+_NOT_INITIALIZED, _ALLOC_FAILED = 1, 3
+#: For each release of CUDA, newest first, where its wheel puts the library.
+_WHEEL_FOLDERS = {13: "cu13", 12: "cublas"}
 
 
 class Matrices(NamedTuple):
@@ -49,10 +51,25 @@ class Matrices(NamedTuple):
 class Cublas:
     """A handle of our own: another library's may have TF32 turned on."""
 
-    def __init__(self, context: Callable[[], AbstractContextManager[None]]) -> None:
-        self._context = context
+    def __init__(
+        self,
+        context: Callable[[], AbstractContextManager[None]],
+        with_room: Callable[[Callable[[], None]], None],
+        driver_release: int,
+    ) -> None:
+        self._context, self._with_room = context, with_room
+        self._driver_release = driver_release
         self._handle = _POINTER()
         self._lock = threading.Lock()  # ctypes drops the GIL
+
+    def _start(self) -> None:
+        library, handle = _library(self._driver_release), _POINTER()
+        status = library.cublasCreate_v2(ctypes.byref(handle))
+        if status == _NOT_INITIALIZED:  # which is also what a full GPU gives
+            raise MemoryError("cuBLAS did not start (status 1). Is the GPU full?")
+        _check(status)
+        _check(library.cublasSetMathMode(handle, _NO_REDUCED_PRECISION))
+        self._handle = handle
 
     def gemm(
         self,
@@ -70,12 +87,11 @@ class Cublas:
         """
         stack, rows, terms, columns = extents
         data, compute, scalar = _TYPES[out.dtype.itemsize]
-        library = _library()
-        with self._context(), self._lock:  # a forked child is refused before it waits
+
+        def multiply() -> None:
             if not self._handle:
-                _check(library.cublasCreate_v2(ctypes.byref(self._handle)))
-                _check(library.cublasSetMathMode(self._handle, _NO_REDUCED_PRECISION))
-            status = library.cublasGemmStridedBatchedEx(
+                self._start()
+            status = _library(self._driver_release).cublasGemmStridedBatchedEx(
                 *(self._handle, rhs.by_columns, lhs.by_columns, columns, rows, terms),
                 ctypes.byref(scalar(alpha)),
                 *(rhs.address, data, rhs.pitch, rhs.stack_step),
@@ -84,7 +100,10 @@ class Cublas:
                 *(out.address, data, columns, rows * columns),
                 *(stack, compute, _DEFAULT_ALGORITHM),
             )
-        _check(status)
+            _check(status)
+
+        with self._context(), self._lock:  # a forked child is refused before it waits
+            self._with_room(multiply)
 
 
 def _check(status: int) -> None:
@@ -94,18 +113,20 @@ def _check(status: int) -> None:
         raise BackendError(f"cuBLAS failed with status {status}")
 
 
-def _candidates() -> Iterator[str]:
+def _candidates(driver_release: int) -> Iterator[str]:
+    """Yield the libraries to try. One newer than the driver would load, then fail."""
     wheels = find_spec("nvidia")
-    for name, folder in ("libcublas.so.13", "cu13"), ("libcublas.so.12", "cublas"):
-        yield name
-        for root in (wheels and wheels.submodule_search_locations) or ():
-            yield str(Path(root, folder, "lib", name))
-        yield str(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64", name))
+    for release, folder in _WHEEL_FOLDERS.items():
+        if release <= driver_release:
+            yield (name := f"libcublas.so.{release}")
+            for root in (wheels and wheels.submodule_search_locations) or ():
+                yield str(Path(root, folder, "lib", name))
+            yield str(toolkit() / "lib64" / name)
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
-    for candidate in _candidates():
+def _library(driver_release: int) -> ctypes.CDLL:
+    for candidate in _candidates(driver_release):
         try:
             library = ctypes.CDLL(candidate)
         except OSError:
@@ -114,7 +135,9 @@ def _library() -> ctypes.CDLL:
         library.cublasSetMathMode.argtypes = [_POINTER, _INT]
         library.cublasGemmStridedBatchedEx.argtypes = _GEMM
         return library
+    extra = "cuda13" if driver_release >= 13 else "cuda12"
     raise BackendError(
-        "float products on 'cuda' need cuBLAS, which was not found. Run "
-        "`pip install nvidia-cublas`, or set CUDA_HOME to a toolkit that has it."
+        "float products on 'cuda' need a cuBLAS that a driver for CUDA "
+        f"{driver_release} can run, and none was found. In shadowref's checkout, run "
+        f"`pip install '.[{extra}]'`, or set CUDA_HOME to a toolkit that has it."
     )

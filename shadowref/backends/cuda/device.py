@@ -1,19 +1,15 @@
 """The little that differs between a real GPU and the simulated one."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
-
-from shadowref.core import BackendError
 
 #: Threads in a block and in a warp, as in prelude.cu.
 BLOCK, WARP = 256, 32
 #: The most bytes of arguments that every driver lets a kernel take.
 MAX_ARGUMENTS = 4096
+#: The handle of CUDA's legacy default stream, on which all our work is queued.
+DEFAULT_STREAM = 1
 
 
 class Buffer(Protocol):
@@ -45,24 +41,8 @@ class Device(Protocol):
     def launch(self, module: Any, kernel: str, arguments: bytes, blocks: int) -> None:
         """Start a kernel of ``module`` on ``blocks`` blocks."""
 
-    def adopt(self, address: int, stream: int | None) -> None:
-        """Get ready to read memory that another library has written on ``stream``."""
+    def check_address(self, address: int) -> None:
+        """Raise ``BackendError`` if another library's memory is not on this device."""
 
-
-def cache_folder(name: str) -> Path:
-    """Return a folder for compiled kernels, under ``SHADOWREF_CACHE_DIR`` if set."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    root = os.environ.get("SHADOWREF_CACHE_DIR") or Path(home, "shadowref")
-    return Path(root, name).absolute()
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    """Make a cache folder, which users may delete, and explain a failure to use it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise BackendError(
-            f"cannot write the kernel cache ({error}). Set SHADOWREF_CACHE_DIR."
-        ) from None
+    def order(self, first: int, then: int) -> None:
+        """Make stream ``then`` wait for the work that is now on stream ``first``."""

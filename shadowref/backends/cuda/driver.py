@@ -7,30 +7,29 @@ ends with one pushed aborts the process, and so can memory freed with none pushe
 
 import atexit
 import ctypes
-import fcntl
-import hashlib
+import gc
 import os
-import shutil
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shadowref.backends.cuda import nvcc
 from shadowref.backends.cuda.cublas import Cublas
-from shadowref.backends.cuda.device import BLOCK, cache_folder, writing_to
-from shadowref.core import BackendError
+from shadowref.backends.cuda.device import BLOCK
+from shadowref.backends.cuda.pool import Pool
+from shadowref.core import BackendError, allocation
 
-#: Without contraction into FMA, each step of a map rounds as it does on the CPU.
-#: nvcc warns about pieces that a tree does not use, which users can do nothing about.
-NVCC_OPTIONS = ["-std=c++17", "--fmad=false", "--disable-warnings"]
+T = TypeVar("T")
+
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+_NO_TIMING = 2  # CU_EVENT_DISABLE_TIMING, which makes an event cheaper
 _INSTEAD = "With no GPU, backend='cuda-sim' runs the same kernels on the CPU."
 
 
@@ -42,10 +41,22 @@ class _Owned:
         weakref.finalize(self, device.release, self.held)
 
 
-class _Memory(_Owned):
-    def __init__(self, device: "CudaDevice", block: Any) -> None:
-        super().__init__(device, block)
-        self.address = int(block)
+class _Block(_Owned):
+    """Memory from the driver."""
+
+    def __init__(self, device: "CudaDevice", size: int) -> None:
+        with device.current():
+            super().__init__(device, device.cuda.mem_alloc(size))
+        self.address, self.size = int(self.held[0]), size
+
+
+class _Loan:
+    """A block in use. It goes back to the pool with the last array that lies in it."""
+
+    def __init__(self, pool: Pool, size: int) -> None:
+        block = pool.take(size)
+        self.address = block.address
+        weakref.finalize(self, pool.give, block).atexit = False
 
 
 class CudaDevice:
@@ -54,7 +65,7 @@ class CudaDevice:
     name = "cuda"
 
     def __init__(self) -> None:
-        self._cuda = cuda = _import_driver()
+        self.cuda = cuda = _import_driver()
         try:
             cuda.init()
             self._context = cuda.Device(0).retain_primary_context()
@@ -64,30 +75,38 @@ class CudaDevice:
                 f"the 'cuda' back end found no usable GPU ({error}). Check nvidia-smi "
                 f"and CUDA_VISIBLE_DEVICES. {_INSTEAD}"
             ) from None
-        self._nvcc, self._process = find_nvcc(), os.getpid()
+        self._nvcc, self._process = nvcc.find_nvcc(), os.getpid()
+        release = cuda.get_driver_version() // 1000  # 12040 is CUDA 12.4
+        nvcc.check_against_driver(self._nvcc, release)
+        self._architecture = "sm_{}{}".format(*cuda.Device(0).compute_capability())
+        self._capacity: int = cuda.Device(0).total_memory()
+        self._libcuda = ctypes.CDLL("libcuda.so.1")  # for what PyCUDA does not wrap
         self._inherited: list[Any] = []
-        self.blas = Cublas(self.current)
-        with self.current():
-            self._pool = import_module("pycuda.tools").DeviceMemoryPool()
-        atexit.register(self._close)
+        self.blas = Cublas(self.current, self.with_room, release)
+        self.pool = Pool(lambda size: _Block(self, size), self._capacity)
+        allocation.on_new_spare_limit(self._trim)
+        atexit.register(self._trim, 0)
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        """Push the context, and turn PyCUDA's errors into ours."""
+    def _refuse_forked_child(self) -> None:
         if os.getpid() != self._process:
             raise BackendError(
                 "CUDA cannot be used in a child that was forked after its parent used "
                 "it. Start processes with multiprocessing.get_context('spawn')."
             )
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Push the context, and turn PyCUDA's errors into ours."""
+        self._refuse_forked_child()
         try:
             self._context.push()
             try:
                 yield
             finally:
-                self._cuda.Context.pop()
-        except self._cuda.MemoryError as error:
+                self.cuda.Context.pop()
+        except self.cuda.MemoryError as error:
             raise MemoryError(f"the GPU is out of memory ({error})") from None
-        except self._cuda.Error as error:
+        except self.cuda.Error as error:
             raise BackendError(f"CUDA failed: {error}") from None
 
     def release(self, held: list[Any]) -> None:
@@ -98,31 +117,38 @@ class CudaDevice:
         with self.current():
             held.clear()
 
-    def _close(self) -> None:
+    def _trim(self, limit: int | None = None) -> None:
         if os.getpid() == self._process:
-            with self.current():
-                self._pool.stop_holding()
+            self.pool.trim(limit)
 
-    def allocate(self, size: int) -> _Memory:
-        with self.current():
-            # Asking is slow, but the pool overflows on absurd sizes.
-            if size > 2**36 and size > self._cuda.mem_get_info()[1]:
-                raise MemoryError(f"the GPU does not have {size:,} bytes of memory")
-            return _Memory(self, self._pool.allocate(size))
+    def with_room(self, action: Callable[[], T]) -> T:
+        """Call ``action``. If the GPU is full, free all that we can and try again."""
+        try:
+            return action()
+        except MemoryError:
+            gc.collect()  # tensors in reference cycles hold memory too
+            self._trim(0)
+        return action()
+
+    def allocate(self, size: int) -> _Loan:
+        self._refuse_forked_child()
+        if size > self._capacity:
+            raise MemoryError(f"the GPU does not have {size:,} bytes of memory")
+        return self.with_room(lambda: _Loan(self.pool, size))
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
         with self.current():
-            self._cuda.memcpy_htod(address, array.reshape(-1).view(np.uint8))
+            self.cuda.memcpy_htod(address, array.reshape(-1).view(np.uint8))
 
     def download(self, array: NDArray[Any], address: int) -> None:
         self.wait()
         with self.current():
-            self._cuda.memcpy_dtoh(array.reshape(-1).view(np.uint8), address)
+            self.cuda.memcpy_dtoh(array.reshape(-1).view(np.uint8), address)
 
     def wait(self) -> None:
         """Wait for earlier launches by polling, so that Ctrl-C gets through."""
         with self.current():
-            done, began = self._cuda.Event().record(), time.perf_counter()
+            done, began = self.cuda.Event().record(), time.perf_counter()
             try:
                 while not done.query():
                     time.sleep(min((time.perf_counter() - began) / 20, 0.01))
@@ -130,49 +156,54 @@ class CudaDevice:
                 del done
 
     def compile(self, source: str) -> _Owned:
-        compiler = import_module("pycuda.compiler")
-        folder = cache_folder("cuda")
-        # PyCUDA's cache is not written atomically, so one process at a time may use it.
-        digest = hashlib.sha256(source.encode()).hexdigest()
-        lock_file = folder / f"{digest[:2]}.lock"
-        with writing_to(folder), lock_file.open("w") as lock, self.current():
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            module = compiler.SourceModule(
-                source,
-                nvcc=self._nvcc,
-                options=list(NVCC_OPTIONS),
-                no_extern_c=True,  # or templates would be forbidden
-                cache_dir=str(folder),
-            )
-            return _Owned(self, (module, {}))
+        def load() -> _Owned:
+            with self.current():
+                code = nvcc.cubin(source, self._nvcc, self._architecture)
+                return _Owned(self, (self.cuda.module_from_buffer(code), {}))
+
+        return self.with_room(load)
 
     def launch(
         self, module: _Owned, kernel: str, arguments: bytes, blocks: int
     ) -> None:
-        with self.current():
-            compiled, functions = module.held[0]
-            if kernel not in functions:
-                one_struct = [np.dtype((np.void, len(arguments)))]
-                functions[kernel] = compiled.get_function(kernel).prepare(one_struct)
-            grid, block = (blocks, 1, 1), (BLOCK, 1, 1)
-            functions[kernel].prepared_async_call(grid, block, None, arguments)
+        def start() -> None:
+            with self.current():
+                loaded, functions = module.held[0]
+                if kernel not in functions:
+                    one_struct = [np.dtype((np.void, len(arguments)))]
+                    functions[kernel] = loaded.get_function(kernel).prepare(one_struct)
+                grid, block = (blocks, 1, 1), (BLOCK, 1, 1)
+                functions[kernel].prepared_async_call(grid, block, None, arguments)
 
-    def adopt(self, address: int, stream: int | None) -> None:
-        """Check that foreign memory is on this GPU, and wait for writes to it."""
-        library, ordinal = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+        self.with_room(start)  # the driver may load a kernel only at its first use
+
+    def check_address(self, address: int) -> None:
+        ordinal = ctypes.c_int()
         with self.current():
-            failed = library.cuPointerGetAttribute(
+            failed = self._libcuda.cuPointerGetAttribute(
                 ctypes.byref(ordinal), _DEVICE_ORDINAL, ctypes.c_uint64(address)
             )
-            if failed or ordinal.value != 0:
-                raise BackendError(
-                    f"the array at {address:#x} is not on GPU 0, the one shadowref "
-                    "uses. Choose another with CUDA_VISIBLE_DEVICES."
-                )
-            if stream not in (None, 1) and library.cuStreamSynchronize(
-                ctypes.c_void_p(stream)
-            ):
-                raise BackendError(f"cannot wait for the array's stream, {stream:#x}")
+        if failed or ordinal.value != 0:
+            raise BackendError(
+                f"the array at {address:#x} is not on GPU 0, the one shadowref uses. "
+                "Choose another with CUDA_VISIBLE_DEVICES."
+            )
+
+    def order(self, first: int, then: int) -> None:
+        """Mark a point on one stream with an *event*, for the other to wait for."""
+        library, event = self._libcuda, ctypes.c_void_p()
+        with self.current():
+            status = library.cuEventCreate(ctypes.byref(event), _NO_TIMING)
+            if not status:
+                status = library.cuEventRecord(
+                    event, ctypes.c_void_p(first)
+                ) or library.cuStreamWaitEvent(ctypes.c_void_p(then), event, 0)
+                library.cuEventDestroy_v2(event)  # the wait stays in force
+        if status:
+            raise BackendError(
+                f"cannot make stream {then:#x} wait for stream {first:#x} (CUDA error "
+                f"{status}). An array's stream must live as long as the array."
+            )
 
 
 def _import_driver() -> Any:
@@ -188,15 +219,3 @@ def _import_driver() -> Any:
             f"PyCUDA cannot load NVIDIA's driver ({error}). Install the driver, and "
             f"check it with nvidia-smi. {_INSTEAD}"
         ) from None
-
-
-def find_nvcc() -> str:
-    """Return the path of NVIDIA's compiler."""
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=toolkit)
-    if nvcc is None:
-        raise BackendError(
-            "the 'cuda' back end compiles kernels with nvcc, which was not found. "
-            "Install the CUDA toolkit, and put nvcc on PATH or set CUDA_HOME."
-        )
-    return nvcc

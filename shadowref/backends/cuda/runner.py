@@ -3,16 +3,17 @@
 import functools
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from shadowref.backends.cuda import dlpack, foreign
 from shadowref.backends.cuda.array import DeviceArray
+from shadowref.backends.cuda.device import DEFAULT_STREAM
 from shadowref.backends.cuda.driver import CudaDevice
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.machine import GpuMachine
-from shadowref.core import DType, DTypeError, Exp, Shape, Tensor, dtypes
-from shadowref.core.indices import row_major_strides
+from shadowref.core import DType, DTypeError, Exp, Shape, Tensor
+from shadowref.core.graph import postorder
 
 _starting = fork_safe_lock()
 
@@ -35,7 +36,10 @@ def check() -> None:
 
 def assign(target: Tensor, root: Exp) -> None:
     """Fill ``target`` from ``root``."""
-    machine().assign(target, root)
+    tensors = [target, *(node for node in postorder(root) if isinstance(node, Tensor))]
+    arrays = [tensor._data for tensor in tensors if tensor.device == "cuda"]
+    with foreign.fenced(machine().gpu.device, arrays):
+        machine().assign(target, root)
 
 
 def device_empty(shape: Shape, dtype: DType) -> DeviceArray:
@@ -50,27 +54,29 @@ def upload(array: NDArray[Any], dtype: DType) -> DeviceArray:
 
 def download(array: DeviceArray) -> NDArray[Any]:
     """Copy a device tensor's elements to the host."""
-    return machine().gpu.download(array)
+    gpu = machine().gpu
+    with foreign.fenced(gpu.device, [array]):
+        return gpu.download(array)
 
 
-def adopt(owner: Any) -> DeviceArray:
-    """Wrap another library's ``__cuda_array_interface__``, without a copy."""
-    interface = owner.__cuda_array_interface__
-    if interface.get("mask") is not None:
-        raise DTypeError("Tensor: a masked CUDA array is not supported")
-    found = np.dtype(interface["typestr"])
-    dtype = dtypes.supported(found, "Tensor")
-    address, read_only = interface["data"]
-    shape = tuple(map(int, interface["shape"]))
-    strides = interface.get("strides") or row_major_strides(shape, dtype.itemsize)
-    if found != dtype or any(n % dtype.itemsize for n in (address, *strides)):
-        raise DTypeError(
-            f"Tensor: a GPU cannot read {found} that is unaligned or byte-swapped"
-        )
-    if interface.get("stream") == 0:
-        raise ValueError("Tensor: __cuda_array_interface__ forbids a stream of 0")
-    steps = tuple(int(stride) // dtype.itemsize for stride in strides)
-    array = DeviceArray(int(address), shape, steps, dtype, owner, not read_only)
+def adopt(other: Any) -> DeviceArray:
+    """Wrap another library's device array, without a copy."""
+    # The interface comes first because it names a stream, and DLPack does not.
+    has_interface = hasattr(other, "__cuda_array_interface__")
+    array = foreign.from_interface(other) if has_interface else dlpack.borrow(other)
+    if array.address % array.dtype.itemsize:
+        raise DTypeError(f"Tensor: a GPU cannot read {array.dtype} that is unaligned")
     if array.size:
-        machine().gpu.device.adopt(array.address, interface.get("stream"))
+        machine().gpu.device.check_address(array.address)
     return array
+
+
+def lend(
+    array: DeviceArray, stream: int | None, max_version: Any, *, is_copy: bool
+) -> Any:
+    """Return a DLPack capsule of ``array``, which is ready to use on ``stream``."""
+    device = machine().gpu.device
+    with foreign.fenced(device, [array]):
+        if stream is not None and stream > DEFAULT_STREAM:  # -1 asks for no wait
+            device.order(first=DEFAULT_STREAM, then=stream)
+    return dlpack.to_capsule(array, max_version, is_copy=is_copy)

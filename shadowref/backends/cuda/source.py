@@ -33,7 +33,10 @@ class _Recorder:
     def launch(self, module: Any, kernel: str, arguments: bytes, blocks: int) -> None:
         pass
 
-    def adopt(self, address: int, stream: int | None) -> None:
+    def check_address(self, address: int) -> None:
+        pass
+
+    def order(self, first: int, then: int) -> None:
         pass
 
     def gemm(self, *arguments: Any) -> None:

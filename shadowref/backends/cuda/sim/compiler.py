@@ -1,15 +1,13 @@
 """Compiling kernels with the host's C++ compiler, through a cache on disk."""
 
 import functools
-import hashlib
 import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
-from shadowref.backends.cuda.device import cache_folder, writing_to
+from shadowref.backends.cuda.cache import cache_folder, cached_file
 from shadowref.core import BackendError
 
 HERE = Path(__file__).parent
@@ -52,17 +50,11 @@ def _folder() -> Path:
 def library(source: str, *linked: Path) -> Path:
     """Return the shared library of ``source``, compiling it if it is not cached."""
     text = "\n".join([source, *(f"// {path}" for path in linked)]).encode()
-    folder = _folder()
-    with writing_to(folder):
-        path = folder / f"{hashlib.sha256(_environment() + text).hexdigest()[:32]}.so"
-        if not path.exists():
-            # Renamed into place, so that no other process sees half a file.
-            with tempfile.TemporaryDirectory(dir=folder) as work:
-                _compile(text, Path(work, "kernel.so"), linked).replace(path)
-    return path
+    write = functools.partial(_compile, text, linked)
+    return cached_file(_folder(), _environment() + text, ".so", write)
 
 
-def _compile(text: bytes, output: Path, linked: tuple[Path, ...]) -> Path:
+def _compile(text: bytes, linked: tuple[Path, ...], output: Path) -> None:
     inputs = ["-x", "c++", "-", "-x", "none", *map(str, linked)]
     done = subprocess.run(
         [*command(), *inputs, "-o", str(output)], input=text, capture_output=True
@@ -70,4 +62,3 @@ def _compile(text: bytes, output: Path, linked: tuple[Path, ...]) -> Path:
     if done.returncode:
         messages = done.stderr.decode(errors="replace")[:4000]
         raise BackendError(f"a kernel did not compile for 'cuda-sim':\n{messages}")
-    return output

@@ -96,7 +96,10 @@ class SimulatedDevice:
             pace = _ROUND_SECONDS / (time.perf_counter() - began + 1e-6)
             done, count = end, max(int(count * min(pace, 16)), 1)
 
-    def adopt(self, address: int, stream: int | None) -> None:
+    def check_address(self, address: int) -> None:
+        pass
+
+    def order(self, first: int, then: int) -> None:
         pass
 
 
