@@ -1,1 +1,1 @@
-"""Everything worth running on a real GPU, in under eight minutes. See docs/gpu.md."""
+"""Everything worth running on a real GPU. See docs/gpu.md."""

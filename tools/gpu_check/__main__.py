@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,19 +12,27 @@ from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
+from shadowref.backends.cuda.nvcc import find_tool
 from tools.gpu_check.report import SIMULATED, Row, rows_in
 
 ROOT = Path(__file__).resolve().parents[2]
 CORES = len(os.sched_getaffinity(0))
-#: Each stage's limit in seconds. Together they stay under eight minutes.
+#: Each stage's limit in seconds. They are there to end a hang.
 LIMITS = {
-    "benchmark": 90,
-    "interchange": 25,
-    "cross-check": 150,
-    "tests": 120,
-    "sanitizer": 50,
-    "registers": 30,
+    "benchmark": 180,
+    "interchange": 90,
+    "cross-check": 240,
+    "tests": 300,
+    "sanitizer": 120,
+    "registers": 120,
+    "counts": 120,
 }
+#: A cold machine can take a minute to load the driver and NumPy.
+START_LIMIT = 180
+NEED_NO_GPU = "registers", "counts"
+TEST_FILES = ["device_tensors", "device_memory"]
+#: A compile for every case of these would take a stand-in for the driver too long.
+MANY_KERNELS = ["trees", "literals", "cross_check", "cuda_edges"]
 
 
 def run(stage: str, name: str, command: list[str], limit: float) -> list[Row]:
@@ -45,7 +52,7 @@ def run(stage: str, name: str, command: list[str], limit: float) -> list[Row]:
         output = process.communicate()[0] + f"\nstopped after {limit:.0f} s"
     rows, last = rows_in(output), (output.strip().splitlines() or [""])[-1][:200]
     if process.returncode:
-        return [*rows, Row(stage, name, "FAIL", last, {"output": output[-6000:]})]
+        return [*rows, Row(stage, name, "FAIL", last, {"output": output[-30000:]})]
     return rows or [Row(stage, name, "ok", last)]
 
 
@@ -62,21 +69,22 @@ def cross_check(limit: float) -> list[Row]:
 
 
 def tests(limit: float) -> list[Row]:
-    """Run the test suite's own device tests, and its random trees, on "cuda"."""
-    files = ["tests/test_device_tensors.py"]
-    if not SIMULATED:  # a compile for every case would take a stand-in too long
-        files += ["tests/test_trees.py", "tests/test_literals.py"]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files]
-    command += ["-k", "not (simulated or sim or cython or reference)"]
-    command += ["-n", str(CORES)] if find_spec("xdist") else []
-    return run("tests", "device tensors and trees", command, limit)
+    """Run the test suite's own tests of "cuda". A skipped one counts as failed."""
+    names = TEST_FILES if SIMULATED else TEST_FILES + MANY_KERNELS
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "tools.gpu_check.selection"]
+    # Beside xdist, pytest-benchmark warns as it starts, and warnings are errors here.
+    command += ["-p", "no:cacheprovider", "-p", "no:benchmark", "--tb=short"]
+    command += [f"tests/test_{name}.py" for name in names]
+    workers = ["-n", str(CORES), "--dist", "worksteal"] if find_spec("xdist") else []
+    together = [*command, "-m", "not slow and not fills_gpu", *workers]
+    return [
+        *run("tests", "side by side", together, limit),
+        *run("tests", "that fill the GPU, alone", [*command, "-m", "fills_gpu"], limit),
+    ]
 
 
 def sanitizer(limit: float) -> list[Row]:
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    tool = shutil.which("compute-sanitizer") or shutil.which(
-        "compute-sanitizer", path=toolkit
-    )
+    tool = find_tool("compute-sanitizer")
     if SIMULATED:
         rows = run("sanitizer", "its kernels, unwatched", module("sanitized"), limit)
         return [*rows, Row("sanitizer", "compute-sanitizer", "not run", "needs a GPU")]
@@ -89,15 +97,19 @@ def sanitizer(limit: float) -> list[Row]:
     return rows
 
 
-def stage_rows(stage: str) -> list[Row]:
+def stage_rows(stage: str, has_gpu: bool) -> list[Row]:
+    if not has_gpu and stage not in NEED_NO_GPU:
+        return [Row(stage, stage, "not run", "no usable GPU")]
     own = {"cross-check": cross_check, "tests": tests, "sanitizer": sanitizer}
     if stage in own:
         return own[stage](LIMITS[stage])
-    return run(stage, stage, module(stage), LIMITS[stage])
+    return run(stage, stage, module(stage, *["--with-gpu"] * has_gpu), LIMITS[stage])
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="make gpu-check", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python3 -m tools.gpu_check", description=__doc__
+    )
     parser.add_argument("--json", type=Path, default=ROOT / "build/gpu-check.json")
     parser.add_argument("--only", action="append", choices=LIMITS, metavar="STAGE")
     options = parser.parse_args()
@@ -106,16 +118,14 @@ def main() -> int:
     # Without a GPU the tests would be skipped, which must not look like passing.
     probe = "import shadowref as sr; sr.Tensor([1]).to('cuda')"
     quiet = "-Wignore::RuntimeWarning"  # that the Cython kernels are not built
-    rows = run("start", "the cuda back end", [sys.executable, quiet, "-c", probe], 15)
+    command = [sys.executable, quiet, "-c", probe]
+    rows = run("start", "the cuda back end", command, START_LIMIT)
     usable = rows[0].status == "ok"
     for stage in options.only or LIMITS:
         print(
             f"{time.monotonic() - began:4.0f} s  {stage}", file=sys.stderr, flush=True
         )
-        if usable or stage == "registers":
-            rows += stage_rows(stage)
-        else:
-            rows.append(Row(stage, stage, "not run", "no usable GPU"))
+        rows += stage_rows(stage, usable)
         report = {"simulated": SIMULATED, "rows": [asdict(row) for row in rows]}
         options.json.write_text(json.dumps(report, indent=1))
     for row in rows:

@@ -6,29 +6,32 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import shadowref as sr
 from shadowref.backends.cuda.runner import machine
-from tools.gpu_check.interchange import peers
+from tools.gpu_check.peers import peers, release_memory
 from tools.gpu_check.report import SIMULATED, Row, failure
-from tools.gpu_check.workloads import Workload, workloads
+from tools.gpu_check.workloads import LARGE, SMALL, Workload, workloads
 
-CALLS = 1 if SIMULATED else 20
+CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
+BANDWIDTH_TARGET = 0.8
+#: How far two libraries' results may differ, as a share of the largest element.
+AGREEMENT = {"float32": 1e-3, "float16": 1e-2}
 device: Any = machine().gpu.device
 
 
 def seconds(call: Callable[[], Any]) -> float:
     """Return the time per call in a stream of them. All use the default stream."""
     best = math.inf
-    for _ in range(1 if SIMULATED else 4):  # the first round compiles
-        device.wait()
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            call()
+    for _ in range(ROUNDS):
+        call()  # keeps the GPU busy while Python prepares the first timed call
         with device.current():
-            device._cuda.Context.synchronize()
-        best = min(best, (time.perf_counter() - start) / CALLS)
+            start, end = device.cuda.Event(), device.cuda.Event()
+            start.record()
+            for _ in range(CALLS):
+                call()
+            end.record().synchronize()
+            best = min(best, start.time_till(end) / 1e3 / CALLS)
+            del start, end  # while the context is pushed
     return best
 
 
@@ -36,58 +39,70 @@ def copy_bandwidth() -> float:
     """Return the bytes per second, read plus written, of the driver's own copy."""
     size = 2**16 if SIMULATED else 2**30
     a, b = device.allocate(size), device.allocate(size)
-
-    def copy() -> None:
-        with device.current():
-            device._cuda.memcpy_dtod(a.address, b.address, size)
-
-    return 2 * size / seconds(copy)
+    return (
+        2 * size / seconds(lambda: device.cuda.memcpy_dtod(a.address, b.address, size))
+    )
 
 
-def filled(shape: tuple[int, ...], seed: int) -> sr.Tensor:
-    """Repeat a prime number of random values, which is quicker than uploading all."""
-    size, period = math.prod(shape), 101 if SIMULATED else 1_000_003
-    values = sr.Tensor(np.random.default_rng(seed).normal(size=period), np.float32)
-    repeated = sr.reshape(
-        sr.repmat(values.to("cuda"), size // period + 1), (-1,)
-    ).eval()
-    return sr.reshape(repeated[:size], shape).eval()
+def host_seconds(call: Callable[[], Any]) -> float:
+    """Return the time that Python takes to queue one call, which bounds the rate."""
+    best = math.inf
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        call()
+        best = min(best, time.perf_counter() - start)
+    return best
 
 
 def measure(workload: Workload, bandwidth: float, libraries: dict[str, Any]) -> Row:
-    inputs = [filled(shape, seed) for seed, shape in enumerate(workload.shapes)]
-    result = workload.ours(sr, *inputs).eval()
-    ours = seconds(lambda: workload.ours(sr, *inputs).eval())
-    moved = 4 * sum(tensor.size for tensor in (*inputs, result))
-    figures = {"ms": ours * 1e3, "share_of_copy": moved / ours / bandwidth}
-    for name, library in libraries.items():
-        if recipe := getattr(workload, name):
-            wrap = (
-                partial(library.as_tensor, device="cuda")
-                if name == "torch"
-                else library.asarray
-            )
-            call = partial(recipe, library, *map(wrap, inputs))
-            check_agreement(result, sr.Tensor(call()), name)
-            figures[f"times_{name}"] = seconds(call) / ours
+    inputs = workload.inputs("cuda")
+    result = workload.run(workload.inputs("cuda") if workload.in_place else inputs)
+    theirs = {
+        name: peer_seconds(workload, name, library, inputs, result)
+        for name, library in libraries.items()
+        if getattr(workload, name)
+    }
+    read = [t for place, t in enumerate(inputs) if place not in workload.unread]
+    moved = sum(t.size * t.dtype.itemsize for t in (*read, result))
+    call = partial(workload.run, inputs)
+    ours = seconds(call)
+    figures = {"ms": ours * 1e3, "host_ms": host_seconds(call) * 1e3}
+    if workload.kind != "compute":
+        figures["share_of_copy"] = moved / ours / bandwidth
+    figures |= {f"times_{name}": taken / ours for name, taken in theirs.items()}
     detail = ", ".join(f"{key} {value:.2f}" for key, value in figures.items())
     if SIMULATED:
         return Row("benchmark", workload.name, "ok", f"MEANINGLESS TIMINGS: {detail}")
     return Row("benchmark", workload.name, verdict(workload, figures), detail, figures)
 
 
+def peer_seconds(
+    workload: Workload,
+    name: str,
+    library: Any,
+    inputs: list[sr.Tensor],
+    ours: sr.Tensor,
+) -> float:
+    """Check that a peer computes what we did, and time it."""
+    arrays = [library.from_dlpack(t) for t in inputs[: len(workload.shapes)]]
+    if name == "torch":
+        arrays += workload.torch_saved(library, *arrays)
+    call = partial(getattr(workload, name), library, *arrays)
+    check_agreement(ours, sr.Tensor(call()), name)
+    return seconds(call)
+
+
 def check_agreement(ours: sr.Tensor, theirs: sr.Tensor, name: str) -> None:
     def largest(e: sr.Exp) -> float:
         return float(sr.reduce_except_dim(sr.reshape(abs(e), (1, -1)), "maximum", 0))
 
-    if ours.shape != theirs.shape or not largest(ours - theirs) <= 1e-3 * largest(
-        theirs
-    ):
+    allowed = AGREEMENT[ours.dtype.name] * largest(theirs)
+    if ours.shape != theirs.shape or not largest(ours - theirs) <= allowed:
         raise AssertionError(f"the result differs from {name}'s")
 
 
 def verdict(workload: Workload, figures: dict[str, float]) -> str:
-    if workload.kind != "compute" and figures["share_of_copy"] < 0.8:
+    if figures.get("share_of_copy", 1) < BANDWIDTH_TARGET:
         return "MISS"
     if "times_torch" not in figures:
         return "not run"
@@ -95,14 +110,15 @@ def verdict(workload: Workload, figures: dict[str, float]) -> str:
 
 
 def main() -> None:
-    bandwidth, libraries = copy_bandwidth(), peers()
+    bandwidth, libraries = copy_bandwidth(), peers("torch", "cupy")
     said = "MEANINGLESS TIMINGS: " * SIMULATED + f"{bandwidth / 1e9:.0f} GB/s"
     Row("benchmark", f"copy on {device.model}", "ok", said).emit()
-    for workload in workloads(small=SIMULATED):
+    for workload in workloads(SMALL if SIMULATED else LARGE):
         try:
             measure(workload, bandwidth, libraries).emit()
         except Exception as error:
             failure("benchmark", workload.name, error).emit()
+        release_memory(libraries)
 
 
 if __name__ == "__main__":

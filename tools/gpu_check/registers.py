@@ -8,40 +8,59 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import shadowref as sr
-from shadowref.backends.cuda.driver import NVCC_OPTIONS, find_nvcc
+from shadowref.backends.cuda.nvcc import OPTIONS, find_nvcc
 from tools.gpu_check.report import Row
-from tools.gpu_check.workloads import Workload, workloads
+from tools.gpu_check.workloads import SMALL, Workload, workloads
+
+#: The size of one machine instruction, from compute capability 7.0 on.
+_INSTRUCTION_BYTES = 16
 
 
 def inspect(workload: Workload) -> Row:
-    e = workload.ours(sr, *(sr.Tensor.zeros(shape) for shape in workload.shapes))
+    inputs = workload.inputs("cpu")
+    if workload.in_place:  # on an expression, `+=` would be refused
+        e = inputs[0] + inputs[1] @ inputs[2]
+    else:
+        e = workload.ours(sr, *inputs)
     modules = [text for text in sr.cuda_source(e).split("\f") if "__global__" in text]
     if not modules:
         return Row("registers", workload.name, "ok", "cuBLAS")
     with tempfile.TemporaryDirectory() as folder:
-        report = "".join(compiled(text, Path(folder)) for text in modules)
+        reports, lengths = zip(
+            *(compiled(m, Path(folder)) for m in modules), strict=True
+        )
+    report = "".join(reports)
     registers = [int(n) for n in re.findall(r"Used (\d+) registers", report)]
     local = sum(map(int, re.findall(r"(\d+) bytes (?:stack frame|spill)", report)))
     detail = f"at most {max(registers, default=0)} registers, {local} bytes local"
+    detail += f", {max(lengths)} instructions long"
     return Row(
         "registers", workload.name, "FAIL" if local or not registers else "ok", detail
     )
 
 
-def compiled(source: str, folder: Path) -> str:
+def compiled(source: str, folder: Path) -> tuple[str, int]:
+    """Return the assembler's report, and the instructions in the longest kernel."""
     (folder / "kernel.cu").write_text(source)
     # Under a stand-in for the driver, the nvcc on PATH is a stand-in too.
     real = os.environ.get("CUDA_DOUBLE_TOOLKIT")
     nvcc = f"{real}/bin/nvcc" if real else find_nvcc()
-    command = [nvcc, *NVCC_OPTIONS, "--cubin", "-arch=sm_90", "-Xptxas=-v", "kernel.cu"]
+    command = [nvcc, *OPTIONS, "--cubin", "-arch=sm_90", "-Xptxas=-v", "kernel.cu"]
+    report = _run(command, folder).stderr
+    sections = _run(["size", "-A", "kernel.cubin"], folder).stdout
+    code = re.findall(r"^\.text\.\w+ +(\d+)", sections, re.MULTILINE)
+    return report, max(map(int, code)) // _INSTRUCTION_BYTES
+
+
+def _run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         command, cwd=folder, capture_output=True, text=True, check=True
-    ).stderr
+    )
 
 
 def main() -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for row in pool.map(inspect, workloads(small=True)):
+        for row in pool.map(inspect, workloads(SMALL)):
             row.emit()
 
 

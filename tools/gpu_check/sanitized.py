@@ -7,6 +7,8 @@ from shadowref import op
 
 
 def main() -> None:
+    sr.set_spare_memory(0)  # so that each array is an allocation of exactly its size
+
     def ones(*shape: int) -> sr.Tensor:
         return sr.Tensor(np.ones(shape, np.float32)).to("cuda")
 

@@ -1,13 +1,24 @@
 """The benchmark's kernels, as shadowref, PyTorch and CuPy users would write them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import shadowref as sr
 from shadowref import op
 
 Recipe = Callable[..., Any]
+Shape = tuple[int, ...]
+#: Inputs repeat this many different values, which is quicker than uploading them all.
+#: It is a prime, so the repeats do not line up with any axis.
+_PERIOD = 1_000_003
+
+
+def _nothing(*_: Any) -> tuple[Any, ...]:
+    return ()
 
 
 @dataclass(frozen=True)
@@ -16,21 +27,82 @@ class Workload:
     #: "fused" must be twice as fast as PyTorch, and the others no slower. All but
     #: "compute" should reach 80% of the bandwidth of a copy.
     kind: str
-    shapes: tuple[tuple[int, ...], ...]
+    shapes: tuple[Shape, ...]
     ours: Recipe
     torch: Recipe
     cupy: Recipe | None = None
+    #: Each input's dtype, if they are not all float32.
+    dtypes: tuple[str, ...] = ()
+    #: Gives further inputs, such as a forward pass's result. Neither is timed.
+    saved: Recipe = _nothing
+    torch_saved: Recipe = _nothing
+    #: The places of inputs that give only a shape, and so move no bytes.
+    unread: tuple[int, ...] = ()
+    #: Whether the recipes update their first input and return it.
+    in_place: bool = False
+
+    def inputs(self, device: str) -> list[sr.Tensor]:
+        """Make the operands of ``ours``."""
+        dtypes = self.dtypes or ["float32"] * len(self.shapes)
+        made = [
+            _filled(shape, dtype, seed, device)
+            for seed, (shape, dtype) in enumerate(zip(self.shapes, dtypes, strict=True))
+        ]
+        return [*made, *(e.eval(_BACKENDS[device]) for e in self.saved(*made))]
+
+    def run(self, inputs: list[sr.Tensor]) -> sr.Tensor:
+        result = self.ours(sr, *inputs)
+        return result if self.in_place else result.eval()
 
 
-def workloads(small: bool) -> list[Workload]:
-    """List the workloads. ``small`` ones compile to the same kernels."""
-    n, c, side = (2, 16, 12) if small else (256, 64, 112)
-    x, pooled = (n, c, side, side), (n, c, side // 2, side // 2)
-    square = (32, 32) if small else (16384, 16384)
-    rows = (16, 40) if small else (262144, 1000)
-    matrix = (24, 24) if small else (4096, 4096)
+#: Neither needs the Cython build.
+_BACKENDS = {"cuda": "cuda", "cpu": "cuda-sim"}
+
+
+def _filled(shape: Shape, dtype: str, seed: int, device: str) -> sr.Tensor:
+    """Shuffle evenly spaced values, so that no window of float32 has a tie."""
+    size = math.prod(shape)
+    spaced = np.linspace(-2, 2, min(size, _PERIOD), dtype=dtype)
+    values = np.random.default_rng(seed).permutation(spaced)
+    if size <= _PERIOD:
+        return sr.Tensor(values.reshape(shape)).to(device)
+    repeated = sr.repmat(sr.Tensor(values).to(device), size // _PERIOD + 1)
+    return sr.reshape(sr.reshape(repeated, (-1,))[:size], shape).eval()
+
+
+class Sizes(NamedTuple):
+    """Large ones hold about a gigabyte each. Small ones have rows just as long."""
+
+    images: int
+    channels: int
+    square: Shape
+    elements: int
+    matrix: Shape
+
+    def planes(self, side: int) -> Shape:
+        """Return the shape of a batch of square images."""
+        return self.images, self.channels, side, side
+
+    def rows(self, width: int) -> Shape:
+        """Return the shape of a matrix with rows of this width."""
+        return self.elements // width, width
+
+
+LARGE = Sizes(256, 64, (16384, 16384), 2**28, (4096, 4096))
+SMALL = Sizes(1, 16, (256, 256), 2**16, (24, 24))
+
+
+def workloads(sizes: Sizes) -> list[Workload]:
+    """List the workloads. They compile to the same kernels at every size."""
+    groups = _maps, _windows, _gradients, _moves, _reductions, _products
+    return [workload for group in groups for workload in group(sizes)]
+
+
+def _maps(sizes: Sizes) -> list[Workload]:
+    square, per_channel = sizes.square, (sizes.channels, 1, 1)
     return [
         Workload("a + b", "single", (square, square), *[lambda _, a, b: a + b] * 3),
+        Workload("x ** 2", "single", (square,), *[lambda _, a: a**2] * 3),
         Workload(
             "w - eta * (wd * w + g)",
             "fused",
@@ -48,9 +120,19 @@ def workloads(small: bool) -> list[Workload]:
         Workload(
             "X * a + b per channel",
             "fused",
-            (x, (c, 1, 1), (c, 1, 1)),
+            (sizes.planes(112), per_channel, per_channel),
             *[lambda _, v, a, b: v * a + b] * 3,
         ),
+    ]
+
+
+def _layer(kind: str, stride: int) -> sr.PoolingLayerInfo:
+    return sr.PoolingLayerInfo(kind, 3, sr.PadStrideInfo(stride, stride, 1, 1))
+
+
+def _windows(sizes: Sizes) -> list[Workload]:
+    x = sizes.planes(112)
+    return [
         Workload(
             "max pool 3x3/2",
             "single",
@@ -59,23 +141,98 @@ def workloads(small: bool) -> list[Workload]:
             lambda t, v: t.max_pool2d(v, 3, 2),
         ),
         Workload(
+            "max pool 2x2, odd rows",
+            "single",
+            (sizes.planes(109),),
+            lambda _, v: sr.pool(v, "maximum", 2),
+            lambda t, v: t.max_pool2d(v, 2),
+        ),
+        Workload(
             "pool(pad(relu(X + bias)))",
             "fused",
-            (x, (c, 1, 1)),
+            (x, (sizes.channels, 1, 1)),
             lambda _, v, b: sr.pool(sr.pad(op.relu(v + b), 1), "maximum", 3, 2),
             lambda t, v, b: t.max_pool2d((v + b).relu_(), 3, 2, 1),
         ),
         Workload(
+            "AVG layer 3x3/1",
+            "single",
+            (x,),
+            lambda _, v: sr.pooling_layer(v, _layer("AVG", 1)),
+            lambda t, v: t.nn.functional.avg_pool2d(v, 3, 1, 1),
+        ),
+    ]
+
+
+def _gradients(sizes: Sizes) -> list[Workload]:
+    x, halved = sizes.planes(112), sizes.planes(56)
+    images = (max(sizes.images // 2, 1), sizes.channels, 58, 58)
+    patches = (sizes.channels * 9, images[0] * 56 * 56)
+
+    def max_backward(padding: int) -> dict[str, Recipe]:
+        window = [3, 3], [2, 2], [padding] * 2, [1, 1], False
+        return {
+            "torch": lambda t, v, g, at: t.ops.aten.max_pool2d_with_indices_backward(
+                g, v, *window, at
+            ),
+            "torch_saved": lambda t, v, g: t.ops.aten.max_pool2d_with_indices(
+                v, *window
+            )[1:],
+        }
+
+    return [
+        Workload(
             "sum unpool 2x2",
             "single",
-            (pooled,),
-            lambda _, g: sr.unpool(sr.pad(g, side // 4), g, g, "sum", 2),
-            lambda t, g: t.nn.functional.interpolate(g, scale_factor=2),
+            (x, halved),
+            lambda _, v, g: sr.unpool(v, g, g, "sum", 2),
+            lambda t, v, g: t.nn.functional.interpolate(g, scale_factor=2),
+            unread=(0,),
         ),
+        Workload(
+            "max unpool 3x3/2, odd rows",
+            "single",
+            (sizes.planes(111), sizes.planes(55)),
+            lambda _, v, g, pooled: sr.unpool(v, pooled, g, "maximum", 3, 2),
+            saved=lambda v, g: [sr.pool(v, "maximum", 3, 2)],
+            **max_backward(padding=0),
+        ),
+        Workload(
+            "MAX layer 3x3/2, gradient",
+            "single",
+            (x, halved),
+            lambda _, v, g: sr.pooling_layer_grad(v, g, _layer("MAX", 2)),
+            **max_backward(padding=1),
+        ),
+        Workload(
+            "AVG layer 3x3/2, gradient",
+            "single",
+            (x, halved),
+            lambda _, v, g: sr.pooling_layer_grad(v, g, _layer("AVG", 2)),
+            lambda t, v, g: t.ops.aten.avg_pool2d_backward(
+                g, v, [3, 3], [2, 2], [1, 1], False, True, None
+            ),
+            unread=(0,),
+        ),
+        Workload(
+            "col2im 3x3",
+            "single",
+            (patches,),
+            lambda _, m: sr.pack_col2patch(m, images, 3),
+            lambda t, m, by_image: t.nn.functional.fold(by_image, images[2:], 3),
+            torch_saved=lambda t, m: [
+                m.reshape(len(m), images[0], -1).transpose(0, 1).contiguous()
+            ],
+        ),
+    ]
+
+
+def _moves(sizes: Sizes) -> list[Workload]:
+    return [
         Workload(
             "X to NHWC",
             "single",
-            (x,),
+            (sizes.planes(112),),
             lambda _, v: sr.transpose(v, (0, 2, 3, 1)),
             lambda _, v: v.permute(0, 2, 3, 1).contiguous(),
             lambda cp, v: cp.ascontiguousarray(v.transpose(0, 2, 3, 1)),
@@ -83,11 +240,17 @@ def workloads(small: bool) -> list[Workload]:
         Workload(
             "matrix transpose",
             "single",
-            (square,),
+            (sizes.square,),
             lambda _, a: a.T,
             lambda _, a: a.T.contiguous(),
             lambda cp, a: cp.ascontiguousarray(a.T),
         ),
+    ]
+
+
+def _reductions(sizes: Sizes) -> list[Workload]:
+    x = sizes.planes(112)
+    return [
         Workload(
             "sumall_except_dim(X, 1)",
             "single",
@@ -102,19 +265,49 @@ def workloads(small: bool) -> list[Workload]:
             lambda _, v, w: sr.sumall_except_dim(v * w, 1),
             *[lambda _, v, w: (v * w).sum((0, 2, 3))] * 2,
         ),
-        Workload(
-            "softmax",
-            "single",
-            (rows,),
-            lambda _, a: sr.softmax(a),
-            lambda t, a: t.softmax(a, -1),
+        *(
+            Workload(
+                f"softmax, rows of {width}",
+                "single",
+                (sizes.rows(width),),
+                lambda _, a: sr.softmax(a),
+                lambda t, a: t.softmax(a, -1),
+            )
+            for width in (10, 64, 197, 1000, 4096)
         ),
-        Workload("dot", "compute", (matrix, matrix), *[lambda _, a, b: a @ b] * 3),
+    ]
+
+
+def _add_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    total += a @ b
+    return total
+
+
+def _products(sizes: Sizes) -> list[Workload]:
+    pair = sizes.matrix, sizes.matrix
+    return [
+        Workload("dot", "compute", pair, *[lambda _, a, b: a @ b] * 3),
         Workload(
             "dot of a lazy operand",
             "compute",
-            (matrix, matrix),
+            pair,
             lambda _, a, b: op.relu(a) @ b,
             lambda _, a, b: a.relu() @ b,
+        ),
+        Workload(
+            "dot of float16 and float32",
+            "compute",
+            pair,
+            lambda _, a, b: a @ b,
+            lambda _, a, b: a.float() @ b,
+            dtypes=("float16", "float32"),
+        ),
+        Workload(
+            "float16 c += a @ b",
+            "compute",
+            (sizes.matrix, *pair),
+            *[_add_product] * 2,
+            dtypes=("float16",) * 3,
+            in_place=True,
         ),
     ]
