@@ -23,8 +23,8 @@ def seconds(call: Callable[[], Any]) -> float:
     """Return the time per call in a stream of them. All use the default stream."""
     best = math.inf
     for _ in range(ROUNDS):
-        call()  # keeps the GPU busy while Python prepares the first timed call
         with device.current():
+            call()  # keeps the GPU busy while Python prepares the first timed call
             start, end = device.cuda.Event(), device.cuda.Event()
             start.record()
             for _ in range(CALLS):
