@@ -11,8 +11,7 @@ import gc
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar
@@ -59,6 +58,35 @@ class _Loan:
         weakref.finalize(self, pool.give, block).atexit = False
 
 
+class _Current:
+    """A class, because a generator that raises leaves a reference cycle behind.
+
+    That would keep the caller's tensors alive just when memory has run out.
+    """
+
+    def __init__(self, cuda: Any, context: Any) -> None:
+        self._cuda, self._context = cuda, context
+
+    def __enter__(self) -> None:
+        try:
+            self._context.push()
+        except self._cuda.Error as error:
+            raise self._ours(error) from None
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        try:
+            self._cuda.Context.pop()
+        except self._cuda.Error as failure:  # a kernel's fault ruins the context
+            raise self._ours(failure) from None
+        if isinstance(error, self._cuda.Error):
+            raise self._ours(error) from None
+
+    def _ours(self, error: object) -> Exception:
+        if isinstance(error, self._cuda.MemoryError):
+            return MemoryError(f"the GPU is out of memory ({error})")
+        return BackendError(f"CUDA failed: {error}")
+
+
 class CudaDevice:
     """The first visible GPU. ``CUDA_VISIBLE_DEVICES`` chooses which that is."""
 
@@ -68,7 +96,7 @@ class CudaDevice:
         self.cuda = cuda = _import_driver()
         try:
             cuda.init()
-            self._context = cuda.Device(0).retain_primary_context()
+            self._current = _Current(cuda, cuda.Device(0).retain_primary_context())
             self.model: str = cuda.Device(0).name()
         except cuda.Error as error:
             raise BackendError(
@@ -94,20 +122,10 @@ class CudaDevice:
                 "it. Start processes with multiprocessing.get_context('spawn')."
             )
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        """Push the context, and turn PyCUDA's errors into ours."""
+    def current(self) -> _Current:
+        """Push the context for a ``with`` block, and turn PyCUDA's errors into ours."""
         self._refuse_forked_child()
-        try:
-            self._context.push()
-            try:
-                yield
-            finally:
-                self.cuda.Context.pop()
-        except self.cuda.MemoryError as error:
-            raise MemoryError(f"the GPU is out of memory ({error})") from None
-        except self.cuda.Error as error:
-            raise BackendError(f"CUDA failed: {error}") from None
+        return self._current
 
     def release(self, held: list[Any]) -> None:
         """Drop the last reference to a PyCUDA object."""
