@@ -14,17 +14,20 @@ def main() -> None:
 
     x = ones(3, 17, 23, 67)
     pooled = sr.pool(sr.pad(op.relu(x), 1), "maximum", 3, 2)
+    layer = sr.PoolingLayerInfo("MAX", 3, sr.PadStrideInfo(2, 2, 1, 1))
     for e in (
         x[:, :, 1:, 1:] * 2,
         pooled,
         sr.unpool(sr.pad(x, 1), pooled, pooled, "maximum", 3, 2),
+        sr.pooling_layer_grad(-x, sr.pooling_layer(x, layer), layer),
         sr.transpose(x, (0, 2, 3, 1)),
         sr.pack_col2patch(sr.unpack_patch2col(x, 3, 2), x.shape, 3, 2),
         sr.sumall_except_dim(x, 1),
         sr.sum_rows(x),
         sr.softmax(x),
         sr.softmax(ones(3, 9001)),
-        op.relu(ones(70, 1031)) @ ones(1031, 65),
+        sr.softmax(ones(5, 1000)),
+        sr.implicit_dot(op.relu(ones(70, 1031)), ones(1031, 65)),
     ):
         assert np.isfinite(e.numpy()).all()
 

@@ -71,7 +71,7 @@ def _filled(shape: Shape, dtype: str, seed: int, device: str) -> sr.Tensor:
 
 
 class Sizes(NamedTuple):
-    """Large ones hold about a gigabyte each. Small ones have rows just as long."""
+    """Large ones hold 1 to 4 GB each. Small ones have rows just as long."""
 
     images: int
     channels: int
@@ -88,7 +88,7 @@ class Sizes(NamedTuple):
         return self.elements // width, width
 
 
-LARGE = Sizes(256, 64, (16384, 16384), 2**28, (4096, 4096))
+LARGE = Sizes(1024, 64, (16384, 16384), 2**28, (4096, 4096))
 SMALL = Sizes(1, 16, (256, 256), 2**16, (24, 24))
 
 

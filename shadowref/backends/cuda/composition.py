@@ -15,7 +15,9 @@ _SHARED = {
     "prelude": "",
     "remap": "Strides",
     "windows": "Windows|Spread",
-    "team": "fold_team",
+    "staged": "Spread",
+    "spread": "Spread",
+    "team": "fold_team|fold_lanes",
 }
 _INDEX_TYPES = {32: ("int", "unsigned"), 64: ("long long", "unsigned long long")}
 
@@ -34,8 +36,7 @@ def entry_name(kernels: Sequence[Struct], kernel: Struct) -> str:
 def compose(kernels: Sequence[Struct], bits: int) -> str:
     """Return the source of a module with these kernels, and an ``Index`` of ``bits``.
 
-    The pieces are pasted in. With an ``#include``, PyCUDA would run the preprocessor
-    even to find the module in its cache, so that is kept for float16 alone.
+    The pieces are pasted in, so that the text alone identifies the module in a cache.
     """
     structs = {s.type: s for kernel in kernels for s in kernel.nested()}
     index, count = _INDEX_TYPES[bits]

@@ -41,7 +41,7 @@ _WHEEL_FOLDERS = {13: "cu13", 12: "cublas"}
 class Matrices(NamedTuple):
     """A stack of matrices in device memory. Steps are in elements."""
 
-    address: int
+    memory: DeviceArray
     pitch: int
     stack_step: int
     #: Whether each column lies together, and not each row.
@@ -94,8 +94,8 @@ class Cublas:
             status = _library(self._driver_release).cublasGemmStridedBatchedEx(
                 *(self._handle, rhs.by_columns, lhs.by_columns, columns, rows, terms),
                 ctypes.byref(scalar(alpha)),
-                *(rhs.address, data, rhs.pitch, rhs.stack_step),
-                *(lhs.address, data, lhs.pitch, lhs.stack_step),
+                *(rhs.memory.address, data, rhs.pitch, rhs.stack_step),
+                *(lhs.memory.address, data, lhs.pitch, lhs.stack_step),
                 ctypes.byref(scalar(beta)),
                 *(out.address, data, columns, rows * columns),
                 *(stack, compute, _DEFAULT_ALGORITHM),

@@ -15,7 +15,8 @@ from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.composition import compose, entry_name
 from shadowref.backends.cuda.device import BLOCK, MAX_ARGUMENTS, Device
 from shadowref.backends.cuda.locks import fork_safe_lock
-from shadowref.backends.cuda.plans import PACK_BYTES, Plan, in_memory
+from shadowref.backends.cuda.plans import STAGED, Plan, in_memory
+from shadowref.backends.cuda.staging import span_length
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import DType, Shape
 from shadowref.core.allocation import host_empty
@@ -110,16 +111,19 @@ class Gpu:
     def save(self, src: Plan, array: DeviceArray) -> None:
         """Write a plan's elements into an array, with one launch."""
         out = in_memory(array)
-        length = min(src.pack_length, PACK_BYTES // array.dtype.itemsize)
+        length = min(src.pack_length, out.pack_length)
         plain = Struct(_SAVE, "Save", out, src, length, out=out, src=src, size=src.size)
-        if src.loops or not src.may_transpose:
-            self.launch(plain, -(-src.size // length))
-            return
-        tiled = _tiled(out, src, *(src.transposed or (1, 1)))
-        if min(src.transposed or (0,)) >= sizes.min_tiled_extent:
-            self.launch(tiled, tiled.fields["tiles"] * BLOCK, [plain, tiled])
-        else:
-            self.launch(plain, -(-src.size // length), [plain, tiled])
+        family, chosen = [plain], (plain, -(-src.size // length))
+        if src.staging:
+            span = span_length(src.staging, src.size)
+            family.append(staged := _staged(out, src, span or src.size))
+            if span:
+                chosen = staged, staged.fields["spans"] * BLOCK
+        elif src.may_transpose and not src.loops:
+            family.append(tiled := _tiled(out, src, *(src.transposed or (1, 1))))
+            if min(src.transposed or (0,)) >= sizes.min_tiled_extent:
+                chosen = tiled, tiled.fields["tiles"] * BLOCK
+        self.launch(*chosen, family)
 
     def stored(self, src: Plan, shape: Shape) -> DeviceArray:
         """Compute a plan into fresh memory."""
@@ -132,6 +136,19 @@ class Gpu:
         if src.doublings < _MAX_DOUBLINGS:
             return src
         return in_memory(self.stored(src, (src.size,)))
+
+
+def _staged(out: Plan, src: Plan, span: int) -> Struct:
+    return Struct(
+        STAGED,
+        "SaveStaged",
+        *(out, src, min(src.staged_pack_length, out.pack_length)),
+        out=out,
+        src=src,
+        size=src.size,
+        spans=-(-src.size // span),
+        span_length=span,
+    )
 
 
 def _tiled(out: Plan, src: Plan, rows: int, columns: int) -> Struct:

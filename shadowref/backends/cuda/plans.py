@@ -8,15 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from shadowref.backends.cuda.array import DeviceArray
+from shadowref.backends.cuda.staging import PACK_BYTES, Staging, tile_bytes
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.core import DType, Reducer, Shape, Windows, reducers
+from shadowref.core import DType, Reducer, Shape, reducers
 from shadowref.core.dtypes import accumulator
 
 _HERE = Path(__file__).parent
-PRELUDE, REMAP, WINDOWS = (_HERE / f"{n}.cu" for n in ("prelude", "remap", "windows"))
+PRELUDE, REMAP, STAGED = (_HERE / f"{n}.cu" for n in ("prelude", "remap", "staged"))
 
-#: Bytes in the widest access that a thread can make.
-PACK_BYTES = 16
 #: More float terms than this in one thread's sum are added in float64.
 _LONG_SUM = 512
 
@@ -42,12 +41,19 @@ class Plan(Struct):
     is_small: bool = False
     #: The elements, if they simply lie in memory. cuBLAS can read those.
     memory: DeviceArray | None = None
+    #: What staging does to it, if it has a part that is worth staging.
+    staging: Staging | None = None
+
+    @property
+    def operands(self) -> list["Plan"]:
+        """The plans that this one reads."""
+        return [item for item in self.fields.values() if isinstance(item, Plan)]
 
     def giving(
         self, dtype: DType, size: int, *, loops: bool = False, twice: bool = False
     ) -> Self:
         """Say what the elements are, and inherit the rest from the operands."""
-        operands = [item for item in self.fields.values() if isinstance(item, Plan)]
+        operands = self.operands
         self.dtype, self.size = dtype, size
         self.loops = loops or any(operand.loops for operand in operands)
         self.doublings = twice + max((plan.doublings for plan in operands), default=0)
@@ -60,12 +66,40 @@ class Plan(Struct):
         orders = {operand.transposed for operand in operands if not operand.is_small}
         self.is_small = not orders
         self.transposed = orders.pop() if len(orders) == 1 else None
+        if any(operand.staging for operand in operands):
+            self.staging = Staging(
+                lambda count: sum(operand.shared_bytes(count) for operand in operands),
+                any((operand.staging or operand).loops for operand in operands),
+            )
         return self.giving(dtype, operands[0].size)
+
+    def staged(self) -> "Plan":
+        """Mark this plan to be computed once for each block, if it computes at all."""
+        if not self.operands:
+            return self
+        result = Plan(STAGED, "Staged", self, self.staged_pack_length, src=self)
+        itemsize = self.dtype.itemsize
+        result.staging = Staging(
+            # The span is first widened to start at a whole pack.
+            lambda n: tile_bytes(n, itemsize) + self.shared_bytes(n + PACK_BYTES),
+            loops=False,
+        )
+        return result.giving(self.dtype, self.size)
+
+    def shared_bytes(self, count: int) -> float:
+        """Return the most shared memory that staging ``count`` elements takes."""
+        return self.staging.shared_bytes(count) if self.staging else 0
 
     @property
     def pack_length(self) -> int:
         """How many neighbouring elements one thread takes at a time."""
         return 1 if self.loops else max(PACK_BYTES // self.widest, 1)
+
+    @property
+    def staged_pack_length(self) -> int:
+        """The same once it is staged, which may take its loops away."""
+        loops = (self.staging or self).loops
+        return 1 if loops else max(PACK_BYTES // self.widest, 1)
 
     def largest(self) -> int:
         return max(self.size, super().largest())
@@ -167,21 +201,6 @@ def _transposed_axes(axes: list[tuple[int, int]]) -> tuple[int, int] | None:
     return None
 
 
-def windows(along: Windows) -> Struct:
-    """Return the struct of sliding windows along one axis."""
-    along = along.clamped()
-    return Struct(
-        WINDOWS,
-        "Windows",
-        extent=along.extent,
-        size=along.size,
-        before=along.before,
-        live=along.live,
-        stride=Divisor(along.stride),
-        number=Divisor(along.number),
-    )
-
-
 def sum_dtype(dtype: DType, terms: float) -> DType:
     """Return a dtype in which one thread can add up ``terms`` elements."""
     long_float_sum = dtype.kind == "f" and terms > _LONG_SUM
@@ -192,26 +211,3 @@ def folding(reducer: Reducer, dtype: DType, terms: float = 1) -> Struct:
     """Return the C++ reducer with which one thread folds ``terms`` of ``dtype``."""
     total: Any = sum_dtype(dtype, terms if reducer is reducers.SUM else 1)
     return Struct(PRELUDE, reducer.name.capitalize(), total)
-
-
-def spread(
-    named: tuple[Path, str],
-    reducer: Reducer,
-    down: Windows,
-    across: Windows,
-    operands: tuple[Plan, Plan, Plan],
-) -> Plan:
-    """Return the gradient of a pool. ``named`` is an alias of ``Spread``."""
-    src, pooled, grad = operands
-    total = sum_dtype(src.dtype, down.overlap * across.overlap)
-    return Plan(
-        *named,
-        *(total, reducer is not reducers.SUM, src, pooled, grad),
-        data_src=src,
-        data_pooled=pooled,
-        grad_pooled=grad,
-        down=windows(down),
-        across=windows(across),
-        height=Divisor(down.extent),
-        width=Divisor(across.extent),
-    ).giving(src.dtype, src.size, loops=True)

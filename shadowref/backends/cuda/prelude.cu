@@ -14,6 +14,14 @@ DEVICE Count all_threads() { return Count(gridDim.x) * BLOCK; }
 
 template <class T> DEVICE T least(T a, T b) { return a < b ? a : b; }
 template <class T> DEVICE T most(T a, T b) { return a > b ? a : b; }
+DEVICE Index clamped(Index i, Index end) { return least(most<Index>(i, 0), end); }
+
+// Whether 0 <= i < end. As unsigned, a negative number is too large, so one test does.
+DEVICE bool within(Index i, Index end) { return Count(i) < Count(end); }
+
+struct Span {
+    Index first, end;
+};
 
 // Dividing by a run-time number takes some twenty instructions. Multiplying by its
 // scaled reciprocal, which the host works out, takes three.

@@ -40,7 +40,7 @@ template <class Reducer, class Src, class Out, int N> struct FoldRows {
             auto [row, part] = runs.split(t);
             Index first = row * length + part * run_length;
             Index count = least(run_length, length - part * run_length);
-            Total total = fold_team<Reducer, WARP>(my_share(first, count, lane));
+            Total total = fold_lanes<Reducer>(my_share(first, count, lane), WARP);
             auto [copy, output] = kept.split(row);
             if (lane == 0)
                 sink.put((output * before + copy) * runs.value + part, total);

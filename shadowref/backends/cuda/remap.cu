@@ -40,12 +40,14 @@ template <int MAX_RANK> struct Strides {
 
     DEVICE Index source(Index i) const {
         Index position = offset;
-#pragma unroll 3
-        for (int axis = 0; axis < rank - 1; ++axis) {
+        // With a literal bound, each axis is found at a fixed place in the arguments.
+#pragma unroll 4
+        for (int axis = 0; axis < MAX_RANK - 1; ++axis) {
+            if (axis == rank - 1) return position + i * axes[axis].stride;
             auto [rest, along] = axes[axis].extent.split(i);
             position += along * axes[axis].stride;
             i = rest;
         }
-        return position + i * axes[rank - 1].stride;
+        return position + i * axes[MAX_RANK - 1].stride;
     }
 };

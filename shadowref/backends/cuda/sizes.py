@@ -13,12 +13,21 @@ min_tiled_extent = 16
 run_length = 128
 #: A product with fewer tiles than this cuts its sums into parts, to fill the GPU.
 enough_tiles = 256
+#: A lazy factor of up to this many bytes is stored, so that cuBLAS can read it.
+max_stored_factor = 2**30
+#: A softmax keeps no longer a row than this in registers.
+max_short_row = 4096
+#: A smaller output is done before staging could pay for choosing its spans.
+min_staged_size = 2**14
+#: The outputs in a staged span. With fewer, most of a block's threads would idle.
+min_span, max_span = 128, 8192
 
 
 @contextmanager
 def scaled_down(*, wide: bool = False) -> Iterator[None]:
-    """Make small tests stride, tile and take many passes; if ``wide``, in 64 bits."""
+    """Make small tests stride, tile, stage and take passes; if ``wide``, in 64 bits."""
     small = {"max_blocks": 1, "min_tiled_extent": 2, "run_length": 2}
+    small |= {"max_short_row": 4, "min_staged_size": 0, "min_span": 16, "max_span": 16}
     small["narrow_limit"] = 0 if wide else narrow_limit
     before = {name: globals()[name] for name in small}
     globals().update(small)

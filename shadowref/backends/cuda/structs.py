@@ -123,4 +123,5 @@ def _packed(value: Any, bits: int) -> tuple[bytes, int]:
         part, boundary = _packed(member, bits)
         whole += bytes(-len(whole) % boundary) + part
         alignment = max(alignment, boundary)
-    return whole + bytes(-len(whole) % alignment), alignment
+    # In C++ even a struct with no members takes a byte.
+    return whole + bytes(-len(whole) % alignment) or bytes(1), alignment

@@ -1,4 +1,5 @@
-// Folding one value from each thread of a warp, or of a block. All of them must call.
+// Folding one value from each thread of a *team*: neighbouring threads, a power of two
+// in number. The whole warp must call, and for a team of several warps the whole block.
 
 template <class T> DEVICE T from_other_lane(T value, int flip) {
     constexpr int WORDS = (sizeof(T) + 3) / 4;
@@ -10,19 +11,24 @@ template <class T> DEVICE T from_other_lane(T value, int flip) {
     return value;
 }
 
-// Every thread of the TEAM gets the result.
-template <class Reducer, int TEAM>
-DEVICE typename Reducer::Value fold_team(typename Reducer::Value value) {
+template <class Reducer>
+DEVICE typename Reducer::Value fold_lanes(typename Reducer::Value value, int lanes) {
 #pragma unroll
     for (int flip = WARP / 2; flip > 0; flip /= 2)
-        value = Reducer::combine(value, from_other_lane(value, flip));
-    if constexpr (TEAM == BLOCK) {
-        __shared__ typename Reducer::Value of_warp[BLOCK / WARP];
-        if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
-        __syncthreads();
-        value = Reducer::identity();
-        for (auto part : of_warp) value = Reducer::combine(value, part);
-        __syncthreads();  // before a later call writes of_warp again
-    }
+        if (flip < lanes) value = Reducer::combine(value, from_other_lane(value, flip));
     return value;
+}
+
+// Every thread of the team gets the result.
+template <class Reducer>
+DEVICE typename Reducer::Value fold_team(typename Reducer::Value value, int team) {
+    value = fold_lanes<Reducer>(value, team);
+    if (team <= WARP) return value;
+    __shared__ typename Reducer::Value of_warp[BLOCK / WARP];
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
+    __syncthreads();
+    int warps = team / WARP, first = (threadIdx.x / WARP) & -warps;
+    value = of_warp[first + (threadIdx.x & (warps - 1))];
+    __syncthreads();  // before a later call writes of_warp again
+    return fold_lanes<Reducer>(value, warps);
 }

@@ -1,7 +1,8 @@
 """Binds the values that kernel.cu's plan needs."""
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import PACK_BYTES, Plan, remapped, source_beside
+from shadowref.backends.cuda.plans import Plan, remapped, source_beside
+from shadowref.backends.cuda.staging import PACK_BYTES
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.broadcast_scalar.reference import BroadcastScalarExp
 

@@ -9,9 +9,12 @@ template <class Reducer, class Src> struct ChannelPool {
         auto [plane, pixel] = area.split(i);
         auto [image, c] = channels.number.split(plane);
         Span window = channels.reads(c);
-        Index first = (image * channels.extent + window.first) * area.value + pixel;
-        return cast<Value>(fold_rectangle<Reducer>(
-            src, first, area.value, window.end - window.first, 1
-        ));
+        Index first = image * channels.extent * area.value + pixel;
+        using Total = typename Reducer::Value;
+        Total total = Reducer::identity();
+        for (Index k = window.first; k < window.end; ++k)
+            total =
+                Reducer::combine(total, cast<Total>(src.eval(first + k * area.value)));
+        return cast<Value>(total);
     }
 };

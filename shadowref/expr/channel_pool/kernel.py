@@ -3,8 +3,9 @@
 import math
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import Plan, folding, source_beside, windows
+from shadowref.backends.cuda.plans import Plan, folding, source_beside
 from shadowref.backends.cuda.structs import Divisor
+from shadowref.backends.cuda.windows import windows
 from shadowref.expr.channel_pool.reference import ChannelPoolingExp
 
 SOURCE = source_beside(__file__)

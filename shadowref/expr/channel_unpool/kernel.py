@@ -3,9 +3,10 @@
 import math
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import Plan, source_beside, spread
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.core import Windows
 from shadowref.expr.channel_unpool.reference import ChannelUnpoolingExp
+from shadowref.expr.spatial_unpool.kernel import unpooled
 
 SOURCE = source_beside(__file__)
 
@@ -16,4 +17,4 @@ def plan(
     area = math.prod(node.shape[-2:])
     pixels = Windows(extent=area, size=1, stride=1, before=0, number=area)
     named = SOURCE, "ChannelUnpool"
-    return spread(named, node.reducer, node._windows, pixels, (src, pooled, grad))
+    return unpooled(named, node.reducer, node._windows, pixels, (src, pooled, grad))

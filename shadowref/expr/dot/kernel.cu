@@ -1,6 +1,7 @@
-// A tiled matrix product of any two plans, for what cuBLAS cannot read: integers and
-// lazy operands. A block owns a 64x64 tile of the output and each thread 4x4 of that,
-// so every element fetched into shared memory serves 64 multiplications.
+// A tiled matrix product of any two plans, for what cuBLAS cannot read: integers, and
+// lazy factors that are not stored. A block owns a 64x64 tile of the output and each
+// thread 4x4 of that, so every element fetched into shared memory serves 64
+// multiplications.
 
 constexpr int TILE = 64, DEPTH = 16, OWNED = 4, SPREAD = TILE / OWNED;
 

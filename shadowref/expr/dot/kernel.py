@@ -1,4 +1,4 @@
-"""Matrix products: cuBLAS for floats that lie in memory, and kernel.cu for the rest."""
+"""Matrix products: cuBLAS for floats, and kernel.cu for the rest."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,10 @@ from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_beside
 from shadowref.backends.cuda.reduction import Reduction, value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.core import DType, Number
+from shadowref.core import DType, Number, ops
 from shadowref.core.reducers import SUM
 from shadowref.expr.dot.reference import DotExp
+from shadowref.expr.map.kernel import apply
 from shadowref.expr.typecast.kernel import cast
 
 SOURCE = source_beside(__file__)
@@ -29,34 +30,62 @@ class Product:
     extents: tuple[int, int, int, int]
     transposes: tuple[bool, bool] = (False, False)
     scale: Number = 1
+    #: Whether a lazy factor may be stored, if that lets cuBLAS read it.
+    may_store: bool = True
 
     def write(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         """Store the product in ``out``, or with a ``sign``, add or subtract it."""
-        _, rows, terms, columns = self.extents
-        left = _in_memory(self.lhs, rows, terms, self.transposes[0])
-        right = _in_memory(self.rhs, terms, columns, self.transposes[1])
-        if left and right and self._suits_blas(out, sign) and gpu.device.blas:
-            alpha = float(out.dtype.type(self.scale)) * (sign or 1)
-            gpu.device.blas.gemm(left, right, out, self.extents, alpha, abs(sign))
+        if not out.shape:
+            self._write_inner(gpu, out, sign)
+        elif gpu.device.blas and self._suits_blas(out.dtype):
+            self._write_by_blas(gpu, out, sign)
         else:
             self._write_tiled(gpu, out, sign)
 
-    def _suits_blas(self, out: DeviceArray, sign: int) -> bool:
+    def _factors(self) -> list[tuple[Plan, int, int, bool]]:
+        _, rows, terms, columns = self.extents
+        left, right = self.transposes
+        return [(self.lhs, rows, terms, left), (self.rhs, terms, columns, right)]
+
+    def _suits_blas(self, dtype: DType) -> bool:
+        room = sizes.max_stored_factor // dtype.itemsize if self.may_store else 0
         return (
-            out.dtype.kind == "f"
-            and out.is_dense
+            dtype.kind == "f"
             and 0 < min(self.extents) <= max(self.extents) < 2**31
             # BLAS would not read the operands, and so lose their NaNs.
-            and out.dtype.type(self.scale) != 0
-            # BLAS would not round the product to float16 before adding it.
-            and not (sign and out.dtype.itemsize == 2)
+            and dtype.type(self.scale) != 0
+            and all(f[0].size <= room or _in_memory(*f) for f in self._factors())
         )
+
+    def _write_by_blas(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
+        # BLAS would not round the product to float16 before adding it.
+        if not out.is_dense or (sign and out.dtype.itemsize == 2):
+            product = gpu.empty(out.shape, out.dtype)
+            self._write_by_blas(gpu, product, sign=0)
+            result = in_memory(product)
+            if sign:
+                update = ops.plus if sign > 0 else ops.minus
+                result = apply(update, out.dtype, in_memory(out), result)
+            gpu.save(result, out)
+            return
+        left, right = (_in_memory(*f) or _stored(gpu, *f) for f in self._factors())
+        alpha = float(out.dtype.type(self.scale)) * (sign or 1)
+        gpu.device.blas.gemm(left, right, out, self.extents, alpha, abs(sign))
+
+    def _write_inner(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
+        """Multiply two vectors. That is one long sum, which tiles would not help."""
+        reduction = self._reduction(gpu, out, sign)
+        wide = reduction.total
+        terms = apply(ops.mul, wide, cast(self.lhs, wide), cast(self.rhs, wide))
+        reduction.axis(terms, 1, terms.size, 1)
+
+    def _reduction(self, gpu: Gpu, out: DeviceArray, sign: int) -> Reduction:
+        sink = value_sink(out, self.scale, sign)
+        return Reduction(gpu, folding(SUM, out.dtype), sink)
 
     def _write_tiled(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         stack, rows, terms, columns = self.extents
-        reduction = Reduction(
-            gpu, folding(SUM, out.dtype), value_sink(out, self.scale, sign)
-        )
+        reduction = self._reduction(gpu, out, sign)
         down, across = -(-rows // _TILE), -(-columns // _TILE)
         tiles = stack * down * across
         parts = max(
@@ -117,13 +146,25 @@ def _in_memory(
     ):
         pitch = length if count == 1 else pitch
         if (step == 1 or length == 1) and length <= pitch < 2**31 and stack_step >= 0:
-            return Matrices(array.address, pitch, stack_step, by_columns)
+            return Matrices(array, pitch, stack_step, by_columns)
     return None
+
+
+def _stored(
+    gpu: Gpu, plan: Plan, rows: int, columns: int, transposed: bool
+) -> Matrices:
+    array = gpu.stored(plan, (plan.size,))
+    return Matrices(array, rows if transposed else columns, rows * columns, transposed)
+
+
+def product(node: DotExp, lhs: Plan, rhs: Plan) -> Product:
+    """Return the product that a node asks for."""
+    factors = cast(lhs, node.dtype), cast(rhs, node.dtype)
+    transposes = node.transpose_left, node.transpose_right
+    return Product(*factors, node._extents(), transposes, node.scale)
 
 
 def write(
     gpu: Gpu, node: DotExp, out: DeviceArray, sign: int, lhs: Plan, rhs: Plan
 ) -> None:
-    factors = cast(lhs, node.dtype), cast(rhs, node.dtype)
-    transposes = node.transpose_left, node.transpose_right
-    Product(*factors, node._extents(), transposes, node.scale).write(gpu, out, sign)
+    product(node, lhs, rhs).write(gpu, out, sign)

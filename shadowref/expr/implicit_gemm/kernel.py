@@ -1,5 +1,7 @@
 """Launches dot's product."""
 
+from dataclasses import replace
+
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, source_beside
@@ -18,4 +20,5 @@ def _implicit(src: Plan) -> Plan:
 def write(
     gpu: Gpu, node: ImplicitGEMMExp, out: DeviceArray, sign: int, lhs: Plan, rhs: Plan
 ) -> None:
-    dot.write(gpu, node, out, sign, _implicit(lhs), _implicit(rhs))
+    product = dot.product(node, _implicit(lhs), _implicit(rhs))
+    replace(product, may_store=False).write(gpu, out, sign)

@@ -1,5 +1,6 @@
 // Maps. Operands arrive cast and broadcast; float16 ones are widened for the op, whose
-// result is then rounded to the map's own type.
+// result is then rounded to the map's own type. `staged` rebuilds a map over its staged
+// operands: see backends/cuda/staged.cu.
 
 template <class Op, class Out, class... In> DEVICE Out apply(In... operands) {
     return cast<Out>(Op::of(cast<Wide<In>>(operands)...));
@@ -21,6 +22,10 @@ template <class Op, class Out, class A> struct UnaryMap {
     template <int N> DEVICE Pack<Out, N> pack(Index i) const {
         return apply_to_each<Op, Out>(load<N>(a, i));
     }
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto x = tiles.stage(a, span);
+        return UnaryMap<Op, Out, decltype(x)>{x};
+    }
 };
 
 template <class Op, class Out, class A, class B> struct BinaryMap {
@@ -31,6 +36,11 @@ template <class Op, class Out, class A, class B> struct BinaryMap {
     DEVICE Out eval(Index i) const { return apply<Op, Out>(a.eval(i), b.eval(i)); }
     template <int N> DEVICE Pack<Out, N> pack(Index i) const {
         return apply_to_each<Op, Out>(load<N>(a, i), load<N>(b, i));
+    }
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto x = tiles.stage(a, span);
+        auto y = tiles.stage(b, span);
+        return BinaryMap<Op, Out, decltype(x), decltype(y)>{x, y};
     }
 };
 
@@ -45,6 +55,12 @@ template <class Op, class Out, class A, class B, class C> struct TernaryMap {
     }
     template <int N> DEVICE Pack<Out, N> pack(Index i) const {
         return apply_to_each<Op, Out>(load<N>(a, i), load<N>(b, i), load<N>(c, i));
+    }
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto x = tiles.stage(a, span);
+        auto y = tiles.stage(b, span);
+        auto z = tiles.stage(c, span);
+        return TernaryMap<Op, Out, decltype(x), decltype(y), decltype(z)>{x, y, z};
     }
 };
 
@@ -98,7 +114,8 @@ struct minimum {
 };
 struct power {
     template <class T> static DEVICE T of(T x, T y) {
-        if constexpr (is_float<T>) return ::pow(x, y);
+        // The exponent is a run-time value, and pow takes eighty instructions.
+        if constexpr (is_float<T>) return y == T(2) ? x * x : ::pow(x, y);
         else return integer_power(x, y);
     }
 };

@@ -1,19 +1,37 @@
-// Patches along one axis.
+// A patch, and the tap with which it covers some position.
+struct Landing {
+    Index patch, tap;
+};
+
+// Patches along one axis. Position = patch * stride + tap * dilate.
 struct Patches {
     Index taps, dilate, number;
+    // From one landing on a position to the next, the tap rises and the patch falls.
+    Index tap_step, patch_step;
+    Index overlap;  // the most landings on one position
     Divisor stride, extent;
 
-    // The patch that has this tap at this position, or -1.
-    DEVICE Index landing(Index position, Index tap) const {
-        Index start = position - tap * dilate;
-        if (start < 0) return -1;
-        auto [patch, miss] = stride.split(start);
-        return miss == 0 && patch < number ? patch : -1;
+    // The landing with the lowest tap. Its patch may lie past the last.
+    DEVICE Landing first_landing(Index position) const {
+        auto [patch, miss] = stride.split(position);
+        if (dilate == 1 || miss == 0) return {patch, miss};
+        for (Index tap = 1; tap < taps && tap * dilate <= position; ++tap) {
+            auto [earlier, off] = stride.split(position - tap * dilate);
+            if (off == 0) return {earlier, tap};
+        }
+        return {0, taps};
+    }
+
+    DEVICE Landing later(Landing first, Count n) const {
+        return {Index(first.patch - n * patch_step), Index(first.tap + n * tap_step)};
+    }
+    DEVICE bool exists(Landing landing) const {
+        return within(landing.tap, taps) && within(landing.patch, number);
     }
 };
 
-// One thread owns one pixel, and asks of each tap whether some patch put it there.
-template <class Total, class Src> struct PackPatches {
+// One thread owns one pixel, and adds up what each patch put there.
+template <class Total, bool UNROLL, class Src> struct PackPatches {
     using Value = typename Src::Value;
     Src src;
     Patches down, across;
@@ -24,18 +42,28 @@ template <class Total, class Src> struct PackPatches {
         auto [line, x] = across.extent.split(i);
         auto [plane, y] = down.extent.split(line);
         auto [image, channel] = channels.split(plane);
+        Landing top = down.first_landing(y), left = across.first_landing(x);
+        // With literal bounds the loops unroll, and all their loads are in flight at
+        // once.
+        Index overlap = most(down.overlap, across.overlap);
+        if (UNROLL && overlap == 2) return gather(image, channel, top, left, 2, 2);
+        if (UNROLL && overlap == 3) return gather(image, channel, top, left, 3, 3);
+        return gather(image, channel, top, left, down.overlap, across.overlap);
+    }
+
+    DEVICE Value gather(
+        Index image, Index channel, Landing top, Landing left, Index height, Index width
+    ) const {
         Total total = 0;
-        for (Index tap_y = 0; tap_y < down.taps; ++tap_y) {
-            Index patch_y = down.landing(y, tap_y);
-            for (Index tap_x = 0; patch_y >= 0 && tap_x < across.taps; ++tap_x) {
-                Index patch_x = across.landing(x, tap_x);
-                if (patch_x < 0) continue;
-                Index row = (channel * down.taps + tap_y) * across.taps + tap_x;
+        for (Index a = 0; a < height; ++a)
+            for (Index b = 0; b < width; ++b) {
+                Landing y = down.later(top, a), x = across.later(left, b);
+                if (!down.exists(y) || !across.exists(x)) continue;
+                Index row = (channel * down.taps + y.tap) * across.taps + x.tap;
                 Index column =
-                    (image * down.number + patch_y) * across.number + patch_x;
+                    (image * down.number + y.patch) * across.number + x.patch;
                 total = add(total, cast<Total>(src.eval(row * columns + column)));
             }
-        }
         return cast<Value>(total);
     }
 };

@@ -12,7 +12,8 @@ struct PoolingLayer {
         auto [plane, y] = down.number.split(row);
         Total total = fold_window<Reducer, UNROLL>(src, down, across, plane, y, x);
         if constexpr (TYPE == MAX_POOL) return cast<Out>(total);
-        else return cast<Out>(divided(total, rows.in(down, y), columns.in(across, x)));
+        Index height = rows.from(down.start(y)), width = columns.from(across.start(x));
+        return cast<Out>(divided(total, height, width));
     }
 
     static DEVICE Total divided(Total total, Index height, Index width) {
@@ -25,5 +26,12 @@ struct PoolingLayer {
             return total < 0 ? -((count / 2 - total) / count)
                              : (count / 2 + total) / count;
         }
+    }
+
+    // For staged.cu: the same layer, over rows that the block has computed once.
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto tile = tiles.stage(src, rows_under(down, across, span));
+        using Layer = PoolingLayer<TYPE, Out, Reducer, true, decltype(tile)>;
+        return Layer{tile, down, across, rows, columns};
     }
 };

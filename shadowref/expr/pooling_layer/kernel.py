@@ -3,8 +3,9 @@
 import numpy as np
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import WINDOWS, Plan, folding, source_beside, windows
+from shadowref.backends.cuda.plans import Plan, folding, source_beside
 from shadowref.backends.cuda.structs import Struct
+from shadowref.backends.cuda.windows import WINDOWS, over_windows
 from shadowref.core import DType, ops
 from shadowref.core.dtypes import accumulator
 from shadowref.core.reducers import MAXIMUM, SUM
@@ -38,16 +39,11 @@ def layer(
     else:  # an integer sum must not wrap
         total = src.dtype if src.dtype.kind == "f" else np.dtype(np.int64)
         reducer = folding(SUM, total, down.windows.size * across.windows.size)
-    return Plan(
-        SOURCE,
-        "PoolingLayer",
-        *(f"{kind}_POOL", dtype, reducer, not src.loops, src),
-        src=src,
-        down=windows(down.windows),
-        across=windows(across.windows),
-        rows=counted(down),
-        columns=counted(across),
-    ).giving(dtype, size, loops=True)
+    struct = SOURCE, "PoolingLayer", f"{kind}_POOL", dtype, reducer
+    counts = {"rows": counted(down), "columns": counted(across)}
+    return over_windows(
+        struct, dtype, size, src, down.windows, across.windows, **counts
+    )
 
 
 def plan(gpu: Gpu, node: PoolingLayerExp, src: Plan) -> Plan:

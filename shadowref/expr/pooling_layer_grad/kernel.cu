@@ -1,62 +1,52 @@
-// For each window, the position in its plane of the first maximum, or of the first NaN.
-template <class Src> struct FirstMaximum {
-    using Value = long long;
-    Src src;
-    Windows down, across;
+// The loop is every pool's: see Spread, in backends/cuda/spread.cu. A layer brings its
+// own rule for sharing out a window's gradient.
+template <class Total, class Rule, class Src, class Pooled, class Grad>
+using PoolingLayerGrad = Spread<Total, Rule, Src, Pooled, Grad>;
 
-    DEVICE Value eval(Index i) const {
-        auto [row, px] = across.number.split(i);
-        auto [plane, py] = down.number.split(row);
-        Span rows = down.reads(py), columns = across.reads(px);
-        Index winner = -1, corner = plane * down.extent * across.extent;
-        Wide<typename Src::Value> best = 0;
-        for (Index y = rows.first; y < rows.end; ++y)
-            for (Index x = columns.first; x < columns.end; ++x) {
-                Index place = y * across.extent + x;
-                auto value = cast<decltype(best)>(src.eval(corner + place));
-                if (winner < 0 || (!(value <= best) && best == best))
-                    best = value, winner = place;
-            }
-        return winner;
+// For AVG and L2. The window of an L2 layer carries the layer's output.
+template <PoolingType TYPE> struct ByCount {
+    Counted rows, columns;
+
+    template <class Total, class T>
+    DEVICE Total share(Window<Total, T> window, T mine) const {
+        Total count = Total(rows.from(window.top)) * Total(columns.from(window.left));
+        if constexpr (TYPE == AVG_POOL) return window.grad / count;
+        else if (window.pooled == 0) return 0;
+        else return window.grad * (Total(mine) / (count * Total(window.pooled)));
     }
 };
 
-// One thread owns one source element and gathers from the windows that cover it.
-// `forward` gives each window's first maximum for MAX, and its output for L2.
-template <PoolingType TYPE, class Total, class Src, class Grad, class Forward>
-struct PoolingLayerGrad {
-    using Value = typename Src::Value;
-    Src src;
-    Grad grad;
-    Forward forward;
-    Windows down, across;
-    Counted rows, columns;
-    Divisor height, width;
+// In a MAX layer only a window's first maximum counts. So the rule ToEqual compares
+// numbers and not values: an element's own, and that of the window's winner.
+template <class T> struct Number {
+    using Value = T;
 
-    DEVICE Value eval(Index i) const {
-        auto [row, x] = width.split(i);
-        auto [plane, y] = height.split(row);
-        Span above = down.covering(y), beside = across.covering(x);
-        Total total = 0;
-        for (Index py = above.first; py < above.end; ++py)
-            for (Index px = beside.first; px < beside.end; ++px) {
-                Index window =
-                    (plane * down.number.value + py) * across.number.value + px;
-                Total count = Total(rows.in(down, py)) * Total(columns.in(across, px));
-                total += share(i, y * width.value + x, window, count);
-            }
-        return cast<Value>(total);
+    DEVICE T eval(Index i) const { return i; }
+};
+
+// For each window, the number of its first maximum, or of its first NaN.
+template <class T, bool UNROLL, class Src> struct FirstMaximum {
+    using Value = T;
+    Src src;
+    Windows down, across;
+
+    DEVICE T eval(Index i) const {
+        auto [row, px] = across.number.split(i);
+        auto [plane, py] = down.number.split(row);
+        auto number = [&, plane = plane](Index y, Index x) {
+            return (plane * down.extent + y) * across.extent + x;
+        };
+        Index winner = number(down.reads(py).first, across.reads(px).first);
+        auto best = lowest<Wide<typename Src::Value>>();
+        visit_window<UNROLL>(down, across, py, px, [&](Index y, Index x) {
+            auto value = cast<decltype(best)>(src.eval(number(y, x)));
+            if (!(value <= best) && best == best) best = value, winner = number(y, x);
+        });
+        return winner;
     }
 
-    DEVICE Total share(Index i, Index place, Index window, Total count) const {
-        Total g = cast<Total>(grad.eval(window));
-        if constexpr (TYPE == MAX_POOL)
-            return forward.eval(window) == place ? g : Total(0);
-        else if constexpr (TYPE == AVG_POOL) return g / count;
-        else {
-            Total output = forward.eval(window);
-            return output == 0 ? Total(0)
-                               : g * (cast<Total>(src.eval(i)) / (count * output));
-        }
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto rows = tiles.stage(src, rows_under(down, across, span));
+        return FirstMaximum<T, true, decltype(rows)>{rows, down, across};
     }
 };

@@ -1,21 +1,16 @@
-"""Binds the values that kernel.cu's plan needs."""
+"""Binds the values that kernel.cu's plans need."""
 
 import numpy as np
 
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    in_memory,
-    source_beside,
-    sum_dtype,
-    windows,
-)
-from shadowref.backends.cuda.structs import Divisor
+from shadowref.backends.cuda.plans import Plan, in_memory, source_beside
+from shadowref.backends.cuda.structs import Struct
+from shadowref.backends.cuda.windows import SPREAD, over_windows, spread
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.pooling_layer.info import PoolingType
 from shadowref.expr.pooling_layer.kernel import counted, layer
 from shadowref.expr.pooling_layer_grad.reference import PoolingLayerGradExp
-from shadowref.expr.scalar.kernel import constant
+from shadowref.expr.scalar.kernel import unread
 
 SOURCE = source_beside(__file__)
 
@@ -23,39 +18,35 @@ SOURCE = source_beside(__file__)
 _SMALL_WINDOW = 16
 
 
-def _forward(gpu: Gpu, node: PoolingLayerGradExp, src: Plan, grad: Plan) -> Plan:
-    down, across, kind = node._down.windows, node._across.windows, node.info.pool_type
-    if kind is PoolingType.AVG:
-        return constant(src.dtype.type(0), grad.size)  # never read
-    if kind is PoolingType.L2:
-        found = layer(src, kind, node._down, node._across, accumulator(src.dtype))
+def _forward(gpu: Gpu, node: PoolingLayerGradExp, src: Plan) -> tuple[Plan, Plan]:
+    """Return what a MAX or L2 rule reads of each element, and of each window."""
+    down, across = node._down.windows, node._across.windows
+    if node.info.pool_type is PoolingType.L2:
+        mine = gpu.to_read_twice(src)
+        wide = accumulator(src.dtype)
+        pooled = layer(mine, PoolingType.L2, node._down, node._across, wide)
     else:
-        fields = {"src": src, "down": windows(down), "across": windows(across)}
-        found = Plan(SOURCE, "FirstMaximum", src, **fields)
-        found.giving(np.dtype(np.int64), grad.size, loops=True)
-    if down.size * across.size <= _SMALL_WINDOW:
-        return found
-    return in_memory(gpu.stored(found, node.grad.shape))
+        number = np.dtype(np.uint32 if src.size <= 2**32 else np.uint64)
+        mine = Plan(SOURCE, "Number", number).giving(number, src.size)
+        struct = SOURCE, "FirstMaximum", number
+        pooled = over_windows(struct, number, node.grad.size, src, down, across)
+    if down.size * across.size > _SMALL_WINDOW:
+        pooled = in_memory(gpu.stored(pooled, node.grad.shape))
+    return mine, pooled
 
 
 def plan(gpu: Gpu, node: PoolingLayerGradExp, src: Plan, grad: Plan) -> Plan:
-    down, across = node._down.windows, node._across.windows
-    total = sum_dtype(node.dtype, down.overlap * across.overlap)
-    twice = node.info.pool_type is not PoolingType.AVG  # here, and in `forward`
-    if twice:
-        src = gpu.to_read_twice(src)
-    forward = _forward(gpu, node, src, grad)
-    return Plan(
-        SOURCE,
-        "PoolingLayerGrad",
-        *(f"{node.info.pool_type}_POOL", total, src, grad, forward),
-        src=src,
-        grad=grad,
-        forward=forward,
-        down=windows(down),
-        across=windows(across),
-        rows=counted(node._down),
-        columns=counted(node._across),
-        height=Divisor(down.extent),
-        width=Divisor(across.extent),
-    ).giving(node.dtype, node.size, loops=True, twice=twice)
+    kind = node.info.pool_type
+    if kind is PoolingType.MAX:
+        rule = Struct(SPREAD, "ToEqual")
+    else:
+        counts = {"rows": counted(node._down), "columns": counted(node._across)}
+        rule = Struct(SOURCE, "ByCount", f"{kind}_POOL", **counts)
+    if kind is PoolingType.AVG:
+        mine, pooled = unread(src), unread(grad)
+    else:
+        mine, pooled = _forward(gpu, node, src)
+    windows = node._down.windows, node._across.windows
+    result = spread((SOURCE, "PoolingLayerGrad"), rule, *windows, (mine, pooled, grad))
+    result.doublings += kind is PoolingType.L2
+    return result

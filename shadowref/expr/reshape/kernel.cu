@@ -7,4 +7,8 @@ template <class Src> struct Reshape {
     template <int N> DEVICE Pack<Value, N> pack(Index i) const {
         return load<N>(src, i);
     }
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto same_order = tiles.stage(src, span);
+        return Reshape<decltype(same_order)>{same_order};
+    }
 };

@@ -15,5 +15,10 @@ def constant(value: Scalar, size: int) -> Plan:
     return result
 
 
+def unread(plan: Plan) -> Plan:
+    """Return a stand-in for an operand whose elements make no difference."""
+    return constant(plan.dtype.type(0), plan.size)
+
+
 def plan(gpu: Gpu, node: ScalarExp) -> Plan:
     return constant(node._at(()), 1)

@@ -12,4 +12,10 @@ template <class Reducer, bool UNROLL, class Src> struct Pool {
             fold_window<Reducer, UNROLL>(src, down, across, plane, y, x)
         );
     }
+
+    // For staged.cu: the same pool, over rows that the block has computed once.
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto rows = tiles.stage(src, rows_under(down, across, span));
+        return Pool<Reducer, true, decltype(rows)>{rows, down, across};
+    }
 };

@@ -11,4 +11,9 @@ template <class To, class Src> struct Typecast {
         for (int k = 0; k < N; ++k) to.item[k] = cast<To>(from.item[k]);
         return to;
     }
+
+    template <class Tiles> DEVICE auto staged(Span span, Tiles& tiles) const {
+        auto from = tiles.stage(src, span);
+        return Typecast<To, decltype(from)>{from};
+    }
 };
