@@ -71,14 +71,22 @@ def ragged():
     yield op.relu(floats(70, 130).T)
     yield sr.sumall_except_dim(floats(3, 2, 131), 1)
     yield sr.sum_rows(floats(300, 5))
-    yield sr.softmax(floats(3, 37))
+    yield from map(sr.softmax, [floats(3, 37), floats(3, 36), floats(2, 4099)])
     yield (floats(70, 33) + 1) @ floats(33, 65)
+
+
+def staged():
+    """Yield kernels that stage several spans, the last of them ragged."""
+    x, bias = floats(3, 91, 283), floats(3, 1, 1)
+    info = sr.PoolingLayerInfo("MAX", 3, sr.PadStrideInfo(2, 2, 1, 1))
+    yield sr.pool(sr.pad(op.relu(x + bias), 1), "maximum", 3, 2)
+    yield sr.pooling_layer_grad(x, floats(3, 46, 142), info)
 
 
 @isolated
 def test_no_kernel_touches_memory_outside_its_arrays():
     for at_the_end in True, False:
-        check_on(Fenced(at_the_end), *ragged())
+        check_on(Fenced(at_the_end), *ragged(), *staged())
 
 
 class Backwards(SimulatedDevice):
@@ -89,9 +97,10 @@ class Backwards(SimulatedDevice):
         return super().compile(f"#undef threadIdx\n{renumbered}\n{source}")
 
 
-def test_a_warp_keeps_to_its_own_row_of_shared_memory():
-    """A warp has room for 512 float64 scores."""
-    check_on(Backwards(), sr.softmax(floats(3, 513).numpy().astype(np.float64)))
+@pytest.mark.parametrize("device", [SimulatedDevice, Backwards])
+def test_no_warp_depends_on_running_first(device, monkeypatch):
+    monkeypatch.setattr(sizes, "max_blocks", 2)  # so that shared memory is used again
+    check_on(device(), *staged(), sr.softmax(floats(9, 1500)))
 
 
 def test_windows_beside_the_sizes_that_are_unrolled():

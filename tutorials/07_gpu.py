@@ -10,8 +10,8 @@ Python, read the CUDA C++ that shadowref generates, and run it.
 
    **Nothing on this page runs on a GPU.** The ``"cuda-sim"`` back end compiles the
    CUDA source with your C++ compiler and simulates its threads on the CPU. That shows
-   what a kernel computes and says nothing about its speed. shadowref's CUDA back end
-   has never been run on a real GPU: see :doc:`/gpu`.
+   what a kernel computes and says nothing about its speed. :doc:`/gpu` has the speeds
+   measured on a real one.
 
 The photograph is ``china.jpg`` from scikit-learn: some rights reserved by
 danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`_.
@@ -114,7 +114,8 @@ for part in source.split("// ---- ")[1:]:
 # %%
 # Only the last part was written for our expression. Read its ``using`` lines from the
 # top, and you climb the tree: subtract, ``relu``, pool, save. **The tree has become a
-# C++ type.** The function marked ``__global__`` is what each thread runs.
+# C++ type.** A function marked ``__global__`` is what each thread runs. There are two,
+# and a launch uses one of them. We read the plain one, ``Save``, first.
 
 
 def generated(expression: sr.Exp) -> str:
@@ -139,9 +140,9 @@ print(definition("Save"))
 
 # %%
 # ``load`` asks the pool for element ``i``. ``split`` is our ``divmod``: it turns the
-# thread's number into a plane, a row and a column. Then ``fold_window`` finds the
-# window's corner and ends in the same two loops as the Python reference.
-print(definition("Pool"), definition("fold_rectangle"), sep="\n\n")
+# thread's number into a plane, a row and a column. Then ``fold_window`` combines what
+# ``visit_window`` finds, which ends in the same two loops as the Python reference.
+print(*map(definition, ["Pool", "fold_window", "visit_window"]), sep="\n\n")
 
 # %%
 # That ``src.eval`` looks like a read from memory, but ``src`` is the ``relu``. It asks
@@ -154,6 +155,14 @@ print(definition("UnaryMap"))
 # methods into one function, and values pass between nodes in registers. The price is a
 # run of the compiler for each new kind of tree.
 #
+# Our windows overlap, so this kernel computes the ``relu`` of a pixel up to four times.
+# A large image gets the other kernel, ``SaveStaged``. Its block first computes the rows
+# under its windows, once, into *shared memory*: a small, fast memory that the threads
+# of one block have in common. They wait for each other at a *barrier*,
+# ``__syncthreads()``, and then pool from there. That is all the ``staged`` methods do.
+print(definition("Staged"))
+
+# %%
 # Run it, simulated
 # -----------------
 # ``"cuda-sim"`` takes this source, with the arguments and the grid that a GPU would
@@ -217,10 +226,9 @@ for name, count in touched.items():
 # %%
 # A transpose's neighbouring outputs come from different rows, so most of each piece
 # goes to waste. One thread for each output is the wrong design there, and shadowref
-# generates another. A block reads a square tile along its rows into *shared memory*,
-# which is small and fast. Its threads wait for each other at a barrier, and then write
-# the tile out along the other axis. The source has both kernels, since a very thin
-# matrix would leave its tiles mostly empty.
+# generates another. A block reads a square tile along its rows into shared memory. Its
+# threads wait at a barrier, and then write the tile out along the other axis. The
+# source has both kernels, since a very thin matrix would leave its tiles mostly empty.
 print(generated(moves["transpose"]))
 print("barriers:", sr.cuda_source(moves["transpose"]).count("__syncthreads()"))
 
@@ -340,7 +348,7 @@ assert np.array_equal(out, e.numpy("cython"))
 assert np.array_equal(simulated, whole.numpy("cython"))
 assert np.array_equal(moves["transpose"].numpy("cuda-sim"), photo.T)
 
-assert source.count("__global__") == 1  # the whole tree is one kernel
+assert source.count("__global__") == 2  # the whole tree, plain and staged
 assert list(reused.values()) == [True, True, True, False, False]
 assert touched == {"copy": 4, "mirror": 4, "transpose": 32}
 assert gathered.tolist() == [1, 2, 3, 3, 2, 1] != scattered.tolist()

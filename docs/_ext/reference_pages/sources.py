@@ -14,6 +14,8 @@ LEXERS = {".py": "python", ".pyx": "cython", ".pxd": "cython", ".cu": "cuda", ".
 CUDA_USES = {
     "remap.cu": "remapped|strided|stretched|permuted|Strides",
     "windows.cu": "Windows|Spread",
+    "spread.cu": "Spread",
+    "staged.cu": "Tiles|Spread",
     "reduce.cu": "Reduction",
     "team.cu": "fold_team",
     "tiled.cu": "SaveTiled|permuted",
