@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
 from shadowref.backends.cuda import sizes as gpu_sizes
+from shadowref.casekit.bounds.bounded import bounded
+from shadowref.casekit.bounds.evaluate import expected
 from shadowref.core.graph import postorder
-from shadowref.testing._bounded import bounded
-from shadowref.testing._evaluate import expected
 
 #: Tile sizes for the Cython back end, so small that tiny cases cross tile edges.
 blocks = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64])

@@ -11,11 +11,21 @@ import zlib
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+from shadowref import testing
+from shadowref.casekit.specs import SPECS
+
 MULTIPLIER = float(os.environ.get("SHADOWREF_EXAMPLES", "1"))
 SEED = os.environ.get("SHADOWREF_SEED", "0")
 
 #: The widest domain: what we promise to accept, beyond what other kernels must.
 EVERYTHING = {"layout": "raw", "min_extent": 0, "shorthand": True}
+
+
+def cases(name, **pins):
+    """Return the users' own strategy, with every argument and setting varied."""
+    spec = SPECS[name]
+    settings = dict.fromkeys(spec.settings, "any")
+    return testing.cases(name, vary=list(spec.parameters), **settings | pins)
 
 
 def for_all(*strategies, examples):

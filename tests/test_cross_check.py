@@ -4,24 +4,23 @@ import numpy as np
 import pytest
 from agreement import assert_evaluates, assert_within, blocks
 from hypothesis import strategies as st
-from properties import EVERYTHING, for_all
+from properties import EVERYTHING, SPECS, cases, for_all
 
 import shadowref as sr
+from shadowref.casekit.bounds.evaluate import expected
+from shadowref.casekit.drawing.values import landmarks
 from shadowref.core.dtypes import DTYPES
 from shadowref.expr.map.cases import OPS
-from shadowref.testing._evaluate import expected
-from shadowref.testing._specs import cases, specs
-from shadowref.testing._values import landmarks
 
 
-@pytest.mark.parametrize("name", specs())
+@pytest.mark.parametrize("name", SPECS)
 def test_function(name, backend, share):
     @for_all(cases(name, **EVERYTHING), blocks, examples=100 * share)
     def _(case, block):
         assert_evaluates(case.expression, backend, block)
 
 
-@pytest.mark.parametrize("name", specs())
+@pytest.mark.parametrize("name", SPECS)
 def test_function_at_a_size_with_many_real_tiles(name):
     """Too large for the reference, so the bound alone judges."""
     large = {"max_extent": 20_000, "max_size": 400_000, "max_work": 2_000_000}
@@ -75,7 +74,7 @@ def test_every_function_has_a_spec():
         if getattr(getattr(sr, name), "__module__", "").startswith("shadowref.expr.")
         and not isinstance(getattr(sr, name), type)
     }
-    assert functions <= set(specs())
+    assert functions <= set(SPECS)
 
 
 _STEPS = sr.PadStrideInfo(2, 3, pad_x=(0, 1), pad_y=(2, 1))

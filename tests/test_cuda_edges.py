@@ -21,7 +21,7 @@ from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
-from shadowref.testing._evaluate import expected
+from shadowref.casekit.bounds.evaluate import expected
 
 PAGE = mmap.PAGESIZE
 on_gpus = pytest.mark.parametrize("backend", ["cuda-sim", "cuda"], indirect=True)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 import shadowref as sr
 from shadowref import op
 from shadowref.backends.cuda import runner, sizes
-from shadowref.testing._evaluate import expected
+from shadowref.casekit.bounds.evaluate import expected
 
 
 def as_ndarray(array, shape, steps):

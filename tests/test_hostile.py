@@ -9,19 +9,18 @@ import numpy as np
 import pytest
 from agreement import assert_within
 from children import isolated
-from properties import sample
+from properties import SPECS, cases, sample
 
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
-from shadowref.testing._evaluate import expected
-from shadowref.testing._specs import cases, specs
+from shadowref.casekit.bounds.evaluate import expected
 
 #: Cases of each function. The simulator compiles each, and they are mostly the same.
 EXAMPLES = {"reference": 2, "cython": 12, "cuda-sim": 2, "cuda": 2}
 
 
 def drawn_cases(backend, **options):
-    for name, spec in specs().items():
+    for name, spec in SPECS.items():
         if backend.startswith("cuda") and spec.operands:
             options = {**options, "dtype": "float32"}
         strategy = cases(name, max_size=3000, **options)

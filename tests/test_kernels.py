@@ -11,7 +11,7 @@ from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.cuda.structs import Divisor
-from shadowref.testing._evaluate import expected
+from shadowref.casekit.bounds.evaluate import expected
 
 
 class Watched(SimulatedDevice):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from properties import SPECS
 
 import shadowref as sr
 
@@ -19,12 +20,31 @@ def test_every_expression_is_written_every_way(folder):
     assert (folder / "__init__.py").read_text() == ""
 
 
+def imports_in(path):
+    """Yield what a module imports, even in a function, but not for type checkers."""
+    pending = [ast.parse(path.read_text())]
+    while pending:
+        match node := pending.pop():
+            case ast.If(test=ast.Name(id="TYPE_CHECKING")):
+                continue
+            case ast.ImportFrom(module=module):
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+            case ast.Import():
+                yield from (alias.name for alias in node.names)
+            case ast.Call(func=ast.Name(id="import_module"), args=[first, *_]):
+                yield from re.findall(r"shadowref\.\w+", ast.unparse(first))
+        pending += ast.iter_child_nodes(node)
+
+
 def imported_layers(path):
     if path.suffix != ".py":
-        return set(re.findall(r"^from shadowref\.(\w+)", path.read_text(), re.M))
-    statements = ast.parse(path.read_text()).body  # so not those for type checkers
-    modules = [s.module for s in statements if isinstance(s, ast.ImportFrom)]
-    return {name.split(".")[1] for name in modules if name.startswith("shadowref.")}
+        return set(re.findall(r"^\s*from shadowref\.(\w+)", path.read_text(), re.M))
+    names = (name for name in imports_in(path) if name.startswith("shadowref."))
+    return {name.split(".")[1] for name in names}
+
+
+def is_cases(path):
+    return path.name.startswith("cases")
 
 
 @pytest.mark.parametrize(
@@ -32,12 +52,32 @@ def imported_layers(path):
     [
         ("core", {"core"}),
         ("backends", {"core", "backends"}),
+        ("casekit", {"core", "casekit"}),
         ("expr", {"core", "backends", "expr"}),
         ("viz", {"core", "backends", "viz"}),
     ],
 )
 def test_imports_point_down(layer, allowed):
     sources = [*(PACKAGE / layer).rglob("*.py"), *(PACKAGE / layer).rglob("*.pyx")]
-    # An expression's cases belong to the testing layer, and only that loads them.
-    sources = [path for path in sources if path.name != "cases.py"]
+    # An expression's cases need Hypothesis, so only the checker loads them.
+    sources = [path for path in sources if not is_cases(path)]
     assert set().union(*map(imported_layers, sources)) == allowed
+
+
+def test_expected_values_share_nothing_with_the_back_ends():
+    sources = [*PACKAGE.glob("expr/*/cases*.py"), *PACKAGE.glob("testing/**/*.py")]
+    layers = set().union(*map(imported_layers, sources))
+    assert layers == {"core", "casekit", "expr", "testing"}
+    assert not any("testing" in imported_layers(p) for p in sources if is_cases(p))
+
+
+def test_the_runner_knows_no_expression_and_no_argument():
+    # These are also options, keys of the file format, or words for something else.
+    common = {"dtype", "shape", "value", "op", "scalar", "results", "start", "index"}
+    names = {*SPECS, *(k for spec in SPECS.values() for k in spec.parameters)} - common
+    for path in PACKAGE.glob("testing/**/*.py"):
+        nodes = ast.walk(ast.parse(path.read_text()))
+        assert not names & {n.value for n in nodes if isinstance(n, ast.Constant)}, path
+        assert not [m for m in imports_in(path) if m.startswith("shadowref.expr.")], (
+            path
+        )

@@ -48,9 +48,27 @@ def described():
                 yield name + (signature(value) if inspect.isfunction(value) else "")
 
 
+def gained_options(old, new):
+    """Tell whether the signature ``new`` is ``old`` with optional parameters added."""
+    added = new.removeprefix(old.removesuffix(")")).removesuffix(")")
+    words = added.split(", ")
+    return (
+        "(" in old and words[0] == "" and all("=" in w or w == "*" for w in words[1:])
+    )
+
+
+def test_a_signature_may_gain_only_optional_parameters():
+    assert gained_options("f(a, b=1)", "f(a, b=1, *, c=2)")
+    for changed in "f(a, b=1, *, c)", "f(a, b=12)", "f(b=1)", "f(a)", "g(a, b=1, c=2)":
+        assert not gained_options("f(a, b=1)", changed)
+
+
 def test_the_public_api_is_the_pinned_one():
     pinned, found = set(PINNED.read_text().splitlines()), set(described())
-    assert not pinned - found, "these are gone or changed"
+    gone = {
+        old for old in pinned - found if not any(gained_options(old, x) for x in found)
+    }
+    assert not gone, "these are gone or changed"
     assert not found - pinned, "these are new: pin them, or make them private"
 
 

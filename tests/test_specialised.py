@@ -9,7 +9,7 @@ from agreement import assert_within
 
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
-from shadowref.testing._evaluate import expected
+from shadowref.casekit.bounds.evaluate import expected
 
 
 def noise(*shape, dtype="f4"):

@@ -18,7 +18,7 @@ from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.cuda.staging import SHARED_BYTES
-from shadowref.testing._evaluate import expected
+from shadowref.casekit.bounds.evaluate import expected
 
 on_gpus = pytest.mark.parametrize("backend", ["cuda-sim", "cuda"], indirect=True)
 

@@ -11,9 +11,9 @@ from trees import SAVERS, assignments, trees
 
 import shadowref as sr
 from shadowref.backends.narrowing import narrowed
+from shadowref.casekit.bounds.bounded import moved
+from shadowref.casekit.bounds.evaluate import expected
 from shadowref.core.graph import postorder
-from shadowref.testing._bounded import moved
-from shadowref.testing._evaluate import expected
 
 
 def test_nested_expressions(backend, share):

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import strategies as st
-from properties import EVERYTHING
+from properties import EVERYTHING, SPECS
 
 import shadowref as sr
 from shadowref import op
+from shadowref.casekit.drawing.drawer import Drawer, Misfit
+from shadowref.casekit.drawing.layouts import QUIRKS, laid_out
+from shadowref.casekit.drawing.options import Options
 from shadowref.core.dtypes import DTYPES
 from shadowref.core.graph import postorder
-from shadowref.testing._drawer import Drawer, Misfit
-from shadowref.testing._layouts import QUIRKS, laid_out
-from shadowref.testing._options import Options
-from shadowref.testing._specs import specs
 
 # Every level of a tree costs the reference another pass, so operands are smaller.
 OPTIONS = Options(**EVERYTHING, max_extent=80, max_size=600, max_work=2000)
@@ -72,7 +71,7 @@ def trees(draw):
 def _without_data(d):
     """Start from an expression that has no data operand, such as a range."""
     return (
-        d.choice([s for s in specs().values() if not s.operands]).case(d, {}).expression
+        d.choice([s for s in SPECS.values() if not s.operands]).case(d, {}).expression
     )
 
 
@@ -84,7 +83,7 @@ def _first_leaf(d):
 
 def grown(d, leaf, steps, last=()):
     """Apply ``steps`` functions to ``leaf``, and then one of ``last`` if it fits."""
-    names = [name for name, spec in specs().items() if spec.operands]
+    names = [name for name, spec in SPECS.items() if spec.operands]
     names = ["F"] * (len(names) // 3) + names  # maps are what everything fuses with
     names += [name for name in names if "complex" not in name]  # twelve of one kind
     nodes = [leaf]
@@ -98,7 +97,7 @@ def grown(d, leaf, steps, last=()):
 def _applied(d, names, base, nodes):
     """Try a few functions, since one may not take the rank or dtype of ``base``."""
     for _ in range(6):
-        spec = specs()[d.choice(names)]
+        spec = SPECS[d.choice(names)]
         try:
             case = spec.case(d, {spec.operands[0]: base})
         except Misfit:
@@ -110,7 +109,7 @@ def _applied(d, names, base, nodes):
         for name in {"index", "label"} & (arguments.keys() - set(spec.operands)):
             if d.chance(0.3):
                 arguments[name] = op.abs(arguments[name])  # indices may be lazy too
-        if len(spec.operands) > 1 and spec.build is specs()["F"].build:
+        if len(spec.operands) > 1 and spec.build is SPECS["F"].build:
             _shuffle_operands(d, arguments)
         try:
             node = spec.build(**arguments)

@@ -14,16 +14,20 @@ from importlib.util import find_spec
 if find_spec("hypothesis") is None:
     raise ImportError("shadowref.testing needs Hypothesis: pip install hypothesis")
 
+from shadowref.casekit.specs import Case
 from shadowref.testing._check import check, check_case
-from shadowref.testing._domain import arrays, cases
-from shadowref.testing._export import export
+from shadowref.testing._domain.strategies import arrays, cases
+from shadowref.testing._files.export import export
+from shadowref.testing._files.replay import replay
+from shadowref.testing._files.results import judge
 from shadowref.testing._matches import assert_matches
-from shadowref.testing._outcomes import Mismatch, Report, Unsupported
-from shadowref.testing._replay import replay
-from shadowref.testing._specs import Case
+from shadowref.testing._outcomes import Inconclusive, Mismatch, Report, Unsupported
+from shadowref.testing._running.executable import Executable
 
 __all__ = [
     "Case",
+    "Executable",
+    "Inconclusive",
     "Mismatch",
     "Report",
     "Unsupported",
@@ -33,5 +37,6 @@ __all__ = [
     "check",
     "check_case",
     "export",
+    "judge",
     "replay",
 ]

@@ -1,34 +1,36 @@
 """``assert_matches``: one result against one expression, at any size."""
 
-import math
-import os
-from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+import inspect
 from typing import Any
 
-import numpy as np
-
-from shadowref.backends.narrowing import narrowed
-from shadowref.core import Call, Exp, Operand, Shape, Tensor
+from shadowref.core import Call, Exp, Operand, Tensor
 from shadowref.core.graph import postorder
-from shadowref.testing import _report as report
-from shadowref.testing._bounded import Bounded
-from shadowref.testing._calling import on_host
-from shadowref.testing._judging import Standard
-from shadowref.testing._outcomes import Mismatch
+from shadowref.testing._outcomes import Mismatch, Report
+from shadowref.testing._reports import text
+from shadowref.testing._reports.diagnosis import likely_cause
+from shadowref.testing._reports.suspect import Suspect
+from shadowref.testing._running.converting import on_host
+from shadowref.testing._running.coverage import Coverage
+from shadowref.testing._running.standard import Failure, Standard, bounds_in, placed
 
-#: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
-_SLAB = 2**16
+#: Finding a cause evaluates an expression again only up to this many elements.
+_DIAGNOSED_SIZE = 10_000
+_ADVICE = (
+    "Use small integers or mostly zeros, which add exactly, and no large offset. For "
+    "random data of both signs, pass bound='statistical'."
+)
 
 
 def assert_matches(
     actual: Any,
-    expr: Operand,
+    expr: "Operand | tuple[Exp, ...]",
     *,
     atol: float = 0,
     accumulate: Any = None,
     ties: str | None = None,
-) -> None:
+    precision: str | None = None,
+    bound: str = "rigorous",
+) -> Report:
     """Check that an array is an expression's value, within each element's own bound.
 
     Every element is compared. The expected values come from a NumPy evaluation that
@@ -39,73 +41,82 @@ def assert_matches(
     actual : array_like
         Any library's array, with the expression's shape and dtype.
     expr : Exp
-    atol, accumulate, ties
+        Or a tuple of expressions, if ``actual`` is a tuple of arrays.
+    atol, accumulate, ties, precision
         As for :func:`check`.
+    bound : {"rigorous", "statistical"}
+        ``"statistical"`` takes rounding errors to add up as the root of their number.
+        That is far tighter on a long sum, but holds only for random data of both signs.
+
+    Returns
+    -------
+    Report
 
     Raises
     ------
     Mismatch
 
+    Warns
+    -----
+    Inconclusive
+        If a result of all zeros or all NaN, or one 10% off, would have passed too.
+
     Examples
     --------
     >>> from shadowref import testing
-    >>> x = np.float32([[1e8], [1], [-1e8]])
-    >>> testing.assert_matches(x.sum(0), sr.sum_rows(x))  # 0 and 1 are both fair
+    >>> x = np.float32([[1e8, 1], [1, 2], [-1e8, 3]])
+    >>> report = testing.assert_matches(x.sum(0), sr.sum_rows(x))  # 0 and 1 are fair
+    >>> report.resolution  # but 6 must be exact
+    0.0
     """
     __tracebackhide__ = True
-    expression = Call("assert_matches").operand("expr", expr)
-    standard = Standard(atol, accumulate, ties)
-    failure = standard.compare(
-        on_host(actual), _bound_in_slabs(standard, expression), expression
+    standard = Standard(atol, accumulate, ties, precision, bound)
+    given = expr if isinstance(expr, tuple) and isinstance(actual, tuple | list) else ()
+    roots = tuple(e for e in given if isinstance(e, Exp))
+    several = len(roots) == len(given) > 0
+    if not several:
+        roots = (Call("assert_matches").operand("expr", expr),)
+    arrays = actual if several else (actual,)
+    if len(arrays) != len(roots):
+        raise Mismatch(f"There are {len(arrays)} arrays for {len(roots)} expressions.")
+    answer = standard.answer(roots if several else roots[0])
+    for place, (array, root) in enumerate(zip(arrays, roots, strict=True)):
+        if failure := standard.compare(on_host(array), bounds_in(answer)[place], root):
+            raise _mismatch(standard, root, placed(failure, place, answer))
+    coverage = Coverage(
+        Report(", ".join(e._label() for e in roots), examples=1), standard
     )
-    if failure is not None:
-        lines = [f"The array does not match {expression._label()}: {failure.problem}."]
-        lines += report.describe_result(failure, expression, {})
-        raise Mismatch(
-            "\n".join(lines), expected=failure.bound.value, actual=failure.actual
-        )
+    nodes = [node for root in roots for node in postorder(root)]
+    coverage.add(answer, (node.shape for node in nodes if isinstance(node, Tensor)))
+    coverage.warn_if_inconclusive(_ADVICE)
+    return coverage.report
 
 
-def _bound_in_slabs(standard: Standard, expression: Exp) -> Bounded:
-    """Bound a large result a slab at a time, if its slabs can be computed apart."""
-    shape = expression.shape
-    if expression.size < 2 * _SLAB:
-        return standard.bound(expression)
-    keys = _slab_keys(shape)
-    if _work(_slab(expression, keys[0])) * len(keys) > 3 * _work(expression):
-        return standard.bound(expression)
-    whole = Bounded(
-        np.empty(shape, expression.dtype), np.zeros(shape), np.zeros(shape, bool)
+def _mismatch(standard: Standard, expression: Exp, failure: Failure) -> Mismatch:
+    is_small = sum(node.size for node in postorder(expression)) <= _DIAGNOSED_SIZE
+    cause = likely_cause(
+        [Suspect(standard, expression, failure, may_evaluate=is_small)]
     )
-
-    def fill(key: tuple[slice, ...]) -> None:
-        part = standard.bound(_slab(expression, key))
-        whole.value[key], whole.either_zero[key] = part.value, part.either_zero
-        if not part.is_exact:
-            whole.error[key] = part.error
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:  # NumPy drops the GIL
-        list(pool.map(fill, keys))
-    return whole
+    lines = [
+        f"The array does not match {expression._label()}: {failure.problem}.",
+        *(text.wrapped(f"Likely cause: {cause}.") if cause else ()),
+        *text.describe_result(failure, expression, _callers_variables()),
+    ]
+    details = {"expected": failure.bound.value, "actual": failure.actual}
+    return Mismatch("\n".join(lines), cause=cause, **details)
 
 
-def _slab_keys(shape: Shape) -> list[tuple[slice, ...]]:
-    """Cut the leading axes, which are the ones that expressions seldom work along."""
-    cuts, size = [], math.prod(shape)
-    for extent in shape:
-        size //= extent
-        step = max(_SLAB // size, 1)
-        cuts.append([slice(i, i + step) for i in range(0, extent, step)])
-        if size <= _SLAB:
-            break
-    return list(product(*cuts))
-
-
-def _slab(expression: Exp, key: tuple[slice, ...]) -> Exp:
-    return narrowed(postorder(expression[key]))
-
-
-def _work(expression: Exp) -> int:
-    """Count the elements that are computed or copied. A broadcast takes no time."""
-    nodes = postorder(expression)
-    return sum(node.size for node in nodes if node._cost() or isinstance(node, Tensor))
+def _callers_variables() -> dict[str, Any]:
+    """Return the variables of the caller of ``assert_matches``, local ones first."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    scopes = (frame.f_locals, frame.f_globals) if frame else ()
+    found: dict[str, Any] = {}
+    for scope in scopes:
+        found |= {
+            k: v
+            for k, v in scope.items()
+            if k not in found and not k.startswith(("_", "@"))
+        }
+    return found

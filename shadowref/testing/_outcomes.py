@@ -1,15 +1,26 @@
 """How a check can end."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from shadowref.casekit.bounds.bounded import Array
 from shadowref.core import ShadowrefError
-from shadowref.testing._bounded import Array
+
+_REASONS_SHOWN = 3
 
 
 class Unsupported(Exception):
     """Raise this from an implementation for a case that it does not claim to handle."""
+
+
+class Inconclusive(UserWarning):
+    """The result passed, but so would have a plainly wrong one. The text says why."""
+
+
+class UsageError(ShadowrefError, TypeError):
+    """An implementation cannot be called as asked, which is no fault in its results."""
 
 
 class NothingCompared(ShadowrefError, ValueError):
@@ -59,6 +70,15 @@ class Report:
     counts : Counter
         For each situation, such as ``"overlapping windows"``, ``"ties"`` or
         ``"NaN"``, how many of the compared cases had it.
+    unspecified : float
+        The share of the compared elements where any result would have passed.
+    resolution : float
+        The smallest relative error that, applied to all elements, some element would
+        have caught. It is 0 if an element that is not zero had to be exact.
+    largest : int
+        The longest axis in a compared case.
+    reasons : Counter
+        Why cases were unsupported, with how many for each reason.
     """
 
     spec: str
@@ -66,11 +86,21 @@ class Report:
     examples: int = 0
     unsupported: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+    unspecified: float = 0.0
+    resolution: float = math.inf
+    largest: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
 
     def __str__(self) -> str:
         declined = f", {self.unsupported} unsupported" if self.unsupported else ""
         seed = "" if self.seed is None else f" (seed={self.seed})"
-        lines = [f"{self.spec}: {self.examples} examples passed{declined}{seed}"]
-        return "\n".join(
-            lines + [f"{n:6} {what}" for what, n in self.counts.most_common()]
-        )
+        examples = f"{self.examples} example{'s' * (self.examples != 1)}"
+        lines = [
+            f"{self.spec}: {examples} passed{declined}{seed}",
+            f"unspecified: {self.unspecified:.1%} of elements, "
+            f"resolution: {self.resolution:.2g}, largest axis: {self.largest}",
+        ]
+        reasons = self.reasons.most_common(_REASONS_SHOWN)
+        lines += [f"{n:6} unsupported: {why}" for why, n in reasons]
+        lines += [f"{n:6} {what}" for what, n in self.counts.most_common()]
+        return "\n".join(lines)

@@ -22,7 +22,9 @@ class Kernel:
     def check(self, seed):
         """Run ``check`` with its default settings."""
         with np.errstate(all="ignore"):  # a warning must not pass for a detection
-            return testing.check(self.function, self.spec, seed=seed, **self.pins)
+            return testing.check(
+                self.function, self.spec, seed=seed, database=None, **self.pins
+            )
 
 
 WRONG, RIGHT = [], []

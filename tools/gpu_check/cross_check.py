@@ -11,8 +11,9 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 
 import shadowref as sr
-from shadowref.testing._evaluate import expected
-from shadowref.testing._specs import cases, specs
+from shadowref.casekit.bounds.evaluate import expected
+from shadowref.casekit.specs import SPECS
+from shadowref.testing import cases
 from tools.gpu_check.report import SIMULATED, Row, failure
 
 
@@ -35,7 +36,15 @@ def check(name: str, examples: int) -> Row:
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(cases(name, dtype="float32", min_extent=2, **sizes))
+    @given(
+        cases(
+            name,
+            dtype="float32",
+            min_extent=2,
+            vary=list(SPECS[name].parameters),
+            **sizes,
+        )
+    )
     def holds(case: Any) -> None:
         e = case.spec.build(**{k: moved(v) for k, v in case.arguments.items()})
         wrong = expected(case.expression).wrong(e.numpy("cuda"))
@@ -51,5 +60,5 @@ def check(name: str, examples: int) -> Row:
 
 if __name__ == "__main__":
     part, parts, examples = map(int, sys.argv[1:])
-    for name in list(specs())[part::parts]:
+    for name in list(SPECS)[part::parts]:
         check(name, examples).emit()

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.drawing.drawer import Data, Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Shape
 from shadowref.expr.broadcast_with_axis.reference import (
     BroadcastWithAxisExp,
@@ -11,10 +15,6 @@ from shadowref.expr.broadcast_with_axis.reference import (
     broadcast_to,
     broadcast_with_axis,
 )
-from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import Data, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(broadcast_with_axis, "src")

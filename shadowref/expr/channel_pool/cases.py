@@ -1,17 +1,24 @@
 """Cases and error bound for ``chpool``."""
 
+from collections.abc import Iterator
+
+from shadowref.casekit.bounds.bounded import Bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.reductions import reduced
+from shadowref.casekit.bounds.sliding import over_windows
+from shadowref.casekit.conventions import wrong_starts
+from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing.drawer import Data, Drawer
+from shadowref.casekit.nodes import situations_of, window_situations
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DType, Windows
 from shadowref.expr.channel_pool.reference import ChannelPoolingExp, chpool
-from shadowref.testing import _windows as windows
-from shadowref.testing._bounded import Bounded
-from shadowref.testing._drawer import Data, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import reduced
-from shadowref.testing._sliding import over_windows
-from shadowref.testing._specs import Arguments, spec
+
+#: What shrinking lowers, and how far.
+LEAST = {"pad": 0, "nsize": 1, "stride": 1}
 
 
-@spec(chpool, "src")
+@spec(chpool, "src", conventions=(wrong_starts,), least=LEAST)
 def draw_chpool(d: Drawer) -> Arguments:
     src, window = channel_arguments(d, "src", windows.reducible(d))
     return {"src": src, **window}
@@ -41,8 +48,16 @@ def channel_arguments(
     }
 
 
-@bound(ChannelPoolingExp)
+def _windows(node: ChannelPoolingExp) -> Windows:
+    return Windows(node.src_channel, node.nsize, node.stride, node.pad, node.shape[-3])
+
+
+@bound(ChannelPoolingExp, core_axes=3)
 def bound_chpool(node: ChannelPoolingExp, known: Known) -> Bounded:
-    along = Windows(node.src_channel, node.nsize, node.stride, node.pad, node.shape[-3])
-    fold = over_windows([along], last_axis=-3)
+    fold = over_windows([_windows(node)], last_axis=-3)
     return reduced(known[node.src], node.reducer, fold, known.rules)
+
+
+@situations_of.register
+def _situations(node: ChannelPoolingExp) -> Iterator[str]:
+    return window_situations([_windows(node)])

@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import positions
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.drawing.indices import matrix_and_columns
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.choose.reference import (
     MatChooseRowElementExp,
     mat_choose_row_element,
 )
-from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import matrix_and_columns, positions
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(mat_choose_row_element, "src")

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.rules import Rules
+from shadowref.casekit.bounds.steps import anywhere, cast
+from shadowref.casekit.drawing.drawer import NUMBERS, Drawer, dtype_of
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Exp, ops
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.complex import reference
 from shadowref.expr.complex.reference import ComplexExp
-from shadowref.testing._bounded import Array, Bounded, bounded
-from shadowref.testing._drawer import NUMBERS, Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._rules import Rules
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import anywhere, cast
 
 
 def _quotient(a: Exp, b: Exp, c: Exp, d: Exp) -> tuple[Exp, Exp]:
@@ -66,13 +66,11 @@ def _draw(parts: dict[str, int], d: Drawer) -> Arguments:
     }
 
 
-SPECS = [
-    spec(getattr(reference, name), *_parts(name))(partial(_draw, _parts(name)))
-    for name in _AS_MAPS
-]
+for _name in _AS_MAPS:
+    spec(getattr(reference, _name), *_parts(_name))(partial(_draw, _parts(_name)))
 
 
-@bound(ComplexExp)
+@bound(ComplexExp, scales=lambda node: True)
 def bound_complex(node: ComplexExp, known: Known) -> Bounded:
     parts = [
         cast(known[getattr(node, name)][..., k::n], accumulator(node.dtype))
@@ -85,7 +83,7 @@ def bound_complex(node: ComplexExp, known: Known) -> Bounded:
         results = [result.unspecified_where(doubt) for result in results]
     fields = zip(*((x.value, x.error, x.either_zero) for x in results), strict=True)
     joined = (np.stack(field, -1).reshape(node.shape) for field in fields)
-    return cast(bounded(*joined), node.dtype)
+    return cast(bounded(*joined), node.dtype, known.rules)
 
 
 def _formulas_differ(function: str, parts: list[Bounded], rules: Rules) -> Array:

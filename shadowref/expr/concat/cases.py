@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.steps import cast
+from shadowref.casekit.drawing.drawer import Drawer, dtype_of
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.concat.reference import ConcatExp, concat
-from shadowref.testing._bounded import Bounded, bounded
-from shadowref.testing._drawer import Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import cast
 
 
 @spec(concat, "lhs", "rhs")

@@ -1,13 +1,14 @@
 """Cases and error bound for ``crop``."""
 
+from shadowref.casekit.bounds.bounded import Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.conventions import mixed_up
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.crop.reference import CroppingExp, crop
-from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 
-@spec(crop, "src")
+@spec(crop, "src", conventions=(mixed_up("oshape"),))
 def draw_crop(d: Drawer) -> Arguments:
     smallest = d.pair("oshape", d.options.min_extent)
     top, left = d.pin("start_height", 0), d.pin("start_width", 0)

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shadowref.core import DType, Exp, Number, Operand, Shape
+from shadowref.casekit.bounds.bounded import Array, Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.products import product
+from shadowref.casekit.bounds.rules import Rules
+from shadowref.casekit.bounds.steps import cast
+from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer, dtype_of
+from shadowref.casekit.drawing.shapes import room_beside
+from shadowref.casekit.nodes import Values, terms_of
+from shadowref.casekit.specs import Arguments, AxisNames, spec
+from shadowref.core import DType, Exp, Index, Number, Operand, Shape
 from shadowref.core.call import as_exp
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
-from shadowref.testing._bounded import Array, Bounded, bounded, moved, rounded
-from shadowref.testing._drawer import NUMBERS, Data, Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import sum_with_error
-from shadowref.testing._rules import finite_size
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import cast
 
 
 def _dot(
@@ -29,48 +31,61 @@ def _dot(
     return dot(left, right) * scale
 
 
-@spec(_dot, "lhs", "rhs", name="dot")
+#: A factor's axes by its rank. B counts the matrices of a stack, and K is summed over.
+_LEFT, _RIGHT = ("K", "MK", "BMK"), ("K", "KN", "BKN")
+
+
+def factor_axes(arguments: Arguments) -> AxisNames:
+    """Name the axes of both factors."""
+    sides = ("lhs", "transpose_left", _LEFT), ("rhs", "transpose_right", _RIGHT)
+    return {
+        name: tuple(_stored(by_rank[arguments[name].ndim - 1], arguments.get(flag)))
+        for name, flag, by_rank in sides
+    }
+
+
+def _stored(axes: str, transposed: bool | None) -> str:
+    return axes[:-2] + axes[-2:][::-1] if transposed else axes
+
+
+@spec(_dot, "lhs", "rhs", name="dot", extents=tuple("MKN"), axes=factor_axes)
 def draw_dot(d: Drawer) -> Arguments:
     return product_arguments(d, (2, 2, 2, 1))
 
 
-@spec(DotExp, "lhs", "rhs")
+@spec(DotExp, "lhs", "rhs", extents=tuple("BMKN"), axes=factor_axes)
 def draw_general_product(d: Drawer) -> Arguments:
     """The class reads a transposed factor itself, and takes stacks of matrices."""
     lhs, rhs = d.given("lhs"), d.given("rhs")
     ranks = [factor.ndim for factor in (lhs, rhs) if factor is not None]
-    stacked = max(ranks, default=d.pin("ndim", d.choice((2, 3)))) == 3
-    return product_arguments(d, (3,) if stacked else (2, 2, 2, 1))
+    rank = d.pin("ndim", 3 if "B" in d.options.dims else d.choice((2, 3)))
+    return product_arguments(d, (3,) if max(ranks, default=rank) == 3 else (2, 2, 2, 1))
 
 
-@spec(batch_dot, "lhs", "rhs")
+@spec(batch_dot, "lhs", "rhs", extents=tuple("BMKN"), axes=factor_axes)
 def draw_batch_dot(d: Drawer) -> Arguments:
     drawn = product_arguments(d.fixing(scale=1), (3,))
     return {name: value for name, value in drawn.items() if name != "scale"}
 
 
-@spec(outer, "lhs", "rhs")
+@spec(
+    outer,
+    "lhs",
+    "rhs",
+    extents=("M", "N"),
+    axes=lambda _: {"lhs": ("M",), "rhs": ("N",)},
+)
 def draw_outer(d: Drawer) -> Arguments:
-    lhs = d.operand("lhs", (0,), NUMBERS, max_rank=1)
-    rhs = d.given("rhs")
-    if rhs is None:
-        rhs = d.array(d.extents(1, lhs.size), _partner(d, lhs))
+    d.require(d.pin("ndim", 1) == 1, "each factor has one axis")
+    lhs, rhs = _factors(d, "M", "N")
     return {"lhs": lhs, "rhs": rhs}
 
 
 def product_arguments(d: Drawer, ranks: Shape) -> Arguments:
-    """Name the axes s (stack), i (rows), k (summed), j (columns), and size them."""
-    left, flip_left = _axes(d, "lhs", "transpose_left", ranks, ("k", "ik", "sik"))
-    right, flip_right = _axes(d, "rhs", "transpose_right", ranks, ("k", "kj", "skj"))
-    extents: dict[str, int] = {}
-    for name, axes in (("lhs", left), ("rhs", right)):
-        if (factor := d.given(name)) is not None:
-            extents.update(zip(axes, factor.shape, strict=True))
-    free = sorted(set(left + right) - set(extents))
-    size = d.options.max_work / 2 / max(math.prod(extents.values()), 1)
-    extents.update(zip(free, d.shape(len(free), size=size), strict=True))
-    lhs = d.fitted("lhs", tuple(extents[axis] for axis in left), d.dtype(NUMBERS))
-    rhs = d.fitted("rhs", tuple(extents[axis] for axis in right), _partner(d, lhs))
+    """Draw a product whose factors each have one of ``ranks``."""
+    left, flip_left = _axes(d, "lhs", "transpose_left", ranks, _LEFT)
+    right, flip_right = _axes(d, "rhs", "transpose_right", ranks, _RIGHT)
+    lhs, rhs = _factors(d, left, right)
     return {
         "lhs": lhs,
         "rhs": rhs,
@@ -80,16 +95,38 @@ def product_arguments(d: Drawer, ranks: Shape) -> Arguments:
     }
 
 
+def _factors(d: Drawer, left: str, right: str) -> tuple[Data, Data]:
+    """Size the axes that neither a pin nor ``dims`` has, and draw both factors."""
+    extents: dict[str, int] = {}
+    for name, axes in (("lhs", left), ("rhs", right)):
+        if (factor := d.given(name)) is not None:
+            d.require(
+                factor.ndim == len(axes), f"{name} cannot have {factor.ndim} axes"
+            )
+            extents.update(zip(axes, factor.shape, strict=True))
+    size = d.options.max_work / 2 / max(math.prod(extents.values()), 1)
+    named = {k: d.scenario.extents[k] for k in left + right if k in d.options.dims}
+    size = room_beside(size, [n for k, n in named.items() if k not in extents])
+    extents |= named
+    free = [axis for axis in "BMNK" if axis in left + right and axis not in extents]
+    extents.update(zip(free, d.shape(len(free), busy=(-1, -1), size=size), strict=True))
+    lhs = d.fitted("lhs", tuple(extents[axis] for axis in left), d.dtype(NUMBERS))
+    return lhs, d.fitted(
+        "rhs", tuple(extents[axis] for axis in right), _partner(d, lhs)
+    )
+
+
 def _axes(
     d: Drawer, name: str, flag: str, ranks: Shape, by_rank: Sequence[str]
 ) -> tuple[str, bool]:
     """Draw a factor's axes in the order stored, and whether it is transposed."""
     factor = d.given(name)
-    rank = max(ranks) if d.pinned(flag) else d.pin("ndim", d.choice(ranks))
+    is_matrix = d.pinned(flag) or set(by_rank[1]) & d.options.dims.keys() - {"K"}
+    rank = max(ranks) if is_matrix else d.pin("ndim", d.choice(ranks))
     rank = rank if factor is None else factor.ndim
     d.require(rank in ranks, f"{name} cannot have {rank} axes")
-    axes, flipped = by_rank[rank - 1], d.pin(flag, rank > 1 and d.chance(0.35))
-    return axes[:-2] + axes[-2:][::-1] if flipped else axes, flipped
+    flipped = d.pin(flag, rank > 1 and d.chance(0.35))
+    return _stored(by_rank[rank - 1], flipped), flipped
 
 
 def _partner(d: Drawer, lhs: Data) -> DType:
@@ -98,42 +135,27 @@ def _partner(d: Drawer, lhs: Data) -> DType:
     return d.dtype() if d.chance(0.2) else dtype_of(lhs)
 
 
-@bound(DotExp)
+def is_scaled(node: DotExp) -> bool:
+    return node.scale != 1
+
+
+@bound(DotExp, scales=is_scaled)
 def bound_dot(node: DotExp, known: Known) -> Bounded:
-    a = _factor(known[node.lhs], node.transpose_left, node.dtype)
-    b = _factor(known[node.rhs], node.transpose_right, node.dtype)
-    scale = node.dtype.type(node.scale)
-    if node.dtype.kind != "f":
-        value = np.multiply(a.value @ b.value, scale)
-        return bounded(value, _carried(a, b))
-    value = np.asarray(a.value.astype(np.float64) @ b.value.astype(np.float64))
-    carried = _carried(a, b)
-    # Times infinity, the least doubt about a factor's sign decides the result.
-    doubt = ~np.isfinite(value) & (carried > 0)
-    wide = sum_with_error(
-        bounded(value, carried).unspecified_where(doubt),
-        finite_size(a.value) @ finite_size(b.value),
-        a.value.shape[-1],
-        known.rules.arithmetic(node.dtype),
-        scale.item(),
-        rounded_terms=True,
-    )
-    return rounded(wide, node.dtype)
+    a = _factor(known[node.lhs], node.transpose_left, node.dtype, known.rules)
+    b = _factor(known[node.rhs], node.transpose_right, node.dtype, known.rules)
+    return product(a, b, known.rules, node.dtype.type(node.scale).item())
 
 
-def _factor(operand: Bounded, transposed: bool, dtype: DType) -> Bounded:
-    factor = cast(operand, dtype)
+def _factor(operand: Bounded, transposed: bool, dtype: DType, rules: Rules) -> Bounded:
+    factor = cast(operand, dtype, rules)
     return moved(factor, lambda array: array.mT) if transposed else factor
 
 
-def _carried(a: Bounded, b: Bounded) -> Array:
-    """Return how far the factors' own errors can move each sum of products."""
-    if a.is_exact and b.is_exact:
-        return np.zeros(())
-    size_a, size_b = finite_size(a.value, 1.0), finite_size(b.value, 1.0)
-    # BLAS may skip a zero factor, and so lose 0 * inf. Count unknowns separately.
-    error_a, error_b = finite_size(a.error), finite_size(b.error)
-    unknown = (
-        a.unspecified @ np.ones(size_b.shape) + np.ones(size_a.shape) @ b.unspecified
-    )
-    return np.where(unknown, np.inf, size_a @ error_b + error_a @ (size_b + error_b))
+@terms_of.register
+def _terms(node: DotExp, values: Values, index: Index) -> tuple[Array, Number]:
+    a = values[node.lhs].mT if node.transpose_left else values[node.lhs]
+    b = values[node.rhs].mT if node.transpose_right else values[node.rhs]
+    row = a[index[: a.ndim - 1]]
+    column = b if b.ndim == 1 else b[index[: b.ndim - 2]][:, index[-1]]
+    wide = np.float64 if node.dtype.kind == "f" else node.dtype
+    return row.astype(wide) * column.astype(wide), node.scale

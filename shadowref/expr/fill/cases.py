@@ -1,11 +1,12 @@
 """Cases and error bound for ``mat_fill_row_element``."""
 
+from shadowref.casekit.bounds.bounded import Bounded, selected
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import hot
+from shadowref.casekit.drawing.drawer import Drawer, dtype_of
+from shadowref.casekit.drawing.indices import matrix_and_columns
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.fill.reference import MatFillRowElementExp, mat_fill_row_element
-from shadowref.testing._bounded import Bounded, selected
-from shadowref.testing._drawer import Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import hot, matrix_and_columns
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(mat_fill_row_element, "src", "val")

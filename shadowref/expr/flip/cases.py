@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.flip.reference import FlipExp, flip
-from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(flip, "src")

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.steps import cast
+from shadowref.casekit.drawing.drawer import Drawer, dtype_of
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import ops
 from shadowref.expr.mask.reference import MaskExp, mask
-from shadowref.testing._bounded import Bounded
-from shadowref.testing._drawer import Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import cast
 
 
 @spec(mask, "src", "index")
@@ -29,4 +29,4 @@ def bound_mask(node: MaskExp, known: Known) -> Bounded:
     working = np.result_type(node.dtype, node.index.dtype) if is_float else node.dtype
     factors = known[node.index][(..., *[None] * (node.ndim - node.index.ndim))]
     operands = cast(known[node.src], working), cast(factors, working)
-    return cast(known.of_formula(ops.mul, *operands), node.dtype)
+    return cast(known.of_formula(ops.mul, *operands), node.dtype, known.rules)

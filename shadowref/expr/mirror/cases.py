@@ -1,10 +1,10 @@
 """Cases and error bound for ``mirror``."""
 
+from shadowref.casekit.bounds.bounded import Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.mirror.reference import MirroringExp, mirror
-from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(mirror, "src")

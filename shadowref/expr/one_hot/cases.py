@@ -1,11 +1,12 @@
 """Cases and error bound for ``one_hot_encode``."""
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import hot
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.drawing.indices import fewest_choices, index_shape, indices
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.one_hot.reference import OneHotEncodeExp, one_hot_encode
-from shadowref.testing._bounded import Bounded, bounded
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import fewest_choices, hot, index_shape, indices
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(one_hot_encode)

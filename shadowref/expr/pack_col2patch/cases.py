@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array, Bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.reductions import summed
+from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.pack_col2patch.reference import PackColToPatchXExp, pack_col2patch
-from shadowref.expr.unpack_patch2col.cases import patches, smallest_image
+from shadowref.expr.unpack_patch2col.cases import PATCH_DETAILS, patches, smallest_image
 from shadowref.expr.unpack_patch2col.reference import unpack_patch2col
-from shadowref.testing._bounded import Array, Bounded
-from shadowref.testing._drawer import NUMBERS, Data, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import summed
-from shadowref.testing._specs import Arguments, spec
 
 
-@spec(pack_col2patch, "mat")
+@spec(pack_col2patch, "mat", **PATCH_DETAILS)
 def draw_pack(d: Drawer) -> Arguments:
     if d.given("mat") is not None and d.pinned("imshape") is None:
         return _images_for(d, d.operand("mat", (1, 1), NUMBERS, max_rank=2))

@@ -1,20 +1,18 @@
 """Cases and error bound for ``pooling_layer``."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from shadowref.core import DType, Shape, Windows
-from shadowref.expr.pooling_layer.info import (
-    PadStrideInfo,
-    PoolingLayerInfo,
-    PoolingType,
-)
-from shadowref.expr.pooling_layer.reference import PoolingLayerExp, pooling_layer
-from shadowref.testing import _windows as windows
-from shadowref.testing._bounded import Array, Bounded, bounded, rounded, spanning
-from shadowref.testing._drawer import (
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, spanning
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.reductions import extreme, summed, wide_sum
+from shadowref.casekit.bounds.rules import Arithmetic, finite_size
+from shadowref.casekit.bounds.sliding import over_windows
+from shadowref.casekit.bounds.steps import cast, rounded
+from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing.drawer import (
     ANY_DTYPE,
     FLOATS,
     INTEGERS,
@@ -22,21 +20,32 @@ from shadowref.testing._drawer import (
     Drawer,
     dtype_of,
 )
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import extreme, summed, wide_sum
-from shadowref.testing._rules import Arithmetic, finite_size
-from shadowref.testing._sliding import over_windows
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import cast
+from shadowref.casekit.nodes import situations_of, window_situations
+from shadowref.casekit.records import RECORDS
+from shadowref.casekit.specs import Arguments, spec
+from shadowref.core import DType, Shape, Windows
+from shadowref.expr.pooling_layer.cases_conventions import (
+    forward_readings,
+    layer_readings,
+)
+from shadowref.expr.pooling_layer.info import (
+    PadStrideInfo,
+    PoolingLayerInfo,
+    PoolingType,
+)
+from shadowref.expr.pooling_layer.reference import PoolingLayerExp, pooling_layer
 
 _ACCEPTED = {
     "MAX": ANY_DTYPE,
     "AVG": (*FLOATS, *(dtype for dtype in INTEGERS if dtype.itemsize <= 4)),
     "L2": FLOATS,
 }
+#: What shrinking lowers, and how far.
+LEAST = {"pad_x": 0, "pad_y": 0, "pool_size": 1, "stride_x": 1, "stride_y": 1}
+RECORDS["info"] = PoolingLayerInfo()
 
 
-@spec(pooling_layer, "src")
+@spec(pooling_layer, "src", conventions=(layer_readings, forward_readings), least=LEAST)
 def draw_pooling_layer(d: Drawer) -> Arguments:
     src = layer_source(d, ANY_DTYPE)
     return {"src": src, "info": layer_info(d, src)}
@@ -84,11 +93,11 @@ def _axis(
     """Draw the window's size, its stride and the two pads, along y or x."""
     axis, pinned = "yx".index(name), d.pair(f"pad_{name}", 0)
     most = extent + sum(d.pair(f"pad_{name}", 1))
-    size = windows.size(d, min(most, max(int(d.room), 3)) if rereads else most)
+    size = windows.size(d, min(most, max(int(d.reads_left), 3)) if rereads else most)
     size = d.pair("pool_size", max(side or size, max(pinned) + 1))[axis]
     before, after = d.pair(f"pad_{name}", _pads(d, size, size - extent))
     if rereads:
-        d.room /= min(size, extent)
+        d.reads_left /= min(size, extent)
     padded = extent + before + after
     drawn = windows.stride(d, extent, size, padded - size, step)
     stride = d.pin(f"stride_{name}", drawn)
@@ -108,7 +117,7 @@ def _pads(d: Drawer, size: int, needed: int) -> tuple[int, int]:
     return before, max(after, needed - before)
 
 
-@bound(PoolingLayerExp)
+@bound(PoolingLayerExp, core_axes=2, scales=lambda node: node.info.pool_type != "MAX")
 def bound_pooling_layer(node: PoolingLayerExp, known: Known) -> Bounded:
     src, rules = known[node.src], known.rules
     axes, divisor = layer_windows(node.info, node.src.shape, node.shape)
@@ -117,13 +126,18 @@ def bound_pooling_layer(node: PoolingLayerExp, known: Known) -> Bounded:
         return extreme(src, np.maximum, over_windows(axes))
     if node.info.pool_type is PoolingType.L2:
         wide = root_mean_square(src, axes, divisor, rules.arithmetic(node.dtype))
-        return rounded(wide, node.dtype)
+        return rounded(wide, node.dtype, rules)
     if node.dtype.kind == "f":
         return summed(src, add_up, rules, 1 / divisor)
     total = summed(cast(src, np.dtype(np.int64)), add_up, rules)
     whole, rest = np.divmod(np.abs(total.value), divisor.astype(np.int64))
     nearest = np.sign(total.value) * (whole + (2 * rest >= divisor))
     return bounded(nearest.astype(node.dtype), total.error)
+
+
+@situations_of.register
+def _situations(node: PoolingLayerExp) -> Iterator[str]:
+    return window_situations([node._down.windows, node._across.windows])
 
 
 def layer_windows(
@@ -159,4 +173,4 @@ def root_mean_square(
     # The slack for underflow would grow under the root, and zeros need none.
     nonzero = over_windows(axes)(np.maximum, (src.value != 0) | (src.error > 0))
     result = bounded(value, np.where(nonzero, spanning(value, low, high), 0), True)
-    return result.unspecified_where(mean.unspecified)
+    return result.unspecified_where(mean.unbounded)

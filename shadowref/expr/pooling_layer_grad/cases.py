@@ -1,17 +1,30 @@
 """Cases and error bound for ``pooling_layer_grad``."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound, expected
+from shadowref.casekit.bounds.reductions import SCALING_ROUNDINGS, summed, wide_sum
+from shadowref.casekit.bounds.rules import Arithmetic, Rules, finite_size
+from shadowref.casekit.bounds.sliding import fold_into, meetings, over_windows, spread
+from shadowref.casekit.bounds.steps import anywhere, rounded
+from shadowref.casekit.bounds.ties import TiedWindows, tied_windows
+from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
+from shadowref.casekit.nodes import situations_of, window_situations
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Windows
 from shadowref.expr.pooling_layer.cases import (
+    LEAST,
     layer_info,
     layer_source,
     layer_windows,
     root_mean_square,
 )
+from shadowref.expr.pooling_layer.cases_conventions import layer_readings
 from shadowref.expr.pooling_layer.info import (
     PadStrideInfo,
     PoolingLayerInfo,
@@ -22,17 +35,9 @@ from shadowref.expr.pooling_layer_grad.reference import (
     PoolingLayerGradExp,
     pooling_layer_grad,
 )
-from shadowref.testing._bounded import Array, Bounded, bounded, rounded
-from shadowref.testing._drawer import FLOATS, Data, Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import SCALING_ROUNDINGS, summed, wide_sum
-from shadowref.testing._rules import Arithmetic, Rules, finite_size
-from shadowref.testing._sliding import fold_into, meetings, over_windows, spread
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import anywhere
 
 
-@spec(pooling_layer_grad, "src", "grad")
+@spec(pooling_layer_grad, "src", "grad", conventions=(layer_readings,), least=LEAST)
 def draw_pooling_layer_grad(d: Drawer) -> Arguments:
     if (pinned := d.given("grad")) is not None and d.given("src") is None:
         return _source_for(d, pinned)
@@ -78,7 +83,9 @@ def _axis_for(
     return max(extent, last_start + 1, 1), size, stride, (before, after)
 
 
-@bound(PoolingLayerGradExp)
+@bound(
+    PoolingLayerGradExp, core_axes=2, scales=lambda node: node.info.pool_type != "MAX"
+)
 def bound_pooling_layer_grad(node: PoolingLayerGradExp, known: Known) -> Bounded:
     src, grad = known[node.src], known[node.grad]
     axes, divisor = layer_windows(node.info, node.shape, node.grad.shape)
@@ -86,8 +93,27 @@ def bound_pooling_layer_grad(node: PoolingLayerGradExp, known: Known) -> Bounded
     if node.info.pool_type is PoolingType.MAX:
         return _to_first_maximum(src, grad, axes, known.rules)
     if node.info.pool_type is PoolingType.AVG:
-        return rounded(_shared_evenly(grad, axes, divisor, arithmetic), node.dtype)
-    return rounded(_in_proportion(src, grad, axes, divisor, arithmetic), node.dtype)
+        return rounded(
+            _shared_evenly(grad, axes, divisor, arithmetic), node.dtype, known.rules
+        )
+    return rounded(
+        _in_proportion(src, grad, axes, divisor, arithmetic), node.dtype, known.rules
+    )
+
+
+@situations_of.register
+def _situations(node: PoolingLayerGradExp) -> Iterator[str]:
+    return window_situations([node._down.windows, node._across.windows])
+
+
+@tied_windows.register
+def _ties(node: PoolingLayerGradExp, rules: Rules) -> TiedWindows | None:
+    if node.info.pool_type is not PoolingType.MAX:
+        return None
+    axes = [node._down.windows, node._across.windows]
+    src, grad = expected(node.src, rules).value, expected(node.grad, rules).value
+    peak = over_windows(axes)(np.maximum, src)
+    return TiedWindows(axes, src, peak, grad, rules, nan_wins=True)
 
 
 def _to_first_maximum(
@@ -150,7 +176,7 @@ def _in_proportion(
     error = (grad.error / divisor + size * y.error) / np.maximum(y.value - y.error, 0)
     error = np.where(np.isfinite(y.value) & (y.value > 0), error, 0)
     error += (SCALING_ROUNDINGS + 2) * arithmetic.unit * (size + error)
-    doubt = grad.unspecified | y.unspecified | ((y.value <= y.error) & (y.error > 0))
+    doubt = grad.unbounded | y.unbounded | ((y.value <= y.error) & (y.error > 0))
     doubt |= _out_of_range(src, grad, y, axes, divisor, arithmetic)
     factors = bounded(factor, error).unspecified_where(doubt)
 
@@ -159,7 +185,7 @@ def _in_proportion(
     x, value = finite_size(src.value), np.where(covered, src.value * total.value, 0)
     error = (x + src.error) * total.error + src.error * finite_size(total.value)
     partial_sums = (x + src.error) * spread(axes, size)
-    doubt = total.unspecified | (partial_sums > arithmetic.largest)
+    doubt = total.unbounded | (partial_sums > arithmetic.largest)
     doubt |= ~np.isfinite(value) & (src.error > 0)
     # Terms may cancel to a number that underflows, though none of them does.
     error += np.where(x > 0, arithmetic.underflow, 0)

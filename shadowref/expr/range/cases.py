@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DTypeError, dtypes
 from shadowref.expr.range import reference
 from shadowref.expr.range.reference import RangeExp
-from shadowref.testing._bounded import Bounded, bounded
-from shadowref.testing._drawer import NUMBERS, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(reference.range)

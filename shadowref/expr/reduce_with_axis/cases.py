@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from shadowref.core.reducers import MAXIMUM
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.reductions import identity, reduced
+from shadowref.casekit.conventions import wrong_starts
+from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.nodes import Values, terms_of
+from shadowref.casekit.specs import Arguments, spec
+from shadowref.core import Index
+from shadowref.core.reducers import MAXIMUM, SUM
 from shadowref.expr.reduce_with_axis.reference import (
     ReduceWithAxisExp,
     reduce_keepdim,
     reduce_with_axis,
 )
-from shadowref.testing import _windows as windows
-from shadowref.testing._bounded import Array, Bounded, bounded
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import identity, reduced
-from shadowref.testing._specs import Arguments, spec
 
 
 def _draw(d: Drawer) -> Arguments:
@@ -29,8 +32,10 @@ def _draw(d: Drawer) -> Arguments:
     return {"src": src, "reducer": reducer, "axis": axis, "return_index": return_index}
 
 
-draw_reduce_with_axis = spec(reduce_with_axis, "src")(_draw)
-draw_reduce_keepdim = spec(reduce_keepdim, "src")(_draw)
+draw_reduce_with_axis = spec(reduce_with_axis, "src", conventions=(wrong_starts,))(
+    _draw
+)
+draw_reduce_keepdim = spec(reduce_keepdim, "src", conventions=(wrong_starts,))(_draw)
 
 
 @bound(ReduceWithAxisExp)
@@ -55,5 +60,15 @@ def bound_reduce(node: ReduceWithAxisExp, known: Known) -> Bounded:
     else:
         rivals = src.low <= np.take_along_axis(src.high, first, node.axis)
     close = (rivals.sum(node.axis) > 1) & (rivals & (src.error > 0)).any(node.axis)
-    doubt = close | src.unspecified.any(node.axis)
+    doubt = close | src.unbounded.any(node.axis)
     return result.unspecified_where(np.reshape(doubt, node.shape))
+
+
+@terms_of.register
+def _terms(
+    node: ReduceWithAxisExp, values: Values, index: Index
+) -> tuple[Array, int] | None:
+    if node.reducer is not SUM:
+        return None
+    rows = np.moveaxis(values[node.src], node.axis, -1)
+    return rows.reshape(*node.shape, rows.shape[-1])[index], 1

@@ -5,7 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from shadowref.core import DType, Exp, Number, Operand, ReducerLike
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.reductions import identity, reduced, summed
+from shadowref.casekit.bounds.steps import monotone
+from shadowref.casekit.conventions import wrong_starts
+from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
+from shadowref.casekit.nodes import Values, terms_of
+from shadowref.casekit.specs import Arguments, spec
+from shadowref.core import DType, Exp, Index, Number, Operand, ReducerLike
 from shadowref.core.reducers import SUM
 from shadowref.expr.reduceto1d.reference import (
     ReduceTo1DExp,
@@ -13,13 +22,6 @@ from shadowref.expr.reduceto1d.reference import (
     sum_rows,
     sumall_except_dim,
 )
-from shadowref.testing import _windows as windows
-from shadowref.testing._bounded import Array, Bounded, bounded
-from shadowref.testing._drawer import NUMBERS, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._reductions import identity, reduced, summed
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import monotone
 
 
 def _reduce(src: Operand, reducer: ReducerLike, dimkeep: int, scale: Number = 1) -> Exp:
@@ -35,7 +37,7 @@ def _sum_rows(src: Operand, scale: Number = 1) -> Exp:
     return sum_rows(src) * scale
 
 
-@spec(_reduce, "src", name="reduce_except_dim")
+@spec(_reduce, "src", name="reduce_except_dim", conventions=(wrong_starts,))
 def draw_reduce(d: Drawer) -> Arguments:
     arguments = _kept_axis(d, windows.reducible(d))
     return {**arguments, "reducer": windows.reducer(d, arguments["src"])}
@@ -58,7 +60,7 @@ def _kept_axis(d: Drawer, dtypes: Sequence[DType]) -> Arguments:
     return {"src": src, "dimkeep": dimkeep, "scale": d.scale(src.dtype)}
 
 
-@bound(ReduceTo1DExp)
+@bound(ReduceTo1DExp, scales=lambda node: node.scale != 1)
 def bound_reduce(node: ReduceTo1DExp, known: Known) -> Bounded:
     src, scale = known[node.src], node.dtype.type(node.scale)
     others = tuple(axis for axis in range(node.src.ndim) if axis != node.dimkeep)
@@ -68,6 +70,16 @@ def bound_reduce(node: ReduceTo1DExp, known: Known) -> Bounded:
         return np.asarray(ufunc.reduce(array, others, array.dtype, initial=start))
 
     if node.reducer is SUM:  # scaled before it is rounded
-        return summed(src, partial(fold, np.add), known.rules, scale.item())
+        add_up, least = partial(fold, np.add), partial(fold, np.minimum)
+        return summed(src, add_up, known.rules, scale.item(), least=least)
     result = reduced(src, node.reducer, fold, known.rules)
     return monotone(np.multiply, result, bounded(scale))
+
+
+@terms_of.register
+def _terms(
+    node: ReduceTo1DExp, values: Values, index: Index
+) -> tuple[Array, Number] | None:
+    if node.reducer is not SUM:
+        return None
+    return values[node.src].take(index[0], node.dimkeep).ravel(), node.scale

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.drawing.drawer import ANY_DTYPE, Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core.dtypes import fits
 from shadowref.expr.scalar.reference import ScalarExp
-from shadowref.testing._bounded import Bounded, bounded
-from shadowref.testing._drawer import ANY_DTYPE, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(ScalarExp)

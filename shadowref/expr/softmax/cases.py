@@ -4,31 +4,34 @@ import math
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.steps import rounded
+from shadowref.casekit.drawing.drawer import FLOATS, Drawer
+from shadowref.casekit.drawing.shapes import rows_of
+from shadowref.casekit.specs import Arguments, last_axis_named, spec
 from shadowref.expr.softmax.reference import SoftmaxExp, softmax
-from shadowref.testing._bounded import Bounded, bounded, rounded
-from shadowref.testing._drawer import FLOATS, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
 
 #: A score this far below the highest has a weight of 0 in every dtype.
 _NEGLIGIBLE = 800
 
 
-@spec(softmax, "src")
+@spec(softmax, "src", extents=("N",), axes=last_axis_named("src", "N"))
 def draw_softmax(d: Drawer) -> Arguments:
-    src = d.given("src")
-    if src is None:
-        *rows, classes = d.shape(d.rank(1), (0,))
-        # The reference reads a whole row for each element, so long rows come few.
-        while rows and math.prod(rows) * classes**2 > d.options.max_work:
-            if max(rows) <= max(d.options.min_extent, 1):
-                break
-            rows[rows.index(max(rows))] -= 1
-        return {"src": d.array((*rows, classes), d.dtype(FLOATS))}
-    return {"src": d.operand("src", (0,), FLOATS)}
+    if d.given("src") is not None:
+        return {"src": d.operand("src", (0,), FLOATS)}
+    *rows, classes = rows_of(d, d.rank(1), "N")
+    # The reference reads a whole row for each element, so long rows come few. It is
+    # not run on the very long ones.
+    is_ordinary = not (d.scenario.went_long or d.options.dims)
+    while is_ordinary and rows and math.prod(rows) * classes**2 > d.options.max_work:
+        if max(rows) <= max(d.options.min_extent, 1):
+            break
+        rows[rows.index(max(rows))] -= 1
+    return {"src": d.array((*rows, classes), d.dtype(FLOATS))}
 
 
-@bound(SoftmaxExp)
+@bound(SoftmaxExp, core_axes=1, scales=lambda node: True)
 def bound_softmax(node: SoftmaxExp, known: Known) -> Bounded:
     src, arithmetic = known[node.src], known.rules.arithmetic(node.dtype)
     scores = src.value.astype(np.float64)
@@ -41,12 +44,13 @@ def bound_softmax(node: SoftmaxExp, known: Known) -> Bounded:
     ulps = known.rules.function_ulps(np.dtype(np.float32))
     drift = src.error + 2 * arithmetic.unit * (np.fmin(-shifted, _NEGLIGIBLE) + ulps)
     least, most = np.exp(shifted - drift), np.exp(shifted + drift)
-    summing = np.exp((node.shape[-1] + 2) * arithmetic.unit)
+    terms = np.count_nonzero(most, -1, keepdims=True)  # adding zeros is exact
+    summing = np.exp(arithmetic.relative_error(terms + 2))
     lowest = least / (most.sum(-1, keepdims=True) * summing)
     highest = most / (least.sum(-1, keepdims=True) / summing)
 
     error = np.maximum(highest - value, value - lowest) + ulps * arithmetic.underflow
     # A row is NaN because of an infinity or a NaN, which no error can change.
     error = np.where(np.isnan(value) | (scores == -np.inf), 0.0, error)
-    result = rounded(bounded(value, error), node.dtype)
-    return result.unspecified_where(src.unspecified.any(-1, keepdims=True))
+    result = rounded(bounded(value, error), node.dtype, known.rules)
+    return result.unspecified_where(src.unbounded.any(-1, keepdims=True))

@@ -2,17 +2,24 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded, selected
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import hot
+from shadowref.casekit.bounds.steps import monotone
+from shadowref.casekit.drawing.drawer import FLOATS, Drawer
+from shadowref.casekit.drawing.indices import matrix_and_columns
+from shadowref.casekit.drawing.shapes import rows_of
+from shadowref.casekit.specs import Arguments, last_axis_named, spec
 from shadowref.expr.softmax_grad.reference import SoftmaxGradExp, softmax_grad
-from shadowref.testing._bounded import Bounded, bounded, selected
-from shadowref.testing._drawer import FLOATS, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import hot, matrix_and_columns
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import monotone
 
 
-@spec(softmax_grad, "src")
+@spec(softmax_grad, "src", extents=("N",), axes=last_axis_named("src", "N"))
 def draw_softmax_grad(d: Drawer) -> Arguments:
+    if "N" in d.options.dims and d.given("src") is None:
+        label = d.given("label")
+        shape = rows_of(d, d.pin("ndim", 2), "N")
+        shape = shape if label is None else (*label.shape, shape[-1])
+        d.fixing(src=d.array(shape, d.dtype(FLOATS)))
     src, label = matrix_and_columns(d, "label", FLOATS)
     return {"src": src, "label": label}
 

@@ -1,26 +1,39 @@
 """Cases and error bound for ``unpool``."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array, Bounded
+from shadowref.casekit.bounds.evaluate import Known, bound, expected
+from shadowref.casekit.bounds.reductions import summed
+from shadowref.casekit.bounds.rules import Rules
+from shadowref.casekit.bounds.sliding import meetings, spread
+from shadowref.casekit.bounds.steps import may_be_equal
+from shadowref.casekit.bounds.ties import TiedWindows, tied_windows
+from shadowref.casekit.conventions import mixed_up
+from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer, dtype_of
+from shadowref.casekit.nodes import situations_of, window_situations
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Exp, Windows
 from shadowref.core.reducers import SUM
 from shadowref.expr.spatial_pool.reference import pool
 from shadowref.expr.spatial_unpool.reference import UnPoolingExp, unpool
-from shadowref.testing import _windows as windows
-from shadowref.testing._bounded import Array, Bounded
-from shadowref.testing._drawer import NUMBERS, Data, Drawer, dtype_of
-from shadowref.testing._evaluate import Known, bound, expected
-from shadowref.testing._reductions import summed
-from shadowref.testing._rules import Rules
-from shadowref.testing._sliding import meetings, spread
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import may_be_equal
 
 
-@spec(unpool, "data_src", "data_pooled", "grad_pooled", settings=("pshape",))
+@spec(
+    unpool,
+    "data_src",
+    "data_pooled",
+    "grad_pooled",
+    settings=("pshape",),
+    conventions=(mixed_up("ksize", "kstride"),),
+    least={"ksize": 1, "kstride": 1},
+    derived=("data_pooled",),
+)
 def draw_unpool(d: Drawer) -> Arguments:
     grad, least = d.given("grad_pooled"), d.pair("ksize", 1)
     if grad is None or d.given("data_src") is not None:
@@ -47,13 +60,37 @@ def forward_result(d: Drawer, src: Data, pooled: Exp) -> Data:
     return d.pin("data_pooled", drawn)
 
 
-@bound(UnPoolingExp)
-def bound_unpool(node: UnPoolingExp, known: Known) -> Bounded:
-    axes = [
+def _windows(node: UnPoolingExp) -> list[Windows]:
+    return [
         Windows(node.shape[-2], node.ksize_y, node.kstride_y, 0, node.pshape_y),
         Windows(node.shape[-1], node.ksize_x, node.kstride_x, 0, node.pshape_x),
     ]
-    return unpooled(node, axes, known)
+
+
+@bound(UnPoolingExp, core_axes=2)
+def bound_unpool(node: UnPoolingExp, known: Known) -> Bounded:
+    return unpooled(node, _windows(node), known)
+
+
+@situations_of.register
+def _situations(node: UnPoolingExp) -> Iterator[str]:
+    return window_situations(_windows(node))
+
+
+@tied_windows.register
+def _ties(node: UnPoolingExp, rules: Rules) -> TiedWindows | None:
+    return unpool_ties(node, _windows(node), rules, along=(-2, -1))
+
+
+def unpool_ties(
+    node: Any, axes: list[Windows], rules: Rules, along: tuple[int, ...]
+) -> TiedWindows | None:
+    """Return a max or min unpool's windows. Gradients move on the axes ``along``."""
+    if node.reducer is SUM or not node.data_pooled.size:
+        return None
+    operands = node.data_src, node.data_pooled, node.grad_pooled
+    src, peak, grad = (expected(operand, rules).value for operand in operands)
+    return TiedWindows(axes, src, peak, grad, rules, along)
 
 
 def unpooled(node: Any, axes: list[Windows], known: Known) -> Bounded:

@@ -1,11 +1,12 @@
 """Cases and error bound for ``take``."""
 
+from shadowref.casekit.bounds.bounded import Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import positions
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.drawing.indices import fewest_choices, index_shape, indices
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.take.reference import TakeExp, take
-from shadowref.testing._bounded import Bounded, moved
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import fewest_choices, index_shape, indices, positions
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(take, "src")

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array, Bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import positions
+from shadowref.casekit.bounds.reductions import summed
+from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
+from shadowref.casekit.drawing.indices import fewest_choices, indices
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.take_grad.reference import TakeGradExp, take_grad
-from shadowref.testing._bounded import Array, Bounded
-from shadowref.testing._drawer import NUMBERS, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import fewest_choices, indices, positions
-from shadowref.testing._reductions import summed
-from shadowref.testing._specs import Arguments, spec
 
 
 @spec(take_grad, "src")

@@ -4,19 +4,21 @@ import math
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.indices import positions
+from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
+from shadowref.casekit.drawing.indices import fewest_choices, index_shape, indices
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core.dtypes import greatest_count
+from shadowref.expr.transpose.cases import inverse_permutation
 from shadowref.expr.transpose_indices.reference import (
     TransposeIndicesExp,
     transpose_indices,
 )
-from shadowref.testing._bounded import Bounded, bounded
-from shadowref.testing._drawer import NUMBERS, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._indices import fewest_choices, index_shape, indices, positions
-from shadowref.testing._specs import Arguments, spec
 
 
-@spec(transpose_indices)
+@spec(transpose_indices, conventions=(inverse_permutation,))
 def draw_transpose_indices(d: Drawer) -> Arguments:
     rank = len(d.pinned("src_shape") or d.pinned("axes") or ()) or d.integer(1, 5)
     least = (1,) * (rank - 1) + (fewest_choices(d, "src_indices"),)

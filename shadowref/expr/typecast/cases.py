@@ -1,11 +1,13 @@
 """Cases and error bound for ``tcast``."""
 
+from dataclasses import replace
+
+from shadowref.casekit.bounds.bounded import Bounded, is_narrow
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.steps import cast, stored
+from shadowref.casekit.drawing.drawer import ANY_DTYPE, Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.typecast.reference import TypecastExp, tcast
-from shadowref.testing._bounded import Bounded
-from shadowref.testing._drawer import ANY_DTYPE, Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
-from shadowref.testing._steps import cast
 
 
 @spec(tcast, "src")
@@ -16,6 +18,14 @@ def draw_tcast(d: Drawer) -> Arguments:
     return {"src": src, "dtype": d.dtype()}
 
 
-@bound(TypecastExp)
+@bound(TypecastExp, core_axes=0)
 def bound_tcast(node: TypecastExp, known: Known) -> Bounded:
-    return cast(known[node.src], node.dtype)
+    src, rules = known[node.src], known.rules
+    if isinstance(node.src, TypecastExp):  # down and up again is there to round
+        src = stored(src)
+    # Only a 16-bit intermediate may be kept wider than the formula says.
+    return cast(
+        src,
+        node.dtype,
+        replace(rules, strict=rules.strict or not is_narrow(node.dtype)),
+    )

@@ -1,23 +1,35 @@
 """Cases and error bound for ``unpack_patch2col``."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from shadowref.core import Shape
+from shadowref.casekit.bounds.bounded import Array, Bounded, moved
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.conventions import mixed_up
+from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.nodes import situations_of, window_situations
+from shadowref.casekit.specs import Arguments, spec
+from shadowref.core import Shape, Windows
 from shadowref.expr.unpack_patch2col.reference import (
+    PatchExp,
     UnpackPatchToColXExp,
     unpack_patch2col,
 )
-from shadowref.testing import _windows as windows
-from shadowref.testing._bounded import Array, Bounded, moved
-from shadowref.testing._drawer import Drawer
-from shadowref.testing._evaluate import Known, bound
-from shadowref.testing._specs import Arguments, spec
+
+_PAIRS = ("psize", "pstride", "pdilate")
+#: What the specs of both directions say about the geometry of a patch.
+PATCH_DETAILS: dict[str, Any] = {
+    "conventions": (mixed_up(*_PAIRS),),
+    "least": dict.fromkeys(_PAIRS, 1),
+}
 
 
-@spec(unpack_patch2col, "img")
+@spec(unpack_patch2col, "img", **PATCH_DETAILS)
 def draw_unpack(d: Drawer) -> Arguments:
     img = d.operand("img", smallest_image(d), busy=(-1, -2))
     return {"img": img, **patches(d, img.shape)}
@@ -31,7 +43,7 @@ def smallest_image(d: Drawer) -> Shape:
 
 def patches(d: Drawer, imshape: Shape) -> dict[str, tuple[int, int]]:
     """Draw ``psize``, ``pstride`` and ``pdilate`` for images of ``imshape``."""
-    d.room = d.options.max_work / 2 / max(math.prod(imshape), 1)
+    d.reads_left = d.options.max_work / 2 / max(math.prod(imshape), 1)
     tuned = windows.tuned(d, imshape[-2:])
     down, across = (_patch_axis(d, axis, imshape[axis], *tuned) for axis in (-2, -1))
     pairs = zip(down, across, strict=True)
@@ -65,3 +77,12 @@ def bound_unpack(node: UnpackPatchToColXExp, known: Known) -> Bounded:
         return np.moveaxis(taken, (-5, -2, -1), (0, 1, 2)).reshape(node.shape)
 
     return moved(known[node.img], unpacked)
+
+
+@situations_of.register
+def _situations(node: PatchExp) -> Iterator[str]:
+    height = (node.psize_y - 1) * node.pdilate_y + 1
+    width = (node.psize_x - 1) * node.pdilate_x + 1
+    down = Windows(node.i_height, height, node.pstride_y, 0, node.o_height)
+    across = Windows(node.i_width, width, node.pstride_x, 0, node.o_width)
+    return window_situations([down, across])

@@ -1,0 +1,1 @@
+"""Expected values, and how far from them a right result may lie."""

@@ -1,0 +1,170 @@
+"""Evaluating a whole expression with NumPy, carrying error bounds up the tree.
+
+This is a third implementation. It calls neither ``_at`` nor a back end, so it can
+judge them both.
+"""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, joined
+from shadowref.casekit.bounds.rules import STRICT, Rules
+from shadowref.casekit.bounds.steps import stored
+from shadowref.core import Exp, Tensor
+from shadowref.core.graph import postorder
+
+#: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
+_SLAB = 2**17
+_FEWEST_SLABS, _MOST_THREADS = 4, 8
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a bound may use: ``known[operand]`` and ``known.rules``."""
+
+    rules: Rules
+    results: dict[Exp, Bounded]
+
+    def __getitem__(self, operand: Exp) -> Bounded:
+        return self.results[operand]
+
+    def of_formulas(
+        self, formulas: Callable[..., Any], *operands: Bounded
+    ) -> list[Bounded]:
+        """Bound what ``formulas`` builds from stand-ins for the operands."""
+        given: dict[Exp, Bounded] = {Tensor(x.value): x for x in operands}
+        return [_evaluated(root, self.rules, dict(given)) for root in formulas(*given)]
+
+    def of_formula(self, formula: Callable[..., Exp], *operands: Bounded) -> Bounded:
+        """Do the same for one expression."""
+        return self.of_formulas(lambda *given: [formula(*given)], *operands)[0]
+
+
+BoundFunction: TypeAlias = Callable[[Any, Known], Bounded]
+
+
+@dataclass(frozen=True)
+class Bound:
+    """How to evaluate one class of node, and its subclasses."""
+
+    function: BoundFunction
+    #: The node works along its last so many axes, and on each index of the others
+    #: alone. If that is given, a large node is evaluated a slab at a time.
+    core_axes: int | None
+    #: Whether a kernel may multiply the node's operands by something first.
+    scales: Callable[[Any], bool]
+
+
+_BOUNDS: dict[type, Bound] = {}
+
+
+def bound(
+    cls: type[Exp],
+    *,
+    core_axes: int | None = None,
+    scales: Callable[[Any], bool] = lambda node: False,
+) -> Callable[[BoundFunction], BoundFunction]:
+    """Register, in the ``cases.py`` beside ``cls``, the function that bounds it."""
+
+    def register(function: BoundFunction) -> BoundFunction:
+        _BOUNDS[cls] = Bound(function, core_axes, scales)
+        return function
+
+    return register
+
+
+@bound(Tensor)
+def _leaf(node: Tensor, known: Known) -> Bounded:
+    # A copy, so that the expectation outlives a saver that overwrites this tensor.
+    return bounded(np.array(node.numpy(), node.dtype, order="C"))
+
+
+def expected(
+    root: Exp, rules: Rules = STRICT, instead: Mapping[Exp, Array] | None = None
+) -> Bounded:
+    """Return the value of ``root`` for today's operands, with its error bound.
+
+    ``instead`` gives other elements for some of the tensors.
+    """
+    given = {leaf: bounded(array) for leaf, array in (instead or {}).items()}
+    with np.errstate(all="ignore"):
+        return replace(stored(_evaluated(root, rules, given)), summands=None)
+
+
+def has_vast_empty_node(root: Exp) -> bool:
+    """Tell whether some node is empty, but has other axes that are vast.
+
+    The shape ``(2**40, 0)`` takes no memory, until something loops over its rows.
+    """
+    empty = (node for node in postorder(root) if not node.size)
+    return any(math.prod(filter(None, node.shape)) > 2**16 for node in empty)
+
+
+def _evaluated(root: Exp, rules: Rules, results: dict[Exp, Bounded]) -> Bounded:
+    nodes = postorder(root)
+    readers = Counter(operand for node in nodes for operand in node._operands)
+    scaled = _scaled_later(nodes)
+    for node in nodes:
+        if node not in results:
+            own = replace(rules, scaled=True) if node in scaled else rules
+            results[node] = _in_slabs(node, Known(own, results))
+        for operand in node._operands:
+            readers[operand] -= 1
+            if not readers[operand]:
+                del results[operand]
+    return results[root]
+
+
+def _scaled_later(nodes: list[Exp]) -> set[Exp]:
+    """Find the nodes on whose way to the root something multiplies."""
+    scaled: set[Exp] = set()
+    for node in reversed(nodes):
+        if node in scaled or _bound_for(node).scales(node):
+            scaled.update(node._operands)
+    return scaled
+
+
+def _bound_for(node: Exp) -> Bound:
+    # A user's subclass may compute something else, so it inherits no bound.
+    if isinstance(node, Tensor) or type(node).__module__.startswith("shadowref."):
+        for cls in type(node).__mro__:
+            if cls in _BOUNDS:
+                return _BOUNDS[cls]
+    raise TypeError(f"no error bound is known for {type(node).__name__}")
+
+
+def _whole(node: Exp, known: Known) -> Bounded:
+    with np.errstate(all="ignore"):  # overflow and NaN are results, not warnings
+        return _bound_for(node).function(node, known)
+
+
+def _in_slabs(node: Exp, known: Known) -> Bounded:
+    core = _bound_for(node).core_axes
+    slabs = max(e.size for e in (node, *node._operands)) // _SLAB
+    if core is None or node.ndim <= core or slabs < _FEWEST_SLABS or not node.size:
+        return _whole(node, known)
+    axis = max(range(-node.ndim, -core), key=lambda a: min(node.shape[a], slabs))
+    extent = node.shape[axis]
+    step = -(-extent // slabs)
+
+    def slab(start: int) -> Bounded:
+        key = (..., slice(start, start + step), *[slice(None)] * (-1 - axis))
+        parts = {
+            e: known[e][key] if e.ndim >= -axis and e.shape[axis] > 1 else known[e]
+            for e in node._operands
+        }
+        shape = list(node.shape)
+        shape[axis] = min(step, extent - start)
+        part = node._over(*node._operands, shape=tuple(shape), size=math.prod(shape))
+        return _whole(part, Known(known.rules, parts))
+
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)  # NumPy drops the GIL
+    with ThreadPoolExecutor(threads) as pool:
+        return joined(list(pool.map(slab, range(0, extent, step))), axis)

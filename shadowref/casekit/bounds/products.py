@@ -1,0 +1,122 @@
+"""The bound of a matrix product, which is a sum of rounded terms."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import (
+    Array,
+    Bounded,
+    Summands,
+    bounded,
+    is_narrow,
+)
+from shadowref.casekit.bounds.exactness import summands_of
+from shadowref.casekit.bounds.reductions import sum_with_error
+from shadowref.casekit.bounds.rules import (
+    PRECISIONS,
+    STANDARD_DEVIATIONS,
+    Format,
+    Rules,
+    finite_size,
+)
+from shadowref.casekit.bounds.steps import rounded
+from shadowref.core import Number
+
+
+def product(a: Bounded, b: Bounded, rules: Rules, scale: Number = 1) -> Bounded:
+    """Bound ``scale * (a @ b)``. The factors have one dtype, which is the result's."""
+    dtype = a.dtype
+    if dtype.kind != "f":
+        value = np.multiply(a.value @ b.value, dtype.type(scale))
+        return bounded(value, _carried(a, b))
+    value = np.asarray(a.value.astype(np.float64) @ b.value.astype(np.float64))
+    coarse_a, coarse_b = _coarsened(a, rules), _coarsened(b, rules)
+    terms = _terms(coarse_a, coarse_b)
+    carried = _carried(coarse_a, coarse_b)
+    if rules.statistical and rules.precision:
+        carried = _mostly_cancelled(carried, _carried(a, b), value, terms, rules)
+    if not rules.strict and _is_mean(a, b, rules.scaled or scale != 1):
+        terms = terms._replace(number=np.full(value.shape, a.value.shape[-1]))
+        rules = replace(rules, scaled=True)
+    arithmetic = rules.arithmetic(dtype)
+    # Times infinity, the least doubt about a factor's sign decides the result.
+    doubt = ~np.isfinite(value) & (carried > 0)
+    if not rules.strict and not (a.is_exact and b.is_exact):
+        # Computed weights may be normalised last, as in FlashAttention.
+        doubt |= terms.size * a.value.shape[-1] > arithmetic.largest
+    if not rules.strict:  # tensor cores round toward zero, which errs twice as far
+        arithmetic = replace(arithmetic, toward_zero=True)
+    total = bounded(value, carried).unspecified_where(doubt)
+    wide = sum_with_error(total, terms, arithmetic, scale, rounded_terms=True)
+    return rounded(wide, dtype, rules)
+
+
+def _terms(a: Bounded, b: Bounded) -> Summands:
+    """Describe the products that make each element."""
+    left, right = summands_of(a), summands_of(b)
+    down = max(b.value.ndim - 2, 0)
+    quanta = (
+        left.quantum.min(-1, keepdims=True, initial=np.inf),
+        right.quantum.min(down, keepdims=True, initial=np.inf),
+    )
+    return Summands(
+        (left.number > 0).astype(np.float64) @ (right.number > 0).astype(np.float64),
+        finite_size(a.value) @ finite_size(b.value),
+        np.matmul(*quanta),
+    )
+
+
+def _carried(a: Bounded, b: Bounded) -> Array:
+    """Return how far the factors' own errors can move each sum of products."""
+    if a.is_exact and b.is_exact:
+        return np.zeros(())
+    size_a, size_b = finite_size(a.value, 1.0), finite_size(b.value, 1.0)
+    # BLAS may skip a zero factor, and so lose 0 * inf. Count unknowns separately.
+    error_a, error_b = finite_size(a.error), finite_size(b.error)
+    unknown = a.unbounded @ np.ones(size_b.shape) + np.ones(size_a.shape) @ b.unbounded
+    return np.where(unknown, np.inf, size_a @ error_b + error_a @ (size_b + error_b))
+
+
+def _coarsened(x: Bounded, rules: Rules) -> Bounded:
+    """Add the error of the roundings that a factor may get before it is multiplied."""
+    if not rules.strict and is_narrow(x.dtype) and not x.is_exact:
+        # It may be rounded at another scale, as attention's weights are.
+        x = _cut_to(x, PRECISIONS[x.dtype.name])
+    return _cut_to(x, PRECISIONS[rules.precision]) if rules.precision else x
+
+
+def _cut_to(x: Bounded, form: Format) -> Bounded:
+    size, quantum = finite_size(x.value), summands_of(x).quantum
+    survives = (size < quantum * 2**form.bits) & (quantum >= form.spacing)
+    survives &= size <= form.largest
+    if survives.all():
+        return x
+    reach = size + x.error
+    gap = np.where(reach > form.largest, np.inf, reach * _epsilon(form) + form.spacing)
+    return bounded(x.value, x.error + np.where(survives, 0, gap), x.either_zero)
+
+
+def _epsilon(form: Format) -> float:
+    return 2.0 ** (1 - form.bits)
+
+
+def _mostly_cancelled(
+    carried: Array, own: Array, value: Array, terms: Summands, rules: Rules
+) -> Array:
+    """Count the operands' roundings statistically. Truncation shrinks all alike."""
+    share = STANDARD_DEVIATIONS / np.sqrt(np.maximum(terms.number, 1))
+    bias = 2 * _epsilon(PRECISIONS[str(rules.precision)]) * finite_size(value)
+    return np.asarray(np.minimum(carried, own + (carried - own) * share + bias))
+
+
+def _is_mean(a: Bounded, b: Bounded, is_scaled: bool) -> bool:
+    """Tell whether one factor is a constant that only turns a sum into a mean."""
+    length = a.value.shape[-1]
+    for x in a.value, b.value:
+        if x.size and (x == x.flat[0]).all():
+            weight = float(x.flat[0])
+            if is_scaled or math.isclose(weight * length, 1, rel_tol=0.01):
+                return bool(length > 1)
+    return False

@@ -1,0 +1,116 @@
+"""How much freedom an implementation has in its floating-point arithmetic."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import Array
+from shadowref.core import DType, dtypes
+
+#: The statistical bound allows this many times the root of the number of roundings.
+STANDARD_DEVIATIONS = 4
+
+
+class Format(NamedTuple):
+    """A floating-point format, which NumPy need not have."""
+
+    #: The bits of the significand, the leading 1 included.
+    bits: int
+    #: The distance between the numbers nearest to zero that hardware keeps.
+    spacing: float
+    largest: float
+
+
+#: What the operands of a product may be cut down to.
+PRECISIONS = {
+    "tf32": Format(11, 2.0**-126, (2 - 2.0**-10) * 2.0**127),
+    "bfloat16": Format(8, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
+    "float16": Format(11, 2.0**-24, 65504.0),
+}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What counts as right. Any order of summation always does."""
+
+    #: Each ``+ - * / sqrt`` of a map is correctly rounded, and denormals survive.
+    #: Otherwise FMA, wider intermediates and multiplying by a reciprocal pass too.
+    strict: bool = True
+    #: The dtype of sums. By default the result's, or float32 for float16.
+    accumulate: DType | None = None
+    #: A key of ``PRECISIONS``.
+    precision: str | None = None
+    #: Whether rounding errors are taken to be independent, and so mostly to cancel.
+    statistical: bool = False
+    #: Whether a later step multiplies this node's result. The evaluator sets it.
+    scaled: bool = False
+    #: Whether narrowing a float cuts bits off. That is a fault, which reports try out.
+    truncates: bool = False
+
+    def arithmetic(self, dtype: DType) -> "Arithmetic":
+        """Describe the intermediates of a kernel whose result has ``dtype``."""
+        default = dtypes.accumulator(dtype)
+        inner = default if self.accumulate is None else np.dtype(self.accumulate)
+        smallest, largest = dtypes.normal_range(inner)
+        spacing = float(np.finfo(inner).eps)
+        return Arithmetic(
+            rules=self,
+            # The expected value is computed in float64, and so it rounds as well.
+            unit=spacing / 2 + 2.0**-53,
+            underflow=smallest * spacing if self.strict else smallest,
+            smallest=smallest,
+            largest=largest,
+            greatest_count=dtypes.greatest_count(inner),
+            is_narrow=inner.itemsize < dtype.itemsize,
+        )
+
+    def function_ulps(self, dtype: DType) -> int:
+        """How many units in the last place ``exp`` and its kin may be off."""
+        if dtype == np.float16:  # computed in float32, so only the last rounding shows
+            return 1 if self.strict else 2
+        return 4 if self.strict else 16
+
+    def ulps(self, count: float, size: Array, dtype: DType) -> Array:
+        """Return ``count`` units in the last place, at the magnitudes ``size``."""
+        info = np.finfo(dtype)
+        floor = float(info.smallest_subnormal) * count
+        if not self.strict:
+            floor = max(floor, self.arithmetic(dtype).underflow)
+        return np.asarray(count * float(info.eps) * finite_size(size) + floor)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """The limits of the type in which a kernel keeps its intermediates."""
+
+    rules: Rules
+    #: The relative error of one rounding.
+    unit: float
+    #: The absolute error of one product or quotient that underflows.
+    underflow: float
+    #: The least and greatest magnitudes held at full precision.
+    smallest: float
+    largest: float
+    #: Every whole number up to this one is held exactly.
+    greatest_count: int
+    #: Whether even loading an element into this type rounds it.
+    is_narrow: bool
+    #: Whether sums may round toward zero, and so err by two units and not one.
+    toward_zero: bool = False
+
+    def relative_error(self, number: Array) -> Array:
+        """Return the error of ``number`` roundings, over the sum of magnitudes."""
+        worst = number * (2 if self.toward_zero else 1)
+        if self.rules.statistical:
+            worst = np.minimum(worst, STANDARD_DEVIATIONS * np.sqrt(number))
+        return np.asarray(worst * self.unit)
+
+
+STRICT = Rules()
+LENIENT = Rules(strict=False)
+
+
+def finite_size(values: Array, otherwise: float = 0.0) -> Array:
+    """Return ``|values|`` in float64. Infinities and NaN have no rounding error."""
+    return np.where(np.isfinite(values), np.abs(values, dtype=np.float64), otherwise)

@@ -1,0 +1,1 @@
+"""Drawing arguments: shapes, elements, layouts, windows and indices."""

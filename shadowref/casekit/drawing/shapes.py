@@ -1,0 +1,80 @@
+"""Drawing extents that have names, so that several operands can share them."""
+
+import math
+from collections.abc import Sequence
+
+from hypothesis import strategies as st
+
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.core import Call
+
+#: An extent that the user set counts against the size limits only as this power of
+#: itself, and leaves room for so many elements, so that the other axes still vary.
+_SET_EXTENT_POWER, _LEAST_ROOM = 0.75, 9
+#: A list of extents no longer than this is gone through in turn.
+_MOST_STRATIFIED = 64
+
+
+def draw_dims(d: Drawer) -> None:
+    """Draw the extents that the ``dims`` option sets."""
+    for name, entry in d.options.dims.items():
+        if isinstance(entry, st.SearchStrategy):
+            extent = d.draw(entry)
+        else:
+            few = len(entry) <= _MOST_STRATIFIED
+            extent = d.choice(entry, stratum=f"dims {name}" if few else None)
+        d.scenario.extents[name] = Call("dims").integer(name, extent, least=0)
+
+
+def room_beside(size: float, extents: Sequence[int]) -> float:
+    """Return how much of ``size`` the ``extents`` that the user set leave over."""
+    if not extents:
+        return size
+    taken = math.prod(max(extent, 1) for extent in extents) ** _SET_EXTENT_POWER
+    return float(max(size / taken, min(size, _LEAST_ROOM)))
+
+
+def draw_shared_extents(d: Drawer, shapes: Sequence[Sequence[int | str]]) -> None:
+    """Draw the names in ``shapes`` together, as if they were the axes of one array."""
+    extents = d.scenario.extents
+    names = list(
+        dict.fromkeys(n for axes in shapes for n in axes if isinstance(n, str))
+    )
+    free = [name for name in names if name not in extents]
+    if not free:
+        return
+    # Kernels work along last axes, and sum along the ones that operands share.
+    mentions = [n for axes in shapes for n in (*axes, *axes[-1:]) if n in free]
+    numbers = max(([n for n in axes if isinstance(n, int)] for axes in shapes), key=sum)
+    fixed = [*numbers, *(extents[name] for name in names if name in extents)]
+    size = room_beside(d.options.max_work / 2, fixed)
+    if any(set(free) <= set(axes) for axes in shapes):
+        size = min(size, room_beside(d.options.max_size, fixed))
+    drawn = d.shape(len(free), busy=tuple(map(free.index, mentions)), size=size)
+    # A name that one operand has twice, as a mask does, must fit that operand.
+    for name, extent in zip(free, drawn, strict=True):
+        repeats = max(axes.count(name) for axes in shapes)
+        most = int(max(d.options.max_work * 2, 1) ** (1 / repeats))
+        extents[name] = max(min(extent, most), min(extent, d.options.min_extent))
+
+
+def named_extent(d: Drawer, name: str) -> int:
+    """Return the extent ``name``. One that is hidden in a strategy is drawn late."""
+    extents = d.scenario.extents
+    d.names_used.add(name)
+    if name not in extents:
+        beside = math.prod(extents.values())
+        (extents[name],) = d.drawing_with(d.scenario.draw).extents(1, beside)
+    return extents[name]
+
+
+def rows_of(d: Drawer, ndim: int, name: str, least: int = 0) -> tuple[int, ...]:
+    """Draw a shape whose last axis is the extent ``name``."""
+    if name not in d.scenario.extents:
+        return d.shape(ndim, (least,), busy=(-1, -1, -1))
+    length = d.scenario.extents[name]
+    d.require(ndim > 0, "there must be an axis")
+    return (
+        *d.shape(ndim - 1, size=room_beside(d.options.max_size / 2, [length])),
+        length,
+    )

@@ -1,0 +1,39 @@
+"""What reports ask about a node. A ``cases.py`` registers its own class's answers."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import singledispatch
+from typing import TypeAlias
+
+from shadowref.casekit.bounds.bounded import Array
+from shadowref.core import Exp, Index, Number, Windows
+
+#: The elements of a node's operands.
+Values: TypeAlias = Mapping[Exp, Array]
+
+
+@singledispatch
+def situations_of(node: object) -> Iterator[str]:
+    """Name what is notable about a node, so that a report can say what it reached."""
+    return iter(())
+
+
+@singledispatch
+def terms_of(node: object, values: Values, index: Index) -> tuple[Array, Number] | None:
+    """Return the terms of one element in order, and their scale, if it is a sum."""
+    return None
+
+
+def window_situations(axes: Sequence[Windows]) -> Iterator[str]:
+    """Name what is notable about these windows."""
+    if len({along.size for along in axes}) > 1:
+        yield "non-square windows"
+    if math.prod(min(along.size, along.extent) for along in axes) > 64:
+        yield "windows of over 64 elements"
+    for extent, size, stride, before, number in axes:
+        notable = {
+            "overlapping windows": number > 1 and stride < size,
+            "gaps between windows": number > 1 and stride > size,
+            "clipped windows": before or (number - 1) * stride - before + size > extent,
+        }
+        yield from (name for name, present in notable.items() if present)

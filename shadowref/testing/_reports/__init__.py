@@ -1,0 +1,1 @@
+"""Describing what a run covered, or why it failed."""

@@ -1,0 +1,213 @@
+"""Writing the script that reproduces a failure.
+
+Only checked identifiers and the ``repr`` of plain values go in, so nothing that a user
+has named or pinned can turn into code.
+"""
+
+import base64
+import dataclasses
+import enum
+import keyword
+import math
+import os
+import sys
+import textwrap
+import zlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import Array
+from shadowref.casekit.drawing.layouts import footprint
+from shadowref.casekit.specs import Case, arrays_of
+from shadowref.core import ops
+from shadowref.testing._running.executable import Executable
+from shadowref.testing._running.judging import Judge
+from shadowref.testing._running.standard import Failure
+
+#: An array with more elements than this is packed, and not listed.
+_LISTED = 48
+#: The names that a script uses itself, which no user's function may take.
+_RESERVED = {
+    "np",
+    "sr",
+    "testing",
+    "base64",
+    "zlib",
+    "sys",
+    "arguments",
+    "before",
+    "bytearray",
+}
+
+
+def script(judge: Judge, case: Case, failure: Failure) -> str:
+    """Return Python that runs the implementation on this one case again."""
+    header = _Header()
+    impl = header.function(judge.caller.impl, "impl")
+    spec = repr(case.spec.name)
+    if case.spec.is_custom:
+        spec = header.function(case.spec.function, "spec")
+    words, body = [impl, spec, "arguments"], _assignment("arguments", case)
+    if failure.before is not None:
+        words.append("before=before")
+        body = _assignment("before", failure.before) + body
+    options = judge.options | {"out_layout": failure.out_layout}
+    for name, value in options.items():
+        if name == "convert" and callable(value):
+            words.append(f"convert={header.function(value, name)}")
+        elif name == "accumulate" and value is not None:
+            words.append(f"accumulate={_literal(judge.standard.rules.accumulate)}")
+        elif value and value != "contiguous":
+            words.append(f"{name}={_literal(value)}")
+    packs = ["import base64, zlib"] if "zlib.decompress" in "".join(body) else []
+    call = f"testing.check_case({', '.join(words)})"
+    return "\n".join([*packs, *header.lines, *body, call])
+
+
+def _assignment(variable: str, case: Case) -> list[str]:
+    items = [f"{name!r}: {_literal(value)}," for name, value in case.arguments.items()]
+    locked = [k for k, array in arrays_of(case).items() if not array.flags.writeable]
+    locks = [f"{variable}[{name!r}].flags.writeable = False" for name in locked]
+    return [f"{variable} = {{", *_filled(items), "}", *locks]
+
+
+def _filled(items: list[str]) -> list[str]:
+    """Fill lines with items. A line never breaks within a user's text."""
+    lines = ["   "]
+    for item in items:
+        breakable = item.split(": ", 1)[-1].startswith(("np.", "sr."))
+        for word in item.split(" ") if breakable else [item]:
+            if len(lines[-1]) + len(word) >= 88 and lines[-1].strip():
+                lines.append("   ")
+            lines[-1] += f" {word}"
+    return lines
+
+
+def _is_name(text: str) -> bool:
+    return all(
+        part.isidentifier() and not keyword.iskeyword(part) for part in text.split(".")
+    )
+
+
+class _Header:
+    """The imports. Each function gets a name that nothing else in the script has."""
+
+    def __init__(self) -> None:
+        self.lines = [
+            "import numpy as np, shadowref as sr",
+            "from shadowref import testing",
+        ]
+        self._taken = set(_RESERVED)
+
+    def function(self, function: Any, role: str) -> str:
+        """Return what to call ``function`` by, and import it if that is possible."""
+        if isinstance(function, Executable):
+            return repr(function)
+        name, home = (str(getattr(function, k, "")) for k in ("__name__", "__module__"))
+        has_name = _is_name(name) and "." not in name
+        alias = name if has_name and name not in self._taken else role
+        while alias in self._taken:
+            alias += "_"
+        self._taken.add(alias)
+        module = (
+            sys.modules.get(home) if _is_name(home) and home != "__main__" else None
+        )
+        if has_name and module and getattr(module, name, None) is function:
+            self._add_folder(module)
+            self.lines.append(
+                f"from {home} import {name}" + f" as {alias}" * (alias != name)
+            )
+        elif alias == name:
+            self.lines.append(f"# define or import {name} here")
+        else:
+            self.lines.append(f"# {alias} stands for the function that you passed")
+        return alias
+
+    def _add_folder(self, module: ModuleType) -> None:
+        """Make a module importable that is neither installed nor in this folder."""
+        file = Path(getattr(module, "__file__", None) or sys.prefix).resolve()
+        depth = module.__name__.count(".") + (file.stem == "__init__")
+        homes = [Path(home).resolve() for home in (sys.prefix, sys.base_prefix)]
+        if depth >= len(file.parents) or any(map(file.is_relative_to, homes)):
+            return
+        folder = os.path.relpath(file.parents[depth])
+        line = f"import sys; sys.path.insert(0, {folder!r})"
+        if folder != os.curdir and line not in self.lines:
+            self.lines.append(line)
+
+
+def _literal(value: Any) -> str:
+    match value:
+        case np.ndarray():
+            return _array(value)
+        case enum.Enum():
+            return repr(value.name)
+        case np.generic():
+            return f"np.{value.dtype.type.__name__}({_literal(value.item())})"
+        case float() if not math.isfinite(value):
+            return (
+                "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
+            )
+        case None | bool() | int() | float() | str() if (
+            type(value).__module__ == "builtins"
+        ):
+            return repr(value)
+        case tuple() | list():
+            items = ", ".join(map(_literal, value))
+            return (
+                f"({items}{',' * (len(value) == 1)})"
+                if isinstance(value, tuple)
+                else f"[{items}]"
+            )
+        case ops.Op() if ops.BUILT_IN.get(value.name) is value:
+            return f"sr.op.{value.name}"
+        case np.dtype():
+            return f"np.dtype({value.name!r})"
+        case type() if issubclass(value, np.generic):
+            return f"np.dtype({np.dtype(value).name!r})"
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith(
+        "shadowref."
+    ):
+        fields = ", ".join(map(_literal, vars(value).values()))
+        return f"sr.{type(value).__name__}({fields})"
+    return "..."  # nothing that Python can spell: the reader fills it in
+
+
+def _array(array: Array) -> str:
+    """Spell an array, with its strides if they are not the usual ones."""
+    usual = (
+        array.flags.aligned
+        and array.strides == np.empty(array.shape, array.dtype).strides
+    )
+    if usual or not array.size:
+        return _flat(array.reshape(-1)) + f".reshape({array.shape})" * (array.ndim != 1)
+    offset, highest = footprint(array.shape, array.strides)
+    memory = np.zeros(-(-highest // array.itemsize) + 1, array.dtype)
+    np.ndarray(array.shape, array.dtype, memory, offset, array.strides)[...] = array
+    layout = f"{_flat(memory)}, {offset}, {array.strides}"
+    if not array.flags.aligned:
+        layout = (
+            f"bytearray(1) + {_flat(memory)}.tobytes(), {offset + 1}, {array.strides}"
+        )
+    return f"np.ndarray({array.shape}, {array.dtype.str!r}, {layout})"
+
+
+def _flat(values: Array) -> str:
+    has_odd_nan = (
+        values.dtype.kind == "f" and np.signbit(values[np.isnan(values)]).any()
+    )
+    if values.size > _LISTED or has_odd_nan:
+        packed = base64.b64encode(zlib.compress(values.tobytes())).decode()
+        pieces = " ".join(map(repr, textwrap.wrap(packed, 76)))  # Python joins them
+        data = f"zlib.decompress(base64.b64decode( {pieces}))"
+        return f"np.frombuffer({data}, {values.dtype.str!r}).copy()"
+    # A NumPy scalar prints the shortest digits that give it back in its own dtype.
+    items = [
+        _literal(float(str(x)) if values.dtype.kind == "f" else x.item())
+        for x in values
+    ]
+    dtype = values.dtype.name if values.dtype.isnative else values.dtype.str
+    return f"np.array([{', '.join(items)}], {dtype!r})"

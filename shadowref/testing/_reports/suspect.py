@@ -1,0 +1,55 @@
+"""``Suspect``: one failure, on which guesses at its cause are tried."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import Array, Bounded
+from shadowref.casekit.bounds.evaluate import expected
+from shadowref.casekit.specs import Case
+from shadowref.core import Exp, Tensor
+from shadowref.core.graph import postorder
+from shadowref.testing._running.judging import Judge
+from shadowref.testing._running.standard import Failure, Standard
+
+#: A cause, and the test of whether it holds. A test may return a fuller text.
+Guess: TypeAlias = tuple[str, Callable[[], Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    standard: Standard
+    expression: Exp
+    failure: Failure
+    #: The call, and what can make it again. ``assert_matches`` has neither.
+    case: Case | None = None
+    judge: Judge | None = None
+    #: Whether the expression is cheap enough to evaluate again for each guess.
+    may_evaluate: bool = True
+
+    @property
+    def actual(self) -> Array:
+        assert self.failure.actual is not None
+        return self.failure.actual
+
+    @cached_property
+    def float_leaves(self) -> dict[Exp, Array]:
+        """The operands that hold floats, with their elements."""
+        nodes = postorder(self.expression) if self.may_evaluate else ()
+        leaves = [e for e in nodes if isinstance(e, Tensor) and e.dtype.kind == "f"]
+        return {leaf: np.array(leaf.numpy(), leaf.dtype) for leaf in leaves}
+
+    def equals(self, other: Bounded) -> bool:
+        """Tell whether the result is ``other``, and not just since anything passes."""
+        actual, wrong = self.actual, self.failure.wrong
+        if other.value.shape != actual.shape or other.dtype != actual.dtype:
+            return False
+        is_telling = wrong is None or (wrong & ~other.unspecified).any()
+        return bool(is_telling) and not self.standard.wrong(actual, other).any()
+
+    def equals_with(self, elements: dict[Exp, Array]) -> bool:
+        """Tell whether the result is right for operands that hold other elements."""
+        return self.equals(expected(self.expression, self.standard.rules, elements))

@@ -1,0 +1,194 @@
+"""Writing a failure down so that it fits one screen."""
+
+import contextlib
+import textwrap
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from shadowref.casekit import records
+from shadowref.casekit.bounds.bounded import Array, Bounded, distance
+from shadowref.casekit.bounds.evaluate import has_vast_empty_node
+from shadowref.casekit.specs import Arguments
+from shadowref.core import Exp, Index, Tensor
+from shadowref.core.graph import postorder
+from shadowref.core.memory import same_elements
+from shadowref.testing._running.standard import Failure
+
+_WIDTH, _ROWS, _LINES_PER_INPUT, _READS = 88, 5, 5, 9
+#: Tracing one element is pure Python, so a costlier one is not traced.
+_MAX_TRACE = 5000
+
+
+def _number(value: Any) -> str:
+    """Write the shortest digits that give a value back, as Python would: 2048.0."""
+    return str(float(str(value))) if isinstance(value, np.floating) else str(value)
+
+
+def wrapped(text: str) -> list[str]:
+    """Break a sentence into lines."""
+    return textwrap.wrap(
+        text, _WIDTH, subsequent_indent="  ", max_lines=4, placeholder=" ..."
+    )
+
+
+def describe_inputs(arguments: Arguments) -> list[str]:
+    """List the operands, and then the other arguments."""
+    lines, settings = [], []
+    for name, value in arguments.items():
+        if isinstance(value, np.ndarray):
+            lines += _describe_array(name, value)
+        else:
+            settings.append(f"{name}={_short(value)}")
+    return lines + wrapped("  " + ", ".join(settings))
+
+
+def _short(value: Any) -> str:
+    if records.record_name(value):
+        fields = records.leaves(value).items()
+        return "(" + ", ".join(f"{name}={item}" for name, item in fields) + ")"
+    return str(value) if isinstance(value, np.dtype) else repr(value)
+
+
+def _describe_array(name: str, array: Array) -> list[str]:
+    layout = "" if array.flags.c_contiguous else f", strides {array.strides} bytes"
+    layout += "" if array.flags.writeable else ", read-only"
+    head = f"  {name}: {array.dtype}{list(array.shape)}{layout} ="
+    long_axes = sum(extent > 1 for extent in array.shape)
+    shown = array.reshape(-1) if long_axes < 2 else array.squeeze()
+    if long_axes == 1 and array.shape[-2:] == (array.size, 1) and array.size <= _ROWS:
+        shown = shown[:, None]  # a column should look like one
+    text = np.array2string(
+        shown, _WIDTH - 4, threshold=60, edgeitems=3, formatter={"all": _number}
+    )
+    rows = [row for row in text.splitlines() if row.strip()]
+    if len(rows) == 1 and len(head) + len(text) < _WIDTH:
+        return [f"{head} {text}"]
+    if len(rows) > _LINES_PER_INPUT:
+        rows[_LINES_PER_INPUT - 1 :] = [" ..."]
+    return [head, *(f"    {row}" for row in rows)]
+
+
+def describe_result(
+    failure: Failure, expression: Exp | None, arguments: Mapping[str, Any]
+) -> list[str]:
+    """Set the expected result beside the actual one, and trace the first wrong cell."""
+    value, actual, wrong = failure.bound.value, failure.actual, failure.wrong
+    if (
+        wrong is None
+        and actual is not None
+        and (actual.shape, actual.dtype) == (value.shape, value.dtype)
+    ):
+        return ["The result itself is right."]
+    if wrong is None or actual is None:
+        lines = _describe_array("expected", np.array(value))
+        return lines + ([] if actual is None else _describe_array("actual", actual))
+    first = tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape)))
+    within = _allowance(failure.bound[(*first, ...)], actual[first])
+    gives = _number(actual[first])
+    if failure.unwritten is not None and failure.unwritten[first]:
+        gives = "nothing (out still holds its marker there)"
+    sentence = f"At {list(first)} it gives {gives}"
+    sentence += f", and must give {_number(value[first])}, {within}."
+    if expression is not None:
+        sentence += _reads(expression, first, arguments)
+    return _side_by_side(value, actual, wrong, first) + wrapped(sentence)
+
+
+def _allowance(bound: Bounded, actual: Any) -> str:
+    """Say how far one element may be off."""
+    with np.errstate(all="ignore"):
+        if (
+            bound.interval
+            and not distance(np.asarray(actual), bound.value) > bound.error
+        ):
+            return f"or at least lie from {bound.low:.6g} to {bound.high:.6g}"
+    return f"within {bound.error:.3g}" if bound.error else "exactly"
+
+
+def _side_by_side(value: Array, actual: Array, wrong: Array, first: Index) -> list[str]:
+    """Show a patch of the last two axes, around the first wrong element."""
+    value, actual, wrong = np.atleast_2d(value, actual, wrong)
+    *outer, y, x = (0,) * (2 - len(first)) + first
+    rows = _around(y, value.shape[-2], _ROWS)
+    for count in range(8, 0, -1):
+        key: tuple[Any, ...] = (*outer, rows, _around(x, value.shape[-1], count))
+        left, right = (
+            _grid(value[key], wrong[key], " "),
+            _grid(actual[key], wrong[key], "*"),
+        )
+        if len(left[0]) + len(right[0]) + 8 <= _WIDTH:
+            break
+    where = ", ".join(
+        f"{k.start}:{k.stop}" if isinstance(k, slice) else str(k)
+        for k in key[-len(first) :]
+    )
+    title = "expected" + (f" [{where}]" if value[key].size < value.size else "")
+    width = max(len(left[0]), len(title))
+    pairs = zip_longest([title, *left], ["actual (* is wrong)", *right], fillvalue="")
+    return [f"  {a:{width}}  |  {b}".rstrip() for a, b in pairs]
+
+
+def _around(position: int, extent: int, count: int) -> slice:
+    start = max(min(position - count // 2, extent - count), 0)
+    return slice(start, min(start + count, extent))
+
+
+def _grid(values: Array, wrong: Array, mark: str) -> list[str]:
+    cells = [
+        [_number(v) + (mark if w else " ") for v, w in zip(*rows, strict=True)]
+        for rows in zip(values, wrong, strict=True)
+    ]
+    width = max(len(cell) for row in cells for cell in row)
+    return [" ".join(cell.rjust(width) for cell in row) for row in cells]
+
+
+def _reads(expression: Exp, index: Index, arguments: Mapping[str, Any]) -> str:
+    leaves = [node for node in postorder(expression) if isinstance(node, Tensor)]
+    names = {
+        leaf: _name_of(leaf, arguments) or f"operand{number}"
+        for number, leaf in enumerate(leaves, 1)
+    }
+    if has_vast_empty_node(expression) or _reads_per_element(expression) > _MAX_TRACE:
+        listed = (f"{name} ({x.dtype}{list(x.shape)})" for x, name in names.items())
+        return f" Its operands are {', '.join(dict.fromkeys(listed))}." if names else ""
+    reads = []
+    for leaf, places in expression.explain(*index).reads.items():
+        name = names.get(leaf, "operand")
+        reads += [
+            f"{name}{list(at)}={_number(leaf.at(*at))}".replace(" ", "")
+            for at in places[: _READS + 1]
+        ]
+        if len(places) > _READS:
+            reads[-1] = f"and {len(places) - _READS} more of {name}"
+    return f" It reads {', '.join(reads) or 'no input'}."
+
+
+def _name_of(leaf: Tensor, variables: Mapping[str, Any]) -> str | None:
+    """Find the variable that ``leaf`` wraps, or is the transpose of."""
+    for name, value in variables.items():
+        if isinstance(value, np.ndarray | Tensor) or hasattr(type(value), "__dlpack__"):
+            # Whatever cannot be wrapped is no operand.
+            with contextlib.suppress(Exception):
+                tensor = value if isinstance(value, Tensor) else Tensor(value)
+                if same_elements(tensor, leaf):
+                    return name
+                if isinstance(value, np.ndarray) and same_elements(
+                    Tensor(value.T), leaf
+                ):
+                    return f"{name}.T"
+    return None
+
+
+def _reads_per_element(expression: Exp) -> float:
+    reads: dict[Exp, float] = {}
+    nodes = postorder(expression)
+    for node in nodes:
+        below = [
+            max(n, 1) * reads[e]
+            for n, e in zip(node._fan_in(), node._operands, strict=True)
+        ]
+        reads[node] = 1 + max(node._cost(), 1) + sum(below)
+    return min(reads[expression], sum(node.size for node in nodes))

@@ -1,0 +1,1 @@
+"""Calling an implementation, judging its results and shrinking a failure."""

@@ -1,0 +1,125 @@
+"""What a run compared, and whether a plainly wrong result would have passed it too."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import Array, Bounded, distance, moved
+from shadowref.core import Shape
+from shadowref.testing._outcomes import Inconclusive, Report
+from shadowref.testing._running.standard import Answer, Standard, bounds_in
+
+#: Results that no check should pass, each made from the expected one.
+_PROBES: dict[str, Callable[[Array], Array]] = {
+    "all zeros": np.zeros_like,
+    "all NaN": lambda value: np.full_like(value, np.nan),
+    "10% high": lambda value: np.asarray(value * 1.1),
+    "10% low": lambda value: np.asarray(value * 0.9),
+}
+#: Trying a probe on so many elements first nearly always settles it.
+_GLANCE = 4096
+#: A run passes over cases that would take its share of unspecified elements above this.
+_UNSPECIFIED_SHARE = 0.05
+#: It gives that up after this many for each example that was asked for.
+_SKIPS_PER_EXAMPLE = 2
+
+
+class Coverage:
+    """Keeps the figures of a :class:`Report` up to date."""
+
+    def __init__(self, report: Report, standard: Standard, examples: int = 0) -> None:
+        self._skips_left = _SKIPS_PER_EXAMPLE * examples
+        self.report, self._standard = report, standard
+        self._elements = self._unspecified = 0
+        #: The probes that some element would have caught, and those that were wrong.
+        self._caught: set[str] = set()
+        self._differed: set[str] = set()
+        self._tried: set[str] = set()
+
+    def passes_over(self, answers: Sequence[Answer]) -> bool:
+        """Tell whether these answers constrain too little to be worth a call."""
+        bounds = [bound for answer in answers for bound in bounds_in(answer)]
+        vague = sum(np.count_nonzero(bound.unspecified) for bound in bounds)
+        size = sum(bound.value.size for bound in bounds)
+        in_all = (self._unspecified + vague) / max(self._elements + size, 1)
+        if min(in_all, vague / max(size, 1)) <= _UNSPECIFIED_SHARE:
+            return False
+        self._skips_left -= 1
+        return self._skips_left >= 0
+
+    def add(self, answer: Answer, shapes: Iterable[Shape]) -> None:
+        """Count one call that passed, whose operands had ``shapes``."""
+        report, bounds = self.report, bounds_in(answer)
+        shapes = list(shapes) or [bound.value.shape for bound in bounds]
+        report.largest = max([report.largest, *(n for shape in shapes for n in shape)])
+        for bound in bounds:
+            self._elements += bound.value.size
+            self._unspecified += int(np.count_nonzero(bound.unspecified))
+            with np.errstate(all="ignore"):
+                if report.resolution:
+                    report.resolution = min(report.resolution, self._resolution(bound))
+                self._probe(bound)
+        report.unspecified = self._unspecified / max(self._elements, 1)
+
+    def decline(self, reason: str) -> None:
+        """Count one case that the kernel did not take."""
+        self.report.unsupported += 1
+        self.report.reasons[reason or "no reason given"] += 1
+
+    def _resolution(self, bound: Bounded) -> float:
+        size = np.abs(bound.value, dtype=np.float64)
+        ratio = (bound.error + self._standard.atol) / size
+        return float(
+            np.min(ratio, where=(size > 0) & (size < np.inf), initial=math.inf)
+        )
+
+    def _probe(self, bound: Bounded) -> None:
+        names = list(_PROBES)[: None if bound.dtype.kind == "f" else 1]
+        self._tried.update(names if bound.value.size else ())
+        parts = [bound]
+        if bound.value.size > _GLANCE and not self._caught.issuperset(names):
+            parts.insert(0, moved(bound, lambda array: array.flat[:_GLANCE]))
+        for part in parts:
+            for name in set(names) - self._caught:
+                probe = _PROBES[name](part.value)
+                if self._standard.wrong(probe, part).any():
+                    self._caught.add(name)
+                elif distance(probe, part.value).any() or part.unspecified.any():
+                    self._differed.add(name)
+
+    def warn_if_inconclusive(
+        self, advice: str, *, operands_were_drawn: bool = False
+    ) -> None:
+        """Warn if a probe passed everywhere. ``advice`` is for too wide a bound.
+
+        One result that simply has to be all zeros is fine, but a whole run is not.
+        """
+        passed = (self._tried if operands_were_drawn else self._differed) - self._caught
+        if not passed:
+            return
+        results = " or ".join(name for name in _PROBES if name in passed)
+        message = f"{self.report.spec} passed, but so would a result that is {results}."
+        warnings.warn(
+            f"{message} {self._why(passed, advice)}", Inconclusive, stacklevel=3
+        )
+
+    def _why(self, passed: set[str], advice: str) -> str:
+        report = self.report
+        if report.unspecified > 1 / 2:
+            return (
+                f"{report.unspecified:.0%} of the elements are unspecified, because an "
+                "intermediate may overflow, or a divisor or a comparison may fall "
+                "either way. Use inputs of a smaller magnitude, with no large offset."
+            )
+        if not passed & self._differed:
+            return (
+                "No right result held a finite number other than 0. Use other inputs."
+            )
+        wide = f"The tightest bound is {report.resolution:.2g} times its element"
+        if report.resolution == math.inf:
+            wide = "The right elements are all 0, NaN or infinite"
+        if self._standard.atol:
+            return f"{wide}, with atol. Lower atol, or use larger inputs."
+        return f"{wide}, since a long sum may round or cancel that much. {advice}"

@@ -1,0 +1,153 @@
+"""Drawing cases until one fails, and letting Hypothesis make that one smaller."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NoReturn, TypeAlias
+
+from hypothesis import reject
+from hypothesis import strategies as st
+from hypothesis.errors import Flaky
+
+from shadowref.casekit.drawing.choice import Choice
+from shadowref.casekit.specs import Case, arrays_of, results_of
+from shadowref.testing._domain.domain import Domain, Drawn
+from shadowref.testing._outcomes import Report, Unsupported
+from shadowref.testing._reports.situations import situations
+from shadowref.testing._running.coverage import Coverage
+from shadowref.testing._running.history import depends_on_history
+from shadowref.testing._running.judging import Judge
+from shadowref.testing._running.provider import Stop, for_each
+from shadowref.testing._running.standard import Answer, Failure
+
+Found: TypeAlias = tuple[Case, Failure]
+
+#: Shrinking stops after this many calls or seconds, whichever comes first.
+_SHRINK_CALLS, _SHRINK_SECONDS = 800, 10
+#: A cause must explain this many more failures too. Drawing them has these limits.
+WITNESSES, _WITNESS_CASES, _WITNESS_SECONDS = 6, 60, 2
+
+
+class _Failed(Exception):
+    """Tells Hypothesis that a case failed. What failed is kept by the search."""
+
+
+class Search:
+    """One run of one implementation over one domain."""
+
+    def __init__(
+        self,
+        domain: Domain,
+        judge: Judge,
+        count: int,
+        seed: int,
+        progress: Callable[[Report], Any] | None,
+    ) -> None:
+        self.domain, self.judge, self.progress = domain, judge, progress
+        self.count, self.seed, self.report = count, seed, Report(domain.spec.name, seed)
+        self.coverage = Coverage(self.report, judge.standard, count)
+        #: In the order found, so the largest come first.
+        self.failures: list[Found] = []
+        self.has_refilled = False
+        layouts = judge.out_layouts
+        layout = Choice(len(layouts), 0, "out layout").map(layouts.__getitem__)
+        self._strategy = st.tuples(domain.strategy(very_long=True), layout)
+        self._calls_left, self._deadline = _SHRINK_CALLS, math.inf
+        #: Whether the first failure needed the call before it.
+        self._needs_history = False
+        #: The shortest very long axis on which the kernel ran out of time.
+        self._too_slow = math.inf
+
+    def run(self) -> None:
+        """Try ``count`` cases. If one fails, go on to smaller ones."""
+        # A kernel that reads stray memory fails only sometimes, and is still wrong.
+        with contextlib.suppress(_Failed, Flaky):
+            for_each(
+                self._strategy, self.count, self.seed, lambda pair: self._visit(*pair)
+            )
+
+    def witnesses(self) -> list[Found]:
+        """Return other failures, as unlike each other as can be found quickly."""
+        found, deadline = self.failures[:1], time.monotonic() + _WITNESS_SECONDS
+
+        def visit(pair: tuple[Drawn, str]) -> None:
+            if len(found) >= WITNESSES or time.monotonic() > deadline:
+                raise Stop
+            with contextlib.suppress(Unsupported):
+                failed = self._trial(*pair, *self._calls(pair[0]))
+                if failed and failed[1].actual is not None:
+                    found.append(failed)
+
+        if self.failures[-1][1].actual is not None:  # or there is little to explain
+            for_each(self._strategy, _WITNESS_CASES, self.seed + 1, visit)
+        step = max(len(self.failures) // WITNESSES, 1)
+        return (found + self.failures[step::step])[: max(len(found), WITNESSES // 2)]
+
+    def _calls(self, drawn: Drawn) -> tuple[list[Case], list[Answer]]:
+        cases = [case for case in (drawn.case, drawn.refilled()) if case is not None]
+        return cases, [self.judge.standard.answer(case.expression) for case in cases]
+
+    def _visit(self, drawn: Drawn, out_layout: str) -> None:
+        if self.failures:
+            self._calls_left -= 1
+            if self._calls_left < 0 or time.monotonic() > self._deadline:
+                raise Stop
+        cases, answers = self._calls(drawn)
+        if not self.failures and self.coverage.passes_over(answers):
+            reject()
+        try:
+            found = self._trial(drawn, out_layout, cases, answers)
+        except Unsupported as error:
+            self._decline(str(error))
+        if found is not None:
+            self._keep(found)
+        if not self.failures:
+            self._passed(cases, answers)
+
+    def _trial(
+        self, drawn: Drawn, out_layout: str, cases: list[Case], answers: list[Answer]
+    ) -> Found | None:
+        """Make the calls. Those that were not made are taken off both lists."""
+        if drawn.beyond >= self._too_slow:
+            raise Unsupported(f"an axis of {self._too_slow} or more takes it too long")
+        failures = self.judge.failures(cases, answers, out_layout)
+        del cases[len(failures) :], answers[len(failures) :]
+        place = next((i for i, failure in enumerate(failures) if failure), None)
+        if place is None or (failure := failures[place]) is None:
+            return None
+        if drawn.beyond and failure.actual is None:
+            if failure.timed_out:
+                self._too_slow = drawn.beyond
+            raise Unsupported(f"on a very long axis, {failure.problem}")
+        if place and not self.failures:
+            self._needs_history = depends_on_history(
+                self.judge, cases[0], cases[1], failure
+            )
+        if not self._needs_history:
+            return cases[place], failure
+        # A first call that fails now is only the victim of some earlier case.
+        return (cases[1], replace(failure, before=cases[0])) if place else None
+
+    def _decline(self, reason: str) -> NoReturn:
+        if not self.failures:
+            self.coverage.decline(reason)
+        self.domain.obstacle = f"every case was Unsupported ({reason})"
+        reject()
+
+    def _keep(self, found: Found) -> NoReturn:
+        if found[1].timed_out:
+            self.judge.be_impatient()
+        self._deadline = min(self._deadline, time.monotonic() + _SHRINK_SECONDS)
+        self.failures.append(found)
+        raise _Failed
+
+    def _passed(self, cases: list[Case], answers: list[Answer]) -> None:
+        self.report.examples += 1
+        self.report.counts.update(situations(cases[0].arguments, results_of(cases[0])))
+        self.has_refilled |= len(cases) > 1
+        for case, answer in zip(cases, answers, strict=True):
+            self.coverage.add(answer, (x.shape for x in arrays_of(case).values()))
+        if self.progress:
+            self.progress(self.report)

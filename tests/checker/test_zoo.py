@@ -1,0 +1,52 @@
+"""``check`` catches every wrong kernel of the zoo, and passes every right one."""
+
+import numpy as np
+import pytest
+import zoo
+
+from shadowref import testing
+from shadowref.testing._running import search, shrinking
+
+SEED = 0
+
+
+def test_the_zoo_is_large_and_varied():
+    assert len(zoo.WRONG) >= 48
+    assert len(zoo.RIGHT) >= 20
+    assert len({kernel.spec for kernel in zoo.WRONG}) >= 25
+
+
+@pytest.mark.parametrize("kernel", zoo.RIGHT, ids=str)
+def test_a_right_kernel_passes(kernel):
+    assert kernel.check(SEED).examples > 0
+
+
+def is_caught(kernel, seed):
+    try:
+        kernel.check(seed)
+    except testing.Mismatch:
+        return True
+    return False
+
+
+def test_one_run_catches_95_percent_and_larger_cases_catch_the_rest(monkeypatch):
+    # Shrinking takes most of the time, and cannot change the verdict.
+    monkeypatch.setattr(search, "_SHRINK_CALLS", 0)
+    monkeypatch.setattr(shrinking, "_CALLS", 0)
+    monkeypatch.setattr(search, "_WITNESS_CASES", 1)
+    missed = [kernel for kernel in zoo.WRONG if not is_caught(kernel, SEED)]
+    assert len(missed) <= 0.05 * len(zoo.WRONG), list(map(str, missed))
+    for kernel in missed:
+        pins = kernel.pins | {"max_size": 100_000, "max_work": 4_000_000}
+        larger = zoo.Kernel(kernel.function, kernel.spec, pins)
+        assert any(is_caught(larger, seed) for seed in range(5)), str(kernel)
+
+
+@pytest.mark.parametrize("pins", [{}, {"round": "CEIL", "pool_size": 3, "pad_x": 1}])
+def test_a_source_is_fitted_to_a_pinned_gradient(pins):
+    grad = np.arange(84, dtype=np.float32).reshape(1, 2, 6, 7)
+    kernel = zoo.layers.max_gradient_by_saved_indices
+    report = testing.check(
+        kernel, "pooling_layer_grad", grad=grad, pool_type="MAX", seed=SEED, **pins
+    )
+    assert report.examples == 200
