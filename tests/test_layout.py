@@ -77,7 +77,7 @@ def test_the_runner_knows_no_expression_and_no_argument():
     names = {*SPECS, *(k for spec in SPECS.values() for k in spec.parameters)} - common
     for path in PACKAGE.glob("testing/**/*.py"):
         nodes = ast.walk(ast.parse(path.read_text()))
-        assert not names & {n.value for n in nodes if isinstance(n, ast.Constant)}, path
-        assert not [m for m in imports_in(path) if m.startswith("shadowref.expr.")], (
-            path
-        )
+        words = {n.value for n in nodes if isinstance(n, ast.Constant)}
+        # A single letter is a dtype's kind, or a type variable.
+        assert not {word for word in names & words if len(word) > 1}, path
+        assert not any(m.startswith("shadowref.expr.") for m in imports_in(path)), path

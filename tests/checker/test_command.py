@@ -95,5 +95,5 @@ def test_a_starter_is_called_as_it_stands(name, capsys, monkeypatch):
     assert main(["specs", name]) == 0
     scope = {}
     exec(capsys.readouterr().out, scope)
-    with pytest.raises(AssertionError, match="it raised NotImplementedError"):
+    with pytest.raises(AssertionError, match=r"raised\s+NotImplementedError"):
         scope[f"test_my_{name}"]()

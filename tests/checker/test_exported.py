@@ -162,7 +162,7 @@ def test_export_refuses_a_bad_path_before_any_work(path, tmp_path):
 def sums(tmp_path):
     """A file of cases, and the right result of each."""
     path = tmp_path / "sums.jsonl"
-    testing.export("sum_rows", path, n=40, dtype="float32", scale=1, max_size=50)
+    testing.export("sum_rows", path, n=40, dtype="float32", ndim=2, max_size=50)
     results = []
 
     def total(src):

@@ -101,8 +101,8 @@ def test_a_result_that_has_to_be_zeros_is_not_inconclusive():
 
 def test_float16_intermediates_may_be_kept_in_float32():
     x = sr.Tensor(np.float16([[200, 200]]))
-    with pytest.warns(testing.Inconclusive):  # 0 is what float16 itself gives
-        testing.assert_matches(np.float16([[1, 1]]), rms_norm(x))
+    for right in 1, 0:  # in float16 itself the square overflows
+        testing.assert_matches(np.full((1, 2), right, np.float16), rms_norm(x))
     with pytest.raises(testing.Mismatch):
         testing.assert_matches(np.float16([[2, 2]]), rms_norm(x))
 
@@ -138,3 +138,23 @@ def test_a_tuple_is_compared_result_by_result():
     testing.assert_matches((x[:, ::-1], x.sum(0)), both)
     with pytest.raises(testing.Mismatch, match="in result 1"):
         testing.assert_matches((x[:, ::-1], x.sum(1)), both)
+
+
+def test_a_constant_may_keep_the_digits_that_it_was_written_with():
+    q, k, v = map(np.float16, ([[1, 2, 3]], [[0, -1, 0], [-1, 3, 1]], [[1], [0]]))
+    weight = 1 / (1 + np.exp(10 / np.sqrt(3)))
+    formula = attention(*map(sr.Tensor, (q, k, v)))
+    testing.assert_matches(np.float16([[weight]]), formula)
+
+    tiny = np.float16([[1e-4, -1e-4]])  # beside these, 1e-8 matters, and is no float16
+    x = sr.Tensor(tiny)
+    wide = tiny / np.sqrt(np.float32(tiny) ** 2 + 1e-8)
+    with pytest.warns(testing.Inconclusive):
+        testing.assert_matches(np.float16(wide), x / sr.op.sqrt(x * x + 1e-8))
+
+    near = np.float32([0.4851, 2])
+    testing.assert_matches(
+        np.float32(np.float64(near) - 0.485), sr.Tensor(near) - 0.485
+    )
+    with pytest.raises(testing.Mismatch):
+        testing.assert_matches(near - np.float32(0.4850001), sr.Tensor(near) - 0.485)

@@ -23,19 +23,9 @@ def mirrored(src):
 
 
 def calls_of(impl, spec, **options):
-    """Return copies of the arguments of every call in a passing run."""
+    """Return the arguments of every case that a passing run drew."""
     calls = []
-
-    def record(report):
-        calls.append(last[0])
-
-    last = [None]
-
-    def where(case):
-        last[0] = case.arguments
-        return True
-
-    passes(impl, spec, where=where, progress=record, **options)
+    passes(impl, spec, where=lambda case: not calls.append(case.arguments), **options)
     return calls
 
 
@@ -312,3 +302,13 @@ def test_a_seed_gives_the_same_cases_after_the_user_edits_their_code(tmp_path):
         words = [sys.executable, "-B", "-c", DIGEST]
         digests.add(subprocess.check_output(words, cwd=tmp_path))
     assert len(digests) == 1
+
+
+def test_an_error_that_comes_and_goes_is_no_pass():
+    def hiccup(report):
+        if report.examples == 5:
+            raise MemoryError("just once")
+
+    with pytest.raises(ExceptionGroup) as caught:
+        testing.check(mirrored, "mirror", progress=hiccup, seed=0)
+    assert caught.group_contains(MemoryError)

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pytest
 
 import shadowref as sr
+from shadowref import testing
 from tools.gpu_check.peers import peers
 from tools.gpu_check.report import Row, failure
 
@@ -114,6 +116,39 @@ def jax_both_ways(jax: Any) -> None:
         assert ours.__cuda_array_interface__["data"][1], "JAX's arrays are read-only"
 
 
+def _checked_on_the_gpu(convert: str, mirror: Any, overrun: Any) -> None:
+    """``check`` hands over device arrays, and still sees a write outside them."""
+    options = {"convert": convert, "dtype": "float32", "ndim": 2, "seed": 0}
+
+    def right(src: Any, out: Any) -> None:
+        assert hasattr(src, "__cuda_array_interface__")
+        out[...] = mirror(src)
+
+    def wrong(src: Any, out: Any) -> None:
+        right(src, out)
+        overrun(out)[-1] = 0
+
+    strided = {"layout": "any", "out_layout": "any"}
+    report = testing.check(right, "mirror", max_examples=40, **options, **strided)
+    assert (report.examples, report.unsupported) == (40, 0)
+    with pytest.raises(testing.Mismatch, match="1 elements past the end"):
+        testing.check(wrong, "mirror", **options)
+
+
+def torch_in_the_checker(torch: Any) -> None:
+    def overrun(out: Any) -> Any:
+        return out.as_strided((out.numel() + 1,), (1,))
+
+    _checked_on_the_gpu("torch:cuda", lambda x: x.flip(-1), overrun)
+
+
+def cupy_in_the_checker(cupy: Any) -> None:
+    def overrun(out: Any) -> Any:
+        return cupy.ndarray(out.size + 1, out.dtype, out.data)
+
+    _checked_on_the_gpu("cupy", lambda x: x[:, ::-1], overrun)
+
+
 CHECKS = [
     torch_by_interface,
     torch_by_dlpack,
@@ -122,6 +157,8 @@ CHECKS = [
     cupy_by_dlpack,
     cupy_on_a_non_blocking_stream,
     jax_both_ways,
+    torch_in_the_checker,
+    cupy_in_the_checker,
 ]
 
 

@@ -1,6 +1,7 @@
 """Bounds for element-wise steps, and for rounding."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
 
@@ -14,7 +15,7 @@ from shadowref.casekit.bounds.bounded import (
     spanning,
 )
 from shadowref.casekit.bounds.rules import STRICT, Rules, finite_size
-from shadowref.core import DType, dtypes
+from shadowref.core import DType, Number, dtypes
 
 
 def monotone(
@@ -99,6 +100,20 @@ def rounded(wide: Bounded, dtype: DType, rules: Rules = STRICT) -> Bounded:
         return result
     number, size, quantum = wide.summands
     return result.made_of(number, size, np.where(value == wide.value, quantum, 0))
+
+
+def scaled_by(
+    scale: Number, dtype: DType, rules: Rules, result: Callable[[Number], Bounded]
+) -> Bounded:
+    """Bound ``result(scale)``, where a kernel need not round the scale to 16 bits."""
+    narrowed = dtype.type(scale).item()
+    one = result(narrowed)
+    if rules.strict or narrowed == scale or not is_narrow(dtype):
+        return one
+    other = result(scale)
+    either = _around(one.value, [one.low, one.high, other.low, other.high], one.varies)
+    either = either.unspecified_where(one.unspecified | other.unspecified)
+    return replace(either, summands=one.summands)
 
 
 def _toward_zero(values: Array, dtype: DType) -> Array:

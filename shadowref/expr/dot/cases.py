@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.products import product
 from shadowref.casekit.bounds.rules import Rules
-from shadowref.casekit.bounds.steps import cast
+from shadowref.casekit.bounds.steps import cast, scaled_by
 from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer, dtype_of
 from shadowref.casekit.drawing.shapes import room_beside
 from shadowref.casekit.nodes import Values, terms_of
@@ -143,7 +144,8 @@ def is_scaled(node: DotExp) -> bool:
 def bound_dot(node: DotExp, known: Known) -> Bounded:
     a = _factor(known[node.lhs], node.transpose_left, node.dtype, known.rules)
     b = _factor(known[node.rhs], node.transpose_right, node.dtype, known.rules)
-    return product(a, b, known.rules, node.dtype.type(node.scale).item())
+    rules = known.rules
+    return scaled_by(node.scale, node.dtype, rules, partial(product, a, b, rules))
 
 
 def _factor(operand: Bounded, transposed: bool, dtype: DType, rules: Rules) -> Bounded:

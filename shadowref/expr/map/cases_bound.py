@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, moved, selected
+from shadowref.casekit.bounds.bounded import (
+    Array,
+    Bounded,
+    bounded,
+    is_narrow,
+    moved,
+    selected,
+)
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.exactness import as_whole_terms, is_whole
 from shadowref.casekit.bounds.reductions import extended
@@ -94,10 +101,9 @@ _COMPARED_DEPTH = 3
 def bound_map(node: MapExp, known: Known) -> Bounded:
     name, rules = node._step.name, known.rules
     pairs = zip(node._operands, node._casts, strict=True)
-    operands = [cast(known[operand], dtype, rules) for operand, dtype in pairs]
-    if name == "mul" and _are_same(
-        node._operands[0], node._operands[1]
-    ):  # a square cannot be negative
+    operands = [cast(_operand(e, name, known), dtype, rules) for e, dtype in pairs]
+    # A square cannot be negative, which the ranges of two factors would not show.
+    if name == "mul" and _are_same(node._operands[0], node._operands[1]):
         name, operands = "square", operands[:1]
     if name in ("identity", "right"):
         result = operands[-1]
@@ -113,6 +119,23 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
     if node.dtype.kind == "f":
         result = _as_terms(name, result, operands, rules)
     return moved(result, lambda array: np.broadcast_to(array, node.shape))
+
+
+def _operand(operand: Exp, name: str, known: Known) -> Bounded:
+    """Allow a constant all the digits that it was written with, where that can show.
+
+    In 16 bits it always can. Otherwise only a difference that cancels outgrows the
+    step's own slack.
+    """
+    x = known[operand]
+    written = operand._written if isinstance(operand, ScalarExp) else None
+    if written is None or known.rules.strict or x.dtype.kind != "f":
+        return x
+    if written == x.value.item() or not np.isfinite(x.value):
+        return x
+    if is_narrow(x.dtype) or name in ("plus", "minus"):
+        return rounded(bounded(float(written)), x.dtype, known.rules)
+    return x
 
 
 def _are_same(a: Exp, b: Exp, depth: int = _COMPARED_DEPTH) -> bool:

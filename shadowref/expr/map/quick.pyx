@@ -24,18 +24,18 @@ cdef dict BINARY_ATTRIBUTES = dict.fromkeys((
 ))
 
 
-cdef object scalar(value, dtype, bint is_weak):
+cdef object weak(number):
     return instance(ScalarExp, {
-        "scalar": value, "is_weak": is_weak, "shape": (), "size": 1, "dtype": dtype
+        "scalar": number, "is_weak": True, "shape": (), "size": 1,
+        "dtype": DOUBLE if type(number) is float else INT,
     })
 
 
-cdef object weak(number):
-    return scalar(number, DOUBLE if type(number) is float else INT, True)
-
-
 cdef object settled(number, dtype):
-    return scalar(dtype.type(number), dtype, False)
+    return instance(ScalarExp, {
+        "scalar": dtype.type(number), "is_weak": False, "shape": (), "size": 1,
+        "dtype": dtype, "_written": number,
+    })
 
 
 cdef bint is_number(value) except -1:

@@ -244,7 +244,9 @@ def _settled(operand: Exp, dtype: DType, function: str) -> Exp:
     if value is None:
         return operand
     number = bool(value) if dtype.kind == "b" else value
-    return ScalarExp(dtypes.fitted(number, dtype, function))
+    settled = ScalarExp(dtypes.fitted(number, dtype, function))
+    settled._set(_written=number)
+    return settled
 
 
 def _user_op(function: Callable[..., Any]) -> Op:

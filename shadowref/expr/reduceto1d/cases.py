@@ -8,7 +8,7 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.reductions import identity, reduced, summed
-from shadowref.casekit.bounds.steps import monotone
+from shadowref.casekit.bounds.steps import monotone, scaled_by
 from shadowref.casekit.conventions import wrong_starts
 from shadowref.casekit.drawing import windows
 from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
@@ -71,7 +71,8 @@ def bound_reduce(node: ReduceTo1DExp, known: Known) -> Bounded:
 
     if node.reducer is SUM:  # scaled before it is rounded
         add_up, least = partial(fold, np.add), partial(fold, np.minimum)
-        return summed(src, add_up, known.rules, scale.item(), least=least)
+        total = partial(summed, src, add_up, known.rules, least=least)
+        return scaled_by(node.scale, node.dtype, known.rules, total)
     result = reduced(src, node.reducer, fold, known.rules)
     return monotone(np.multiply, result, bounded(scale))
 

@@ -55,6 +55,8 @@ class ScalarExp(MakeTensorExp):
 
     scalar: Scalar
     is_weak: bool
+    #: The weak number that was rounded to give this one. A kernel may keep its digits.
+    _written: Number | None = None
 
     def _at(self, index: Index) -> Scalar:
         return dtypes.fitted(self.scalar, self.dtype, "scalar")

@@ -20,17 +20,10 @@ def of_memory(suspect: Suspect) -> Iterator[Guess]:
     judge, case, failure = suspect.judge, suspect.case, suspect.failure
     if judge is None or case is None:
         return
-    if (before := failure.before) is not None:
-
-        def stale() -> str | None:
-            names = " and ".join(stale_operands(judge, before, case, failure))
-            return (
-                f"stale state: it uses the {names} of the call before"
-                if names
-                else None
-            )
-
-        yield "stale state", stale
+    if failure.before is not None:
+        for names in stale_operands(judge, failure.before, case, failure):
+            kept = " and ".join(names)
+            yield f"stale state: it uses the {kept} of the call before", lambda: True
         return
 
     def passes(changes: Arguments, layout: str = failure.out_layout) -> bool:

@@ -64,11 +64,12 @@ class Executable:
         with process.answering(self._timeout):
             protocol.send(process.stdin, items)
             word, text = protocol.receive(process.stdout, items)
+        if word == "error":  # after which it ends
+            process.close()
+            raise UsageError(f"{self.__name__}: {text}")
         self._process = process
         if word == "unsupported":
             raise Unsupported(text)
-        if word == "error":
-            raise UsageError(f"{self.__name__}: {text}")
 
     def close(self) -> None:
         """End the program. That also happens when this object is collected."""

@@ -1,6 +1,7 @@
 """Telling whether a failure needs the call that came before it."""
 
 import contextlib
+from collections.abc import Iterator
 from itertools import combinations
 
 from shadowref.casekit.bounds.evaluate import expected
@@ -14,11 +15,11 @@ from shadowref.testing._running.standard import Failure
 
 def stale_operands(
     judge: Judge, before: Case, case: Case, failure: Failure
-) -> tuple[str, ...]:
-    """Name the operands whose contents in the call before give this wrong result."""
+) -> Iterator[tuple[str, ...]]:
+    """Yield each set of operands whose earlier contents give this wrong result."""
     actual, wrong, standard = failure.actual, failure.wrong, judge.standard
     if actual is None or wrong is None:
-        return ()
+        return
     changed = changed_operands(case, before)
     for names in [*combinations(changed, 1), *combinations(changed, 2), tuple(changed)]:
         mixed = Case(
@@ -28,8 +29,7 @@ def stale_operands(
             bound = expected(results_of(mixed)[failure.place], standard.rules)
             is_telling = (wrong & ~bound.unspecified).any()
             if is_telling and not standard.wrong(actual, bound).any():
-                return names
-    return ()
+                yield names
 
 
 def depends_on_history(
@@ -38,7 +38,7 @@ def depends_on_history(
     """Tell whether ``case`` failed because ``before``, which passed, came first."""
     with contextlib.suppress(Unsupported):
         return bool(
-            stale_operands(judge, before, case, failure)
+            any(stale_operands(judge, before, case, failure))
             or not judge.failure(case, failure.out_layout)
             or judge.failure(before, failure.out_layout)
         )

@@ -81,7 +81,7 @@ class Judge:
     def failures(
         self, cases: Sequence[Case], answers: Sequence[Answer], out_layout: str
     ) -> list[Failure | None]:
-        """Judge calls on the same buffers. The list ends at a declined or broken one."""
+        """Judge calls on the same buffers, until one is declined or breaks."""
         requests = [
             Request(
                 case.arguments, [b.value for b in bounds_in(a)], isinstance(a, tuple)

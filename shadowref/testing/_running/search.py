@@ -62,11 +62,15 @@ class Search:
 
     def run(self) -> None:
         """Try ``count`` cases. If one fails, go on to smaller ones."""
-        # A kernel that reads stray memory fails only sometimes, and is still wrong.
-        with contextlib.suppress(_Failed, Flaky):
+        try:
             for_each(
                 self._strategy, self.count, self.seed, lambda pair: self._visit(*pair)
             )
+        except (_Failed, Flaky):
+            # A kernel that reads stray memory fails only sometimes, and is still wrong.
+            # With no failure, some other error cut the run short, and must show.
+            if not self.failures:
+                raise
 
     def witnesses(self) -> list[Found]:
         """Return other failures, as unlike each other as can be found quickly."""

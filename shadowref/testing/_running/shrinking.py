@@ -63,7 +63,7 @@ class _Shrinker:
         return {k: v for k, v in arrays_of(self.case).items() if k not in fixed}
 
     def _drawn_pins(self) -> dict[str, Array]:
-        """Return the operands that are pinned to ``arrays``, which may hold anything."""
+        """Return the operands pinned to ``arrays``, which may hold anything."""
         pins = self.domain.pins
         return {
             k: v
