@@ -1,6 +1,7 @@
 """The ``shadowref`` command. Exit status: 0 passed, 1 mismatch, 2 could not run."""
 
 import argparse
+import os
 import sys
 import traceback
 import warnings
@@ -104,6 +105,9 @@ def _run(options: argparse.Namespace) -> int:
             options.run(options)
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:  # as in `shadowref specs | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return COULD_NOT_RUN
     except BaseException as error:  # also what sys.exit() or pytest.fail() raises
         testing = sys.modules.get("shadowref.testing")
         if testing is None or not isinstance(error, testing.Mismatch):

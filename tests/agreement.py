@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import shadowref as sr
+import shadowref.testing
 from shadowref.backends.cpu.sizes import scaled_down
 from shadowref.backends.cuda import sizes as gpu_sizes
 from shadowref.casekit.bounds.bounded import bounded

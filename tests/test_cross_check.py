@@ -129,7 +129,7 @@ def test_pins_may_be_strategies_fields_or_defaults():
 
 
 def test_a_misspelt_pin_is_refused():
-    with pytest.raises(TypeError, match="pool has no stride to pin"):
+    with pytest.raises(TypeError, match=r"stride is neither .* argument of pool"):
         for_all(cases("pool", stride=2), examples=1)(lambda case: None)
 
 

@@ -9,8 +9,8 @@ import pytest
 import shadowref as sr
 
 ROOT = Path(__file__).parent.parent
-#: Their examples need a GPU, or stand for the reader's own code.
-NOT_RUN = {"gpu.md", "testing.md"}
+#: Its examples need a GPU.
+NOT_RUN = {"gpu.md"}
 PAGES = {
     page.name: blocks
     for page in sorted(ROOT.glob("docs/*.md"))

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from properties import for_all
-from test_device_tensors import gpu, on_device, real_gpu  # noqa: F401
+from test_device_tensors import on_device
 from trees import trees
 
 import shadowref as sr
@@ -164,7 +164,7 @@ def test_a_bad_index_in_the_data_spoils_only_its_own_cells():
         viz.draw(e, 1, 0)
 
 
-def test_device_tensors_are_drawn(gpu):  # noqa: F811
+def test_device_tensors_are_drawn(gpu):
     x = on_device([[1, 2], [3, 4]])
     assert chosen(viz.draw(x.T * 10, 0, 1)) == ("30", ["3"])
 

@@ -284,8 +284,7 @@ print("The first window stays: it is fixed here." if unmoved else "The first mov
 # %%
 # Four numbers, a rule that they break and a version number make a good bug report.
 #
-# For a kernel in C, name an argument ``out`` to find overruns, and pass
-# ``isolate=True`` to survive crashes. :doc:`/testing` has those and the other options.
+# :doc:`/testing` goes on to fused kernels, to PyTorch's tensors and to kernels in C.
 #
 # Exercises
 # ---------

@@ -28,7 +28,7 @@ def _rows(src: Operand, axis: Axis) -> Exp:
     x = as_exp(src)
     try:
         gone = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ShapeError(str(error)) from None
     kept = [a for a in range(x.ndim) if a not in gone]
     shape = (*(x.shape[a] for a in kept), math.prod(x.shape[a] for a in gone))

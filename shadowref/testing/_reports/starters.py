@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.casekit import records
-from shadowref.casekit.specs import SPECS, Case, Spec
+from shadowref.casekit.specs import SPECS, Case, Spec, arrays_of
 from shadowref.testing._domain.domain import Domain
 from shadowref.testing._domain.registry import (
     find_spec,
@@ -16,8 +16,8 @@ from shadowref.testing._domain.registry import (
 from shadowref.testing._running.provider import for_each
 
 _WIDTH = 84
-#: The example is the last of this many small cases, since the first are trivial.
-_EXAMPLES = 5
+#: The example is the clearest of this many small cases.
+_EXAMPLES = 30
 
 
 def spec_list() -> str:
@@ -73,9 +73,15 @@ def _example(spec: Spec) -> Case:
     domain.vary_only(positional_names(spec))
     drawn: list[Case] = []
     for_each(domain.strategy(), _EXAMPLES, 0, lambda one: drawn.append(one.case))
-    return max(
-        drawn, key=lambda case: (len(case.arguments), min(case.expression.ndim, 2))
-    )
+    return max(drawn, key=_clarity)
+
+
+def _clarity(case: Case) -> tuple[int, ...]:
+    """Prefer a case with every argument, about two axes, and few ones."""
+    shapes = [x.shape for x in arrays_of(case).values()] or [case.expression.shape]
+    rank = max(map(len, shapes))
+    numbers = {n for shape in (*shapes, case.expression.shape) for n in shape}
+    return len(case.arguments), -abs(rank - 2), len(numbers - {1})
 
 
 def _kind(value: Any, axes: tuple[str | None, ...] | None = None) -> str:
