@@ -82,7 +82,8 @@ static inline void sr_read_item_(sr_item_* item) {
     size_t bytes = (size_t)sr_read_number_(), offset = (size_t)sr_read_number_();
     array->ndim = (int)sr_read_number_();
     array->size = 1;
-    for (int a = 0; a < array->ndim; a++) array->size *= array->shape[a] = sr_read_number_();
+    for (int a = 0; a < array->ndim; a++)
+        array->size *= array->shape[a] = sr_read_number_();
     for (int a = 0; a < array->ndim; a++) array->strides[a] = sr_read_number_();
     getchar(); /* the end of the line */
     /* The same size keeps the same address, so that state keyed on a pointer shows. */
@@ -104,7 +105,8 @@ static inline void sr_answer_(void) {
         return;
     }
     sr_write_("done\n", 5);
-    for (int i = 0; i < sr_count_; i++) sr_write_(sr_items_[i].memory, sr_items_[i].bytes);
+    for (int i = 0; i < sr_count_; i++)
+        sr_write_(sr_items_[i].memory, sr_items_[i].bytes);
 }
 
 static inline int sr_next_case(void) {
@@ -144,7 +146,8 @@ static inline int64_t sr_int(const char* name, int place) {
 }
 
 static inline double sr_float(const char* name, int place) {
-    if (strcmp(sr_get(name, NULL).dtype, "int64") == 0) return (double)sr_int(name, place);
+    if (strcmp(sr_get(name, NULL).dtype, "int64") == 0)
+        return (double)sr_int(name, place);
     return *(const double*)sr_number_(name, "float64", place);
 }
 

@@ -309,6 +309,5 @@ def test_an_error_that_comes_and_goes_is_no_pass():
         if report.examples == 5:
             raise MemoryError("just once")
 
-    with pytest.raises(ExceptionGroup) as caught:
+    with pytest.raises(Flaky):
         testing.check(mirrored, "mirror", progress=hiccup, seed=0)
-    assert caught.group_contains(MemoryError)
