@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from checking import MATRICES, cut_to, failure_of, passes, rerun, softmax
 from hypothesis import strategies as st
+from hypothesis.errors import Flaky
 
 import shadowref as sr
 from shadowref import testing
