@@ -1,5 +1,6 @@
 """``check`` finds faults that need long axes, and passes right kernels on them."""
 
+import resource
 from functools import partial
 
 import numpy as np
@@ -225,3 +226,18 @@ def test_it_is_a_failure_on_an_axis_that_was_asked_for(asked):
 def test_max_extent_caps_everything(cap):
     report = passes(long_rows_lose_their_tail, "softmax", max_extent=cap, **MATRICES)
     assert cap / 2 < report.largest <= cap
+
+
+def test_a_kernel_that_is_quadratic_in_a_long_axis_cannot_fill_the_machine():
+    granted = []
+
+    def mirrored(src):
+        if max(src.shape) > 300:
+            granted.append(np.empty(3 * 2**30, np.uint8).size)  # never touched
+        return src[..., ::-1]
+
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    report = testing.check(mirrored, "mirror", seed=0, database=None)
+    assert granted == []
+    assert any("MemoryError" in reason for reason in report.reasons)
+    assert resource.getrlimit(resource.RLIMIT_DATA) == before

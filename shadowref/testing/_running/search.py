@@ -17,8 +17,10 @@ from shadowref.testing._domain.domain import Domain, Drawn
 from shadowref.testing._outcomes import Report, Unsupported
 from shadowref.testing._reports.situations import situations
 from shadowref.testing._running.coverage import Coverage
+from shadowref.testing._running.executable import Executable
 from shadowref.testing._running.history import depends_on_history
 from shadowref.testing._running.judging import Judge
+from shadowref.testing._running.memory import limited_memory
 from shadowref.testing._running.provider import Stop, for_each
 from shadowref.testing._running.standard import Answer, Failure
 
@@ -116,7 +118,10 @@ class Search:
         """Make the calls. Those that were not made are taken off both lists."""
         if drawn.beyond >= self._too_slow:
             raise Unsupported(f"an axis of {self._too_slow} or more takes it too long")
-        failures = self.judge.failures(cases, answers, out_layout)
+        # A program would inherit the limit, and its sanitizer could not start.
+        limit = drawn.beyond and not isinstance(self.judge.caller.impl, Executable)
+        with limited_memory() if limit else contextlib.nullcontext():
+            failures = self.judge.failures(cases, answers, out_layout)
         del cases[len(failures) :], answers[len(failures) :]
         place = next((i for i, failure in enumerate(failures) if failure), None)
         if place is None or (failure := failures[place]) is None:
