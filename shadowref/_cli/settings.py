@@ -89,7 +89,7 @@ def _value(name: str, text: str) -> Any:
     except (ValueError, SyntaxError):
         if re.match(r"[\[({]", text):
             raise ValueError(
-                f"{name}={text} is no Python literal. Quote it for the shell, as in "
-                "\"dims={'K': [64, 4096]}\"."
+                f"{name}={text} is no Python literal. Write a range as a list, and "
+                "quote it for the shell, as in \"dims={'K': [64, 4096]}\"."
             ) from None
         return load(text) if ":" in text and text != _TORCH_ON_GPU else text

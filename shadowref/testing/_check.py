@@ -1,7 +1,9 @@
 """``check``: find the smallest input on which an implementation is wrong."""
 
 import contextlib
+import difflib
 import secrets
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -18,7 +20,13 @@ from shadowref.testing._domain.registry import (
     positional_names,
     public_parameters,
 )
-from shadowref.testing._outcomes import Mismatch, NothingCompared, Report, Unsupported
+from shadowref.testing._outcomes import (
+    Inconclusive,
+    Mismatch,
+    NothingCompared,
+    Report,
+    Unsupported,
+)
 from shadowref.testing._reports import text
 from shadowref.testing._reports.mismatch import mismatch
 from shadowref.testing._running.database import Database
@@ -36,6 +44,8 @@ _ADVICE = "Allow shorter axes in dims, or a magnitude that has the integers 1 an
 _NOT_IN_PLACE = (
     "the operand that inplace names has not the shape and dtype of the result"
 )
+#: Names that are this alike differ by a slip of the fingers.
+_MISSPELT = 0.9
 
 
 def check(
@@ -143,7 +153,7 @@ def check(
     judge = _judge_for(impl, domain)
     search = Search(domain, judge, count, seed, progress)
     database = Database(domain, folder, (seed, count))
-    if error := _kept_mismatch(database, judge):
+    if error := _kept_mismatch(database, search):
         raise error
     search.run()
     if search.failures:
@@ -158,6 +168,13 @@ def check(
     if search.report.examples == 0:
         raise NothingCompared(
             f"no example of {domain.spec.name} was compared: {domain.obstacle}"
+        )
+    if search.crash:
+        warnings.warn(
+            f"{domain.spec.name} passed, but on a very long axis {search.crash}\n"
+            "Give max_extent the longest axis that it should take, and that will fail.",
+            Inconclusive,
+            stacklevel=2,
         )
     search.coverage.warn_if_inconclusive(
         _ADVICE, operands_were_drawn=search.has_refilled
@@ -211,12 +228,24 @@ def _judge_for(impl: Callable[..., Any], domain: Domain) -> Judge:
     spec, vary = domain.spec, domain.take_vary()
     names = _names(impl, spec, [*domain.given, *vary])
     judge = Judge(impl, names, **domain.take(*JUDGING_OPTIONS))
+    _refuse_misspelt(impl, spec, names)
     domain.vary_only(names)
     named = set(named_arguments(impl, spec.parameters, spec.name))
     for name in sorted(named & spec.parameters.keys()) if not spec.is_custom else ():
         domain.demand(partial(_has_value, name), f"no case has a value for {name}")
     domain.demand(judge.fits_in_place, _NOT_IN_PLACE)
     return judge
+
+
+def _refuse_misspelt(impl: Callable[..., Any], spec: Spec, names: list[str]) -> None:
+    """A misspelt parameter with a default would never be drawn, and so would pass."""
+    unnamed = spec.parameters.keys() - set(names)
+    for own in own_parameters(impl, names):
+        if meant := difflib.get_close_matches(own, unnamed, 1, _MISSPELT):
+            raise TypeError(
+                f"the implementation takes {own}, which {spec.name} lacks. Did you "
+                f"mean {meant[0]}? If not, bind it with functools.partial."
+            )
 
 
 def _has_value(name: str, case: Case) -> bool:
@@ -231,15 +260,16 @@ def _first_failure(judge: Judge, cases: list[Case], out_layout: str) -> Found | 
     return None
 
 
-def _kept_mismatch(database: Database, judge: Judge) -> Mismatch | None:
+def _kept_mismatch(database: Database, search: Search) -> Mismatch | None:
     """Try the cases that failed in earlier runs."""
+    judge = search.judge
     for path, cases, layout in database.kept():
         with contextlib.suppress(Unsupported):
             if layout in judge.out_layouts and (
                 found := _first_failure(judge, cases, layout)
             ):
                 note = f"This case failed in an earlier run, and is kept in {path}."
-                return mismatch(judge, [found], [note])
+                return mismatch(judge, [found, *search.witnesses_of(found)], [note])
     return None
 
 

@@ -1,11 +1,14 @@
 """``assert_matches``: one result against one expression, at any size."""
 
 import inspect
+import warnings
 from typing import Any
+
+import numpy as np
 
 from shadowref.core import Call, Exp, Operand, Tensor
 from shadowref.core.graph import postorder
-from shadowref.testing._outcomes import Mismatch, Report
+from shadowref.testing._outcomes import Inconclusive, Mismatch, Report
 from shadowref.testing._reports import text
 from shadowref.testing._reports.diagnosis import likely_cause
 from shadowref.testing._reports.suspect import Suspect
@@ -18,6 +21,10 @@ _DIAGNOSED_SIZE = 10_000
 _ADVICE = (
     "Use small integers or mostly zeros, which add exactly, and no large offset. For "
     "random data of both signs, pass bound='statistical'."
+)
+_IN_PLACE = (
+    "the array shares memory with an operand, so the expression read what the kernel "
+    "wrote. For a kernel that works in place, build the expression on a copy."
 )
 
 
@@ -59,7 +66,8 @@ def assert_matches(
     Warns
     -----
     Inconclusive
-        If a result of all zeros or all NaN, or one 10% off, would have passed too.
+        If a result of all zeros or all NaN, or one 10% off, would have passed too, in
+        most of its elements. Or if ``actual`` has overwritten an operand.
 
     Examples
     --------
@@ -88,8 +96,21 @@ def assert_matches(
     )
     nodes = [node for root in roots for node in postorder(root)]
     coverage.add(answer, (node.shape for node in nodes if isinstance(node, Tensor)))
-    coverage.warn_if_inconclusive(_ADVICE)
+    if not coverage.warn_if_inconclusive(_ADVICE):
+        coverage.warn_if_mostly_loose(answer, _ADVICE)
+    if any(map(_overwrote_an_operand, arrays, roots)):
+        warnings.warn(_IN_PLACE, Inconclusive, stacklevel=2)
     return coverage.report
+
+
+def _overwrote_an_operand(array: Any, root: Exp) -> bool:
+    """A result may be a view of an operand only if the expression just moves data."""
+    nodes = postorder(root)
+    operands = [e.numpy() for e in nodes if isinstance(e, Tensor) and e.device == "cpu"]
+    if not any(node._cost() for node in nodes):
+        return False
+    result = on_host(array)
+    return any(np.shares_memory(result, operand) for operand in operands)
 
 
 def _mismatch(standard: Standard, expression: Exp, failure: Failure) -> Mismatch:

@@ -171,7 +171,8 @@ def exported_files(path):
     exports += [(lambda x, k: x * k, {"x": testing.arrays((2, 3), "f4"), "k": 2})]
     files = [Path(__file__).with_name("cases_version_1.jsonl").read_text()]
     for seed, (spec, pins) in enumerate(exports):
-        testing.export(spec, path, n=3, seed=seed, max_extent=4, layout="any", **pins)
+        small = {"max_extent": 4, "max_work": 2000}
+        testing.export(spec, path, n=3, seed=seed, layout="any", **small, **pins)
         header, *cases = path.read_text().splitlines()
         cases = cases[-2:]  # the first is the plainest
         header = json.dumps(json.loads(header) | {"cases": len(cases)})

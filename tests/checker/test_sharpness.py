@@ -241,3 +241,19 @@ def test_a_kernel_that_is_quadratic_in_a_long_axis_cannot_fill_the_machine():
     assert granted == []
     assert any("MemoryError" in reason for reason in report.reasons)
     assert resource.getrlimit(resource.RLIMIT_DATA) == before
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(
+    "takes_the_path",
+    [lambda *extents: all(n % 16 == 0 for n in extents), lambda *e: min(e) > 32],
+    ids=["aligned", "large"],
+)
+def test_a_fault_in_a_products_path_for_whole_tiles_is_found(takes_the_path, seed):
+    def product(lhs, rhs):
+        if takes_the_path(*lhs.shape, rhs.shape[1]):
+            return lhs[:, :-1] @ rhs[:-1]
+        return lhs @ rhs
+
+    with pytest.raises(testing.Mismatch):
+        testing.check(product, "dot", seed=seed, database=None, **MATRICES)

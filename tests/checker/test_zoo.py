@@ -1,5 +1,7 @@
 """``check`` catches every wrong kernel of the zoo, and passes every right one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import zoo
@@ -16,9 +18,11 @@ def test_the_zoo_is_large_and_varied():
     assert len({kernel.spec for kernel in zoo.WRONG}) >= 25
 
 
+@pytest.mark.parametrize("examples", [50, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kernel", zoo.RIGHT, ids=str)
-def test_a_right_kernel_passes(kernel):
-    assert kernel.check(SEED).examples > 0
+def test_a_right_kernel_passes(kernel, examples):
+    run = replace(kernel, pins=kernel.pins | {"max_examples": examples})
+    assert run.check(SEED).examples > 0
 
 
 def is_caught(kernel, seed):

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.choice import Choice
+from shadowref.casekit.drawing.fitting import halved, trim, whole_tiles
 from shadowref.casekit.drawing.layouts import QUIRKS, laid_out
 from shadowref.casekit.drawing.magnitudes import confined, magnitude_range
 from shadowref.casekit.drawing.options import USUAL_EXTENT, Options
@@ -39,6 +40,8 @@ _SHORT = 5
 _TILES = (1, 1, 1, 1, 16, 32, 64, 128)
 #: The most that a second axis has beside a very long one: a tile and a little more.
 _BESIDE_VERY_LONG = 130
+#: A product's kernel tiles three axes at once.
+_TILED_AXES = 3
 
 
 class Misfit(Exception):
@@ -191,6 +194,8 @@ class Drawer:
         floors = [max(n, options.min_extent, 1) for n in least]
         if (shape := self._very_long_shape(floors, busy, size)) is not None:
             return tuple(shape)
+        if (shape := self._tiled_shape(floors, size)) is not None:
+            return tuple(shape)
         long = self._long_axes(ndim, busy)
         shape = []
         for axis, floor in enumerate(floors):
@@ -199,7 +204,7 @@ class Drawer:
             shape.append(draw(floor, min(most, options.max_extent)))
         if size is None:
             size = options.max_size if len(long) == 2 else options.max_size / 5
-        _trim(shape, floors, long, size)
+        trim(shape, floors, long, size)
         if options.min_extent == 0 and self.chance(0.075):
             axis = self.choice([a for a in range(ndim) if least[a] == min(least)])
             shape[axis] = least[axis]
@@ -221,9 +226,30 @@ class Drawer:
             other = self.choice(axes)
             shape[other] = self.length(floors[other], _BESIDE_VERY_LONG)
         shape[axis] = max(extent, floors[axis])
-        _trim(shape, floors, {axis}, size)
+        trim(shape, floors, {axis}, size)
         self.scenario.went_long = True
         return shape
+
+    def _tiled_shape(self, floors: list[int], size: float | None) -> list[int] | None:
+        """Make the last axes all long, so that a kernel's path for whole tiles runs."""
+        tile, most = self.scenario.tile, self.options.max_extent
+        if not tile or tile > most:
+            return None
+        size = self.options.max_size if size is None else size
+        outer = [self.integer(n, min(n + 1, most)) for n in floors[:-_TILED_AXES]]
+        offsets = self.choice(((0,), (1,), (0, 1, -1)), stratum="off a tile")
+        inner = [
+            (self.integer(1, most // tile), self.choice(offsets))
+            for _ in floors[-_TILED_AXES:]
+        ]
+        if len(inner) == _TILED_AXES and self.chance(0.3):  # many tiles on just two
+            inner = [(most // tile, offset) for _, offset in inner]
+            inner[self.integer(0, _TILED_AXES - 1)] = 0, min(_SHORT, most)
+        shape = whole_tiles(inner, tile, size / math.prod(outer))
+        if shape is None:
+            return None
+        pairs = zip(outer + shape, floors, strict=True)
+        return [max(min(extent, most), floor) for extent, floor in pairs]
 
     def length(self, least: int, most: int) -> int:
         """Draw a long extent. Many are within 1 of a whole number of tiles."""
@@ -361,25 +387,6 @@ def any_dtype(dtype: Any, where: str) -> DType:
     return dtypes.supported(dtype, where)
 
 
-def halved(extent: int, most: float) -> int:
-    """Halve ``extent`` until it fits. One next to a power of two stays next to one."""
-    while extent > max(most, USUAL_EXTENT):
-        power = 2 ** round(math.log2(extent))
-        offset = extent - power
-        extent = power // 2 + (offset if abs(offset) <= 1 else offset // 2)
-    return extent
-
-
 def dtype_of(operand: Data) -> DType:
     """Return an operand's dtype in native byte order."""
     return dtypes.supported(operand.dtype, "operand")
-
-
-def _trim(shape: list[int], floors: list[int], long: set[int], size: float) -> None:
-    """Cut ``shape`` down to ``size`` elements, sparing the long axes while it can."""
-    while math.prod(shape) > size:
-        axes = [axis for axis, floor in enumerate(floors) if shape[axis] > floor]
-        if not axes:
-            return
-        axis = max(axes, key=lambda axis: (axis not in long, shape[axis]))
-        shape[axis] = max(shape[axis] * 7 // 8, floors[axis])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from shadowref.casekit.drawing.layouts import QUIRKS
@@ -88,7 +89,7 @@ def _dims(given: Any) -> dict[str, Any]:
     dims: dict[str, Any] = {}
     for name, entry in (given or {}).items():
         if not isinstance(entry, st.SearchStrategy | range):
-            items = entry if isinstance(entry, list | tuple) else [entry]
+            items = entry if isinstance(entry, list | tuple | np.ndarray) else [entry]
             entry = [Call("dims").integer(name, item, least=0) for item in items]
         if not isinstance(entry, st.SearchStrategy) and not entry:
             raise ValueError(f"dims: {name}={entry!r} holds no extent")

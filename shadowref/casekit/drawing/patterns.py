@@ -2,7 +2,8 @@
 
 On dense random data the bound of a sum grows faster than the sum. Small integers add
 exactly, so one lost term shows at any length. Zeros add no error, so among few other
-numbers a loss of precision shows. Masks and offsets are where softmax and norms fail.
+numbers a loss of precision shows. Masks and offsets are where softmax and norms fail,
+and a maximum misses an element only if that is the peak.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,8 @@ Pattern: TypeAlias = Callable[[Generator, tuple[int, int], DType, str], Array]
 SHORT_AXIS = 16
 #: What models add to a masked score, if not minus infinity.
 _LOW_SCORE = -1e4
+#: A peak stands above any normal number. Narrower tiles are tried on shorter rows.
+_PEAK, _WIDEST_TILES = 12, 5
 
 
 def _small_integers(rng: Generator, shape: Shape, dtype: DType, values: str) -> Array:
@@ -64,6 +67,18 @@ def _offset(rng: Generator, shape: Shape, dtype: DType, values: str) -> Array:
     return np.asarray(rng.choice([-level, level]) + moved * rng.integers(4, size=shape))
 
 
+def _peaks(rng: Generator, shape: Shape, dtype: DType, values: str) -> Array:
+    """Each row has its greatest and its least element at the edge of some tile."""
+    rows, length = shape
+    tiles = [2**n for n in range(length.bit_length())][-_WIDEST_TILES:]
+    edges = [edge for n in tiles for edge in (n, n, n - 1, length // n * n)]
+    edges = [edge for edge in edges + [length - 1] * len(tiles) if edge < length]
+    result = rng.standard_normal(shape)
+    for height in -_PEAK, _PEAK:
+        result[np.arange(rows), rng.choice(edges, rows)] = height
+    return result
+
+
 def _extreme(rng: Generator, shape: Shape, dtype: DType, values: str) -> Array:
     """Integers near one end of their range, whose total soon outgrows a float."""
     lowest, highest = (int(limit) for limit in dtypes.limits(dtype))
@@ -76,6 +91,7 @@ PATTERNS: dict[str, Pattern] = {
     "sparse": _sparse,
     "masked": _masked,
     "offset": _offset,
+    "peaks": _peaks,
     "extreme": _extreme,
 }
 

@@ -9,13 +9,14 @@ from shadowref.casekit.drawing.patterns import SHORT_AXIS
 from shadowref.core import DType, Shape
 
 #: Themes, each as often as it should come up. ``None`` fills each operand on its own.
-THEMES = (None, None, *("small integers", "sparse", "masked", "offset") * 2)
+THEMES = (None, None, *("small integers", "sparse", "masked", "offset", "peaks") * 2)
 #: Integers always add exactly, so for them a theme aims at overflow.
 _FOR_INTEGERS = {
     "small integers": "any bits",
     "sparse": "extreme",
     "masked": "runs",
     "offset": "extreme",
+    "peaks": "runs",
 }
 #: What refills a buffer: ordinary numbers, which surely differ from the last ones.
 _FRESH = {"f": ("normal", "normal", "small integers"), "b": ("distinct",)}
@@ -31,6 +32,8 @@ class Scenario:
     #: The extent for one axis to have, or 0, and whether some axis has taken it.
     long_extent: int = 0
     went_long: bool = False
+    #: If not 0, the last axes are all a whole number of tiles this wide, or just off.
+    tile: int = 0
     #: The named extents.
     extents: dict[str, int] = field(default_factory=dict)
     #: Draws a name that is met late. A replay has it already, so this is not recorded.

@@ -169,12 +169,20 @@ class Domain:
             raise TypeError(
                 f"{', '.join(unknown)} is neither an option nor an argument of "
                 f"{spec.name}, which can pin {', '.join(sorted(known))}"
+                + self._hint(unknown[0])
             )
         if spec.is_custom and (missing := spec.parameters.keys() - pins.keys()):
             raise TypeError(
                 f"every argument of the spec {spec.name} needs a pin, such as "
                 f"{min(missing)}=testing.arrays(shape=(3, 4), dtype='float32')"
             )
+
+    def _hint(self, unknown: str) -> str:
+        if unknown in self.spec.extents:
+            return f". To set that extent, pass dims={{{unknown!r}: ...}}."
+        if unknown == "rtol":
+            return ". Each element has a bound of its own, to which atol adds slack."
+        return ""
 
     def _draw(self, draw: st.DrawFn, pins: Arguments, very_long: bool) -> Drawn:
         d = self._start(draw, pins, very_long)
@@ -183,10 +191,9 @@ class Domain:
         roots = results_of(case)  # pins may contradict each other
         self._check_dims(d.names_used)
         went_long = d.scenario.went_long
-        if (
-            went_long
-            and sum(e.size for r in roots for e in postorder(r)) > MOST_ELEMENTS
-        ):
+        if (went_long or d.scenario.tile) and sum(
+            e.size for r in roots for e in postorder(r)
+        ) > MOST_ELEMENTS:
             raise Misfit("its intermediates are too large")
         beyond = d.scenario.long_extent if went_long and not self._sizes.has_cap else 0
         again = d.drawing_with(recording.playback())

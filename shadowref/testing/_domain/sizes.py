@@ -1,6 +1,11 @@
 """How large each case of a run is, and what its operands have in common."""
 
-from shadowref.casekit.drawing.drawer import Drawer, halved
+from typing import Any
+
+from hypothesis import strategies as st
+
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.drawing.fitting import halved
 from shadowref.casekit.drawing.options import USUAL_EXTENT, Options
 from shadowref.casekit.drawing.scenario import THEMES
 from shadowref.casekit.specs import Arguments
@@ -20,7 +25,9 @@ _ANY_EXTENT = 12_000
 #: One case in five has a very long axis.
 _GOES_LONG = (False, False, False, False, True)
 #: Its operands have about this many rows, as far as the size allows.
-_ROWS, _LONG_SIZE, _READS_PER_ELEMENT = 24, 150_000, 4
+_ROWS, _LONG_SIZE, _READS_PER_ELEMENT = (24, 130), 150_000, 4
+#: Of the other cases, one in ten has all its last axes made of tiles of such a width.
+_TILES = (*[0] * 36, 16, 16, 32, 64)
 #: A formula's intermediates can be far larger than its operands. A very long case
 #: whose nodes together have more elements than this is not used.
 MOST_ELEMENTS = 1_500_000
@@ -31,6 +38,8 @@ class Sizes:
 
     def __init__(self, given: Arguments) -> None:
         self._given = given
+        if "dims" in given and "max_extent" in given:
+            given["dims"] = _capped(Options(**given))
         self.usual, self._large = Options(**given), Options(**_LARGE | given)
 
     @property
@@ -41,19 +50,22 @@ class Sizes:
     def draw(self, d: Drawer, *, may_go_long: bool, is_long_anyway: bool) -> None:
         """Set ``d.options`` and the start of ``d.scenario``."""
         extent = self._long_extent(d) if may_go_long else 0
+        if may_go_long and not extent:
+            d.scenario.tile = d.choice(_TILES, stratum="tile")
         if extent:
-            size = min(_ROWS * extent, _LONG_SIZE)
-            budget: Arguments = {
-                "max_size": size,
-                "max_work": _READS_PER_ELEMENT * size,
-            }
-            d.options = Options(**budget | self._given)
+            self._allow(d, min(d.choice(_ROWS) * extent, _LONG_SIZE))
             d.scenario.long_extent = extent
+        elif d.scenario.tile:
+            self._allow(d, _LONG_SIZE)
         elif d.chance(_LARGE_SHARE):
             d.options, d.long_axis_counts = self._large, (2,)
         if extent or is_long_anyway or d.chance(_THEMED_SHARE):
             d.scenario.theme = d.choice(THEMES, stratum=f"theme {bool(extent)}")
             d.scenario.masked_operand = d.choice((0, 0, 0, 1, 2, 3))
+
+    def _allow(self, d: Drawer, size: int) -> None:
+        budget: Arguments = {"max_size": size, "max_work": _READS_PER_ELEMENT * size}
+        d.options = Options(**budget | self._given)
 
     def _long_extent(self, d: Drawer) -> int:
         cap = self._given.get("max_extent", _LONG_SIZE)
@@ -62,3 +74,16 @@ class Sizes:
         extent = d.choice(_VERY_LONG, stratum="long extent")
         extent = halved(extent or d.integer(USUAL_EXTENT + 1, _ANY_EXTENT), cap)
         return extent if extent > USUAL_EXTENT else 0
+
+
+def _capped(options: Options) -> dict[str, Any]:
+    """Leave out of ``dims`` the extents that are above an explicit ``max_extent``."""
+    most, dims = options.max_extent, dict(options.dims)
+    for name, entry in options.dims.items():
+        if isinstance(entry, st.SearchStrategy):
+            dims[name] = entry.filter(lambda extent: extent <= most)
+        elif max(entry) > most:
+            dims[name] = [extent for extent in entry if extent <= most]
+            if not dims[name]:
+                raise ValueError(f"dims: {name}={entry} is above max_extent={most}")
+    return dims

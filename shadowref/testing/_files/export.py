@@ -21,6 +21,8 @@ from shadowref.testing._running.standard import Answer, Standard
 
 #: After this many repeats in a row, the domain is taken to have no more cases.
 _MOST_REPEATS = 300
+#: A case counts as one more repeat for each so many characters, as it is slow to draw.
+_LONG_LINE = 10_000
 
 
 def export(
@@ -82,7 +84,7 @@ def _drawn_lines(
         nonlocal repeats
         answer = standard.answer(drawn.case.expression)
         line = _line(drawn.case, answer, domain.given)
-        repeats = repeats + 1 if line in lines else 0
+        repeats = repeats + 1 + len(line) // _LONG_LINE if line in lines else 0
         if repeats > _MOST_REPEATS:
             raise Stop
         if repeats or coverage.passes_over([answer]):

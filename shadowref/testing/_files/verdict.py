@@ -14,6 +14,8 @@ from shadowref.testing._running.judging import Judge
 from shadowref.testing._running.search import WITNESSES
 from shadowref.testing._running.standard import Failure, Standard
 
+_ADVICE = "Export more cases, or operands of small integers, which add exactly."
+
 
 def cases_to_judge(path: Path, options: Arguments) -> list[StoredCase]:
     """Read a file, and refuse the options that cannot apply to it."""
@@ -65,4 +67,5 @@ def verdict(
         raise NothingCompared(
             f"no case in {path} was compared: {next(iter(report.reasons))}"
         )
+    coverage.warn_if_inconclusive(_ADVICE, stacklevel=4)
     return report

@@ -26,7 +26,8 @@ _MOST_DIGITS = 9
 def guesses(suspect: Suspect, factor: float | None, may_fit: bool) -> Iterator[Guess]:
     """Yield them, the most telling first. ``may_fit`` allows fitted numbers."""
     yield from _of_nan(suspect)
-    yield "its result is all zeros", lambda: not suspect.actual.any()
+    if may_fit:  # one or two zeros are no evidence
+        yield "its result is all zeros", lambda: not suspect.actual.any()
     if suspect.may_evaluate and suspect.actual.dtype.kind == "f":
         cause = "a truncating cast: it cuts bits off, where it must round to nearest"
         yield cause, partial(_truncates, suspect)

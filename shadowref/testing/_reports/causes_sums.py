@@ -110,6 +110,8 @@ class _Sums:
             starts, ends, tested = starts[fits], ends[fits], tested + 1
         if not (tested and starts.size):
             return None
+        if sign < 0 and ends[0] - starts[0] == count:  # all of it, and so no tile
+            return None
         first, last = starts[0], ends[0] - 1
         which = f"term {first}" if first == last else f"terms {first} to {last}"
         return words.format(f"{which} of a sum of {count}")

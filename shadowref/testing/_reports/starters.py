@@ -50,6 +50,8 @@ def starter(name: str) -> str:
         lines.append(
             f"Named extents: {' '.join(spec.extents)}. Set them as in {example}."
         )
+    ranks = {case.arguments[key].ndim for key in axes}
+    rank = f", ndim={ranks.pop()}" if len(ranks) == 1 else ""  # as the comments assume
     comment = [
         textwrap.fill(
             line, _WIDTH, initial_indent="    # ", subsequent_indent="    #     "
@@ -63,7 +65,7 @@ def starter(name: str) -> str:
             *comment,
             "    raise NotImplementedError\n\n",
             f"def test_my_{name}():",
-            f'    print(testing.check(my_{name}, "{name}", dtype="float32"))',
+            f'    print(testing.check(my_{name}, "{name}", dtype="float32"{rank}))',
         ]
     )
 

@@ -93,11 +93,13 @@ class _Torch(Operand):
         self._all = self._torch.empty_like(typed, device=device)
         steps = [stride // array.itemsize for stride in self.buffer.array.strides]
         start = self.buffer.offset // array.itemsize
-        self._view = self._all.as_strided(array.shape, steps, start)
+        self._layout = array.shape, steps, start
+        self._view = self._all.as_strided(*self._layout)
 
     def sent(self) -> Any:
         with self._torch.no_grad():
             self._all.copy_(self._host.view(self._all.dtype))
+            self._view.as_strided_(*self._layout)  # the kernel may have reshaped it
         return self._view
 
     def fetch(self) -> None:

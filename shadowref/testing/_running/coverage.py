@@ -1,6 +1,7 @@
 """What a run compared, and whether a plainly wrong result would have passed it too."""
 
 import math
+import operator
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 
@@ -18,8 +19,12 @@ _PROBES: dict[str, Callable[[Array], Array]] = {
     "10% high": lambda value: np.asarray(value * 1.1),
     "10% low": lambda value: np.asarray(value * 0.9),
 }
+#: Which of a tuple of results, and the name of what is tried in its place.
+_Probe = tuple[int, str]
 #: Trying a probe on so many elements first nearly always settles it.
 _GLANCE = 4096
+#: A bound below this share of its element catches every probe.
+_TIGHT = 0.1
 #: A run passes over cases that would take its share of unspecified elements above this.
 _UNSPECIFIED_SHARE = 0.05
 #: It gives that up after this many for each example that was asked for.
@@ -34,9 +39,9 @@ class Coverage:
         self.report, self._standard = report, standard
         self._elements = self._unspecified = 0
         #: The probes that some element would have caught, and those that were wrong.
-        self._caught: set[str] = set()
-        self._differed: set[str] = set()
-        self._tried: set[str] = set()
+        self._caught: set[_Probe] = set()
+        self._differed: set[_Probe] = set()
+        self._tried: set[_Probe] = set()
 
     def passes_over(self, answers: Sequence[Answer]) -> bool:
         """Tell whether these answers constrain too little to be worth a call."""
@@ -54,13 +59,13 @@ class Coverage:
         report, bounds = self.report, bounds_in(answer)
         shapes = list(shapes) or [bound.value.shape for bound in bounds]
         report.largest = max([report.largest, *(n for shape in shapes for n in shape)])
-        for bound in bounds:
+        for place, bound in enumerate(bounds):
             self._elements += bound.value.size
             self._unspecified += int(np.count_nonzero(bound.unspecified))
             with np.errstate(all="ignore"):
                 if report.resolution:
                     report.resolution = min(report.resolution, self._resolution(bound))
-                self._probe(bound)
+                self._probe(place, bound)
         report.unspecified = self._unspecified / max(self._elements, 1)
 
     def decline(self, reason: str) -> None:
@@ -75,37 +80,63 @@ class Coverage:
             np.min(ratio, where=(size > 0) & (size < np.inf), initial=math.inf)
         )
 
-    def _probe(self, bound: Bounded) -> None:
-        names = list(_PROBES)[: None if bound.dtype.kind == "f" else 1]
-        self._tried.update(names if bound.value.size else ())
+    def _probe(self, place: int, bound: Bounded) -> None:
+        probes = {(place, name) for name in _probe_names(bound)}
+        self._tried.update(probes if bound.value.size else ())
         parts = [bound]
-        if bound.value.size > _GLANCE and not self._caught.issuperset(names):
+        if bound.value.size > _GLANCE and not self._caught.issuperset(probes):
             parts.insert(0, moved(bound, lambda array: array.flat[:_GLANCE]))
         for part in parts:
-            for name in set(names) - self._caught:
+            for _, name in probes - self._caught:
                 probe = _PROBES[name](part.value)
                 if self._standard.wrong(probe, part).any():
-                    self._caught.add(name)
+                    self._caught.add((place, name))
                 elif distance(probe, part.value).any() or part.unspecified.any():
-                    self._differed.add(name)
+                    self._differed.add((place, name))
+
+    def warn_if_mostly_loose(self, answer: Answer, advice: str) -> None:
+        """Warn if a few tight elements are all that would catch a probe."""
+        for bound in bounds_in(answer):
+            size = bound.value.size
+            places = np.random.default_rng(0).choice(size, min(size, _GLANCE), False)
+            part = moved(bound, operator.methodcaller("take", places))
+            for name in _probe_names(bound):
+                with np.errstate(all="ignore"):
+                    probe = _PROBES[name](part.value)
+                    differs = (distance(probe, part.value) > 0) | part.unspecified
+                    missed = np.count_nonzero(
+                        differs & ~self._standard.wrong(probe, part)
+                    )
+                if 2 * missed > places.size:
+                    message = (
+                        f"{self.report.spec} passed, but so would a result that is "
+                        f"{name} in {missed / places.size:.0%} of its elements."
+                    )
+                    warnings.warn(f"{message} {advice}", Inconclusive, stacklevel=3)
+                    return
 
     def warn_if_inconclusive(
-        self, advice: str, *, operands_were_drawn: bool = False
-    ) -> None:
-        """Warn if a probe passed everywhere. ``advice`` is for too wide a bound.
+        self, advice: str, *, operands_were_drawn: bool = False, stacklevel: int = 3
+    ) -> bool:
+        """Warn if a probe passed everywhere, and return whether one did.
 
-        One result that simply has to be all zeros is fine, but a whole run is not.
+        ``advice`` is for too wide a bound. One result that simply has to be all zeros
+        is fine, but a whole run is not.
         """
         passed = (self._tried if operands_were_drawn else self._differed) - self._caught
         if not passed:
-            return
-        results = " or ".join(name for name in _PROBES if name in passed)
+            return False
+        names = {name for _, name in passed}
+        results = " or ".join(name for name in _PROBES if name in names)
         message = f"{self.report.spec} passed, but so would a result that is {results}."
         warnings.warn(
-            f"{message} {self._why(passed, advice)}", Inconclusive, stacklevel=3
+            f"{message} {self._why(passed, advice)}",
+            Inconclusive,
+            stacklevel=stacklevel,
         )
+        return True
 
-    def _why(self, passed: set[str], advice: str) -> str:
+    def _why(self, passed: set[_Probe], advice: str) -> str:
         report = self.report
         if report.unspecified > 1 / 2:
             return (
@@ -118,8 +149,15 @@ class Coverage:
                 "No right result held a finite number other than 0. Use other inputs."
             )
         wide = f"The tightest bound is {report.resolution:.2g} times its element"
+        if report.resolution < _TIGHT:
+            wide = "One of the results has only wide bounds"
         if report.resolution == math.inf:
             wide = "The right elements are all 0, NaN or infinite"
         if self._standard.atol:
             return f"{wide}, with atol. Lower atol, or use larger inputs."
         return f"{wide}, since a long sum may round or cancel that much. {advice}"
+
+
+def _probe_names(bound: Bounded) -> list[str]:
+    """Only zeros make sense in place of integers."""
+    return list(_PROBES)[: None if bound.dtype.kind == "f" else 1]

@@ -3,6 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
+
+import numpy as np
 
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.specs import Case, results_of
@@ -34,12 +37,24 @@ def stale_operands(
 
 def depends_on_history(
     judge: Judge, before: Case, case: Case, failure: Failure
-) -> bool:
-    """Tell whether ``case`` failed because ``before``, which passed, came first."""
+) -> bool | None:
+    """Tell whether ``case`` failed because ``before``, which passed, came first.
+
+    Return ``None`` if these two calls cannot tell: a kernel that keeps an earlier
+    weight of 1 does just what one does that forgets its weight.
+    """
+    stale = list(stale_operands(judge, before, case, failure))
+    if any(
+        _is_telling(before.arguments[name]) for names in stale[:1] for name in names
+    ):
+        return True
     with contextlib.suppress(Unsupported):
-        return bool(
-            any(stale_operands(judge, before, case, failure))
-            or not judge.failure(case, failure.out_layout)
-            or judge.failure(before, failure.out_layout)
-        )
-    return False
+        layout = failure.out_layout
+        if not judge.failure(case, layout) or judge.failure(before, layout):
+            return True
+    return None if stale else False
+
+
+def _is_telling(operand: Any) -> bool:
+    """Tell whether using it differs from leaving it out, as with 0 and 1 it may not."""
+    return bool((np.isfinite(operand) & (operand != 0) & (operand != 1)).any())

@@ -13,6 +13,7 @@ from hypothesis.errors import Flaky
 
 from shadowref.casekit.drawing.choice import Choice
 from shadowref.casekit.specs import Case, arrays_of, results_of
+from shadowref.core import Shape
 from shadowref.testing._domain.domain import Domain, Drawn
 from shadowref.testing._outcomes import Report, Unsupported
 from shadowref.testing._reports.situations import situations
@@ -53,12 +54,18 @@ class Search:
         #: In the order found, so the largest come first.
         self.failures: list[Found] = []
         self.has_refilled = False
+        #: The first crash or hang on a very long axis.
+        self.crash: str | None = None
         layouts = judge.out_layouts
         layout = Choice(len(layouts), 0, "out layout").map(layouts.__getitem__)
         self._strategy = st.tuples(domain.strategy(very_long=True), layout)
         self._calls_left, self._deadline = _SHRINK_CALLS, math.inf
         #: Whether the first failure needed the call before it.
         self._needs_history = False
+        #: A failure of which that could not be told, and the shapes that it may have
+        #: left stale state for. It is reported only if no clearer one follows.
+        self._unclear: Found | None = None
+        self._shapes_met: set[tuple[Shape, ...]] = set()
         #: The shortest very long axis on which the kernel ran out of time.
         self._too_slow = math.inf
 
@@ -73,6 +80,13 @@ class Search:
             # With no failure, some other error cut the run short, and must show.
             if not self.failures:
                 raise
+        if self._unclear and not self.failures:
+            self.failures.append(self._unclear)
+
+    def witnesses_of(self, found: Found) -> list[Found]:
+        """Do as :meth:`witnesses` does, for a failure of an earlier run."""
+        self.failures, self._needs_history = [found], found[1].before is not None
+        return self.witnesses()[1:]
 
     def witnesses(self) -> list[Found]:
         """Return other failures, as unlike each other as can be found quickly."""
@@ -123,21 +137,41 @@ class Search:
         with limited_memory() if limit else contextlib.nullcontext():
             failures = self.judge.failures(cases, answers, out_layout)
         del cases[len(failures) :], answers[len(failures) :]
+        shapes = tuple(x.shape for x in arrays_of(cases[0]).values())
+        is_new = shapes not in self._shapes_met
+        self._shapes_met.add(shapes)
         place = next((i for i, failure in enumerate(failures) if failure), None)
         if place is None or (failure := failures[place]) is None:
             return None
         if drawn.beyond and failure.actual is None:
-            if failure.timed_out:
-                self._too_slow = drawn.beyond
-            raise Unsupported(f"on a very long axis, {failure.problem}")
-        if place and not self.failures:
-            self._needs_history = depends_on_history(
-                self.judge, cases[0], cases[1], failure
-            )
+            self._excuse(drawn.beyond, failure)
+        if not self.failures and (place or self._unclear):
+            self._decide_on_history(cases[: place + 1], failure, is_new)
         if not self._needs_history:
             return cases[place], failure
         # A first call that fails now is only the victim of some earlier case.
         return (cases[1], replace(failure, before=cases[0])) if place else None
+
+    def _excuse(self, extent: int, failure: Failure) -> NoReturn:
+        """Count a very long axis on which the kernel gave no result as unsupported."""
+        if failure.timed_out:
+            self._too_slow = extent
+        if failure.problem.startswith(("it crashed", "it hung")):
+            self.crash = self.crash or failure.problem
+        raise Unsupported(f"on a very long axis, {failure.problem}")
+
+    def _decide_on_history(
+        self, calls: list[Case], failure: Failure, is_new: bool
+    ) -> None:
+        """Settle whether the last of ``calls`` failed through the one before it."""
+        verdict: bool | None = False if is_new else None
+        if len(calls) > 1:
+            verdict = depends_on_history(self.judge, calls[0], calls[1], failure)
+            if verdict is None and not self._unclear:
+                self._unclear = calls[1], replace(failure, before=calls[0])
+        if verdict is None:
+            reject()
+        self._needs_history = verdict
 
     def _decline(self, reason: str) -> NoReturn:
         if not self.failures:

@@ -1,0 +1,101 @@
+"""A pass that shows little says so, and a cause needs evidence."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from checking import MATRICES
+
+import shadowref as sr
+from shadowref import testing
+
+
+def long_factors(rows):
+    rng = np.random.default_rng(0)
+    return (rng.standard_normal(s, np.float32) for s in [(rows, 2**18), (2**18, 1)])
+
+
+def test_one_tight_row_does_not_vouch_for_the_others():
+    a, b = long_factors(8)
+    a[0, 1:] = 0
+    result = np.zeros((8, 1), np.float32)
+    result[0] = a[0, 0] * b[0]
+    with pytest.warns(testing.Inconclusive, match="all zeros in 88% of its elements"):
+        testing.assert_matches(result, sr.dot(a, b))
+
+
+def test_one_tight_result_does_not_vouch_for_another():
+    a, b = long_factors(1)
+    expressions = sr.dot(a, b), sr.reduce_with_axis(a, "maximum", -1)
+    with pytest.warns(testing.Inconclusive, match="all zeros"):
+        testing.assert_matches((np.zeros((1, 1), np.float32), a.max(1)), expressions)
+
+
+def test_a_file_of_loose_cases_is_inconclusive(tmp_path):
+    a, b = long_factors(1)
+    path, zeros = tmp_path / "cases.jsonl", np.zeros((1, 1), np.float32)
+    assert testing.export("dot", path, n=2, lhs=a, rhs=b) == 1
+    with pytest.warns(testing.Inconclusive, match="all zeros"):
+        testing.judge(path, [zeros])
+    with pytest.warns(testing.Inconclusive, match="all zeros"):
+        testing.replay(path, lambda lhs, rhs: zeros)
+
+
+def test_a_result_that_overwrote_its_operand_is_inconclusive():
+    x = np.float32([[1, -2], [3, 4]])
+    testing.assert_matches(x.T, sr.transpose(x))  # a view is a fair transpose
+    relu = sr.op.relu(x)
+    x[...] = 7
+    with pytest.warns(testing.Inconclusive, match="shares memory"):
+        testing.assert_matches(x, relu)
+
+
+def test_a_crash_on_a_very_long_axis_is_a_warning_unless_it_was_asked_for():
+    def mirrored(src):
+        if max(src.shape) > 1024:
+            ctypes.string_at(0)
+        return src[..., ::-1]
+
+    options = {"seed": 0, "max_examples": 30, "isolate": True, "database": None}
+    with pytest.warns(testing.Inconclusive, match="it crashed"):
+        testing.check(mirrored, "mirror", **options)
+    with pytest.raises(testing.Mismatch, match="it crashed"):
+        testing.check(mirrored, "mirror", max_extent=5000, **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_forgotten_weight_is_not_stale_state(seed):
+    pins = {"x": testing.arrays("T D"), "w": testing.arrays("D"), "dtype": "float32"}
+    with pytest.raises(testing.Mismatch) as caught:
+        testing.check(lambda x, w: x, lambda x, w: x * w, seed=seed, **pins)
+    assert "stale" not in str(caught.value)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_kept_failure_needs_witnesses_for_its_cause_too(tmp_path, seed):
+    def unshifted(src):
+        return np.exp(src) / np.exp(src).sum(-1, keepdims=True)
+
+    for _ in "drawn", "kept":
+        with pytest.raises(testing.Mismatch) as caught:
+            testing.check(
+                unshifted, "softmax", seed=seed, database=tmp_path, **MATRICES
+            )
+        assert caught.value.cause is None
+    assert "kept in" in str(caught.value)
+
+
+def test_a_misspelt_parameter_with_a_default_is_refused():
+    with pytest.raises(TypeError, match="Did you mean transpose_right"):
+        testing.check(lambda lhs, rhs, transpose_rigth=False: lhs @ rhs, "dot")
+
+
+def test_max_extent_caps_dims():
+    def product(lhs, rhs):
+        return lhs @ rhs
+
+    options = {"max_extent": 64, "max_examples": 20, "seed": 0, **MATRICES}
+    dims = {"K": np.array([64, 4096])}
+    assert testing.check(product, "dot", dims=dims, **options).largest == 64
+    with pytest.raises(ValueError, match="above max_extent=64"):
+        testing.check(product, "dot", dims={"K": 4096}, **options)
