@@ -28,7 +28,7 @@ def take_by_a_one_hot_product(index, src):
 @wrong("take", **SINGLE)
 def take_multiplies_in_the_index_dtype(index, src):
     starts = (index * np.array(src.shape[1]).astype(index.dtype)).astype(int)
-    return src.take(starts[:, None] + np.arange(src.shape[1]), mode="wrap")
+    return src.take((starts[:, None] + np.arange(src.shape[1])) % src.size)
 
 
 @wrong("take_grad", **SINGLE)
