@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+# The Python modules that setup.py compiles too.
+COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py' setup.py)
 
 .PHONY: all demo docs test lint coverage sanitize faults campaign bench gpu-check clean
 
@@ -50,7 +52,7 @@ $(VENV)/.tools: pyproject.toml
 	touch $@
 
 # Building in place first keeps later builds incremental: pip would start afresh.
-$(VENV)/.built: $(VENV)/.tools $(NATIVE) setup.py
+$(VENV)/.built: $(VENV)/.tools $(NATIVE) $(COMPILED) setup.py
 	@echo "Building the Cython kernels (about a minute the first time)"
 	$(BIN)/python setup.py -q build_ext --inplace
 	$(BIN)/python tools/link_checkout.py dev

@@ -1,4 +1,4 @@
-"""Declares the extension modules: one for each .pyx file in the package.
+"""Declares the extension modules: each .pyx file, and three Python modules.
 
 SHADOWREF_OPENMP=0 builds without OpenMP, as happens when the compiler lacks it.
 SHADOWREF_INSTRUMENT holds more flags, for tools/instrumented.py.
@@ -16,6 +16,13 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 ENGINE = Path("shadowref/backends/cpu")
+#: Every evaluation passes through these, and compiling them halves its overhead. They
+#: are plain Python, so an unbuilt checkout runs the same code.
+COMPILED_PYTHON = [
+    "shadowref/core/prototypes.py",
+    "shadowref/backends/planning/structure.py",
+    "shadowref/backends/evaluation.py",
+]
 FLAGS = [
     "-O3",  # gcc vectorises few loops at -O2
     "-g0",
@@ -61,16 +68,20 @@ class BuildWithOpenMP(build_ext):
         return True
 
 
-modules = Extension(
-    "*",
-    ["shadowref/**/*.pyx"],
-    include_dirs=[str(ENGINE), numpy.get_include()],
-    depends=sorted(map(str, ENGINE.glob("*.h"))),
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-    extra_compile_args=FLAGS + INSTRUMENT,
-    extra_link_args=INSTRUMENT,
-)
+HEADERS = sorted(ENGINE.glob("*/*.h"))
+modules = [
+    Extension(
+        "*",
+        [pattern],
+        include_dirs=[*sorted({str(h.parent) for h in HEADERS}), numpy.get_include()],
+        depends=list(map(str, HEADERS)),
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS + INSTRUMENT,
+        extra_link_args=INSTRUMENT,
+    )
+    for pattern in ["shadowref/**/*.pyx", *COMPILED_PYTHON]
+]
 setup(
-    ext_modules=cythonize([modules], build_dir="build", compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES),
     cmdclass={"build_ext": BuildWithOpenMP},
 )

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import report
+from benchmarks import launches, report
 from benchmarks.libraries import LIBRARIES
 from benchmarks.suites import SUITES
 from benchmarks.worker import serve
@@ -89,6 +89,7 @@ def columns(suite: str, without: list[str]) -> list[str]:
         "no-spares": ("main",),
         "1-thread": ("scaling",),
         "with-torch": ("small",),
+        "sr.compile": ("small",),
     }
     return [
         name
@@ -100,7 +101,7 @@ def columns(suite: str, without: list[str]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--suite", choices=SUITES, default="main")
+    parser.add_argument("--suite", choices=SUITES, nargs="+", default=["main", "small"])
     parser.add_argument("--only", default="", help="a pattern for workloads' names")
     parser.add_argument("--without", nargs="+", default=[], choices=list(LIBRARIES)[2:])
     parser.add_argument("--threads", type=int, default=2)
@@ -113,29 +114,38 @@ def main() -> None:
     )
     options = parser.parse_args()
     chosen = {
-        n: w
-        for n, w in enumerate(SUITES[options.suite])
-        if re.search(options.only, w.name)
+        suite: {
+            n: w for n, w in enumerate(SUITES[suite]) if re.search(options.only, w.name)
+        }
+        for suite in options.suite
     }
-    if not chosen:
+    if not any(chosen.values()):
         parser.error(f"no workload of {options.suite} matches {options.only!r}")
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
-    libraries = columns(options.suite, options.without)
+    for suite, workloads in chosen.items():
+        if workloads:
+            run_suite(suite, workloads, options)
+    if chosen.get("small"):
+        print(launches.host_time())
+
+
+def run_suite(suite: str, chosen: dict[int, Any], options: argparse.Namespace) -> None:
+    libraries = columns(suite, options.without)
     workers = {name: Worker(name, options.threads) for name in libraries}
     print(f"Times are in milliseconds.\n\n{report.header(libraries)}")
     rows = []
     for number, workload in chosen.items():
-        results = measure(workers, options.suite, number, options.rounds)
+        results = measure(workers, suite, number, options.rounds)
         bandwidth = copy_bandwidth(options.threads)  # it drifts as the times do
         rows.append(report.summarised(workload.name, results, bandwidth))
         print(report.line(rows[-1], libraries), flush=True)
     print(f"\n{report.conclusion(rows, libraries)}")
     options.out.mkdir(parents=True, exist_ok=True)
-    stem = options.out / options.suite
+    stem = options.out / suite
     everything = {"threads": options.threads, "rows": rows}
     stem.with_suffix(".json").write_text(json.dumps(everything, indent=1))
     report.plot(rows, stem.with_suffix(".png"))
-    print(f"Wrote {stem}.json and {stem}.png")
+    print(f"Wrote {stem}.json and {stem}.png\n")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,13 @@ def with_shadowref(
     return run if workload.in_place else lambda: run().eval()  # building is timed too
 
 
+def with_replay(workload: Workload, inputs: list[Array], threads: int) -> Runner:
+    sr = import_module("shadowref")
+    sr.set_num_threads(threads)
+    recipe = partial(workload.recipes["shadowref"], sr)
+    return partial(sr.compile(recipe), *map(sr.Tensor, inputs))
+
+
 def with_torch_loaded(workload: Workload, inputs: list[Array], threads: int) -> Runner:
     """Let PyTorch load OpenMP first, with its own policy for idle threads."""
     import_module("torch")
@@ -80,6 +87,7 @@ LIBRARIES: dict[str, tuple[str, str, Callable[..., Runner]]] = {
     "jax": ("jax", "jax", with_jax),
     "compile": ("torch", "torch", partial(with_torch, compiled=True)),
     # shadowref again, in other conditions. These are no peers.
+    "sr.compile": ("shadowref", "shadowref", with_replay),
     "1-thread": ("shadowref", "shadowref", lambda w, x, _: with_shadowref(w, x, 1)),
     "no-spares": ("shadowref", "shadowref", partial(with_shadowref, keep_spares=False)),
     "with-torch": ("torch", "shadowref", with_torch_loaded),

@@ -21,6 +21,7 @@ def summarised(name: str, results: dict[str, Any], bandwidth: float) -> Row:
         "ratio_with_compile": min(fastest, times.get("compile", fastest))
         / ours["seconds"],
         "ratio_without_spares": fastest / times.get("no-spares", ours["seconds"]),
+        "ratio_replayed": fastest / times.get("sr.compile", ours["seconds"]),
         "share_of_bandwidth": moved / ours["seconds"] / bandwidth,
         "memcpy_bytes_per_second": bandwidth,
         "libraries": results,
@@ -59,6 +60,8 @@ def conclusion(rows: list[Row], libraries: list[str]) -> str:
         keys["ratio_with_compile"] = "With torch.compile as a peer"
     if "no-spares" in libraries:
         keys["ratio_without_spares"] = "Against the fastest peer, with no spare memory"
+    if "sr.compile" in libraries:
+        keys["ratio_replayed"] = "Against the fastest peer, under sr.compile"
     return "\n".join(
         f"{title}: geometric mean "
         f"{statistics.geometric_mean(r[key] for r in rows):.2f}, "

@@ -26,6 +26,20 @@ def alternate(library: Any, x: Any, m: Any) -> Any:
     return x * 1
 
 
+def stencil(_: Any, u: Any) -> Any:
+    """One Jacobi step of the heat equation, which reads what it overwrites."""
+    u[1:-1, 1:-1] = 0.2 * (
+        u[1:-1, 1:-1] + u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
+    )
+    return u
+
+
+def dense_layers(relu: Any, x: Any, *parameters: Any) -> Any:
+    for weights, bias in zip(parameters[::2], parameters[1::2], strict=True):
+        x = relu(x @ weights + bias)
+    return x
+
+
 # The network of tutorials/05_convnet.py, whose images are 8x8.
 COUNT, FILTERS, RATE, DECAY = 32, 32, 0.001, 1e-4
 
@@ -97,6 +111,21 @@ def descend(parameters: Any, gradients: Any) -> Any:
 WORKLOADS = [
     tiny("w - 0.1 * (w + g)", lambda w, g: w - 0.1 * (w + g), 2),
     tiny("a * b + c * a", lambda a, b, c: a * b + c * a, 3),
+    Workload(
+        "a five-point stencil step, 64x64",
+        floats((64, 64)),
+        dict.fromkeys(("shadowref", "numpy", "torch"), stencil),
+        in_place=True,
+    ),
+    Workload(
+        "three dense layers with ReLU, 32x64",
+        floats((32, 64), *[(64, 64), (64,)] * 3),
+        {
+            "shadowref": lambda sr, *x: dense_layers(sr.op.relu, *x),
+            "numpy": lambda np, *x: dense_layers(partial(np.maximum, 0), *x),
+            "torch": lambda torch, *x: dense_layers(torch.relu, *x),
+        },
+    ),
     *(
         Workload(
             f"the convnet's training step, {COUNT} images of {side}x{side}",

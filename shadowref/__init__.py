@@ -6,10 +6,17 @@
 array([[0., 2.]])
 """
 
+import functools as _functools
+import importlib as _importlib
+
 from shadowref import op, red, viz
-from shadowref.backends.cpu.threads import get_num_threads, set_num_threads
+from shadowref.backends import evaluation as _evaluation
+from shadowref.backends.compiling.compile import compile as compile
+from shadowref.backends.cpu.runtime.threads import get_num_threads, set_num_threads
 from shadowref.backends.cuda.source import cuda_source
+from shadowref.backends.evaluate import evaluate
 from shadowref.backends.make_plan import Plan, make_plan
+from shadowref.backends.reference import elements as _elements
 from shadowref.backends.selection import available_backends, get_backend, use_backend
 from shadowref.core import (
     BackendError,
@@ -23,6 +30,8 @@ from shadowref.core import (
     ShapeError,
     Tensor,
 )
+from shadowref.core import late as _late
+from shadowref.core import prototypes as _prototypes
 from shadowref.core.allocation import set_spare_memory
 from shadowref.expr.broadcast.reference import Broadcast1DExp, broadcast, repmat
 from shadowref.expr.broadcast_scalar.reference import (
@@ -126,11 +135,34 @@ from shadowref.expr.unpack_patch2col.reference import (
     UnpackPatchToColXExp,
     unpack_patch2col,
 )
+from shadowref.viz import explanation as _explanation
 from shadowref.viz.explanation import Explanation
 
 __version__ = "0.1.0"
 
-# range and slice are left out, so that `import *` keeps the built-ins.
+_late.bind(
+    DotExp=DotExp,
+    F=F,
+    ScalarExp=ScalarExp,
+    TransposeExp=TransposeExp,
+    broadcast_to=broadcast_to,
+    flip=flip,
+    reshape=reshape,
+    slice=slice,
+    tcast=tcast,
+    transpose=transpose,
+    build=_prototypes.build,
+    build_map=_prototypes.build_map,
+    assign=_evaluation.assign,
+    element=_elements.element,
+    explain=_explanation.explain,
+    # Slow to import, and most programs never need it.
+    cuda=_functools.cache(
+        lambda: _importlib.import_module("shadowref.backends.cuda.runner")
+    ),
+)
+
+# compile, range and slice are left out, so that `import *` keeps the built-ins.
 __all__ = [
     "BackendError",
     "BinaryMapExp",
@@ -220,6 +252,7 @@ __all__ = [
     "crop",
     "cuda_source",
     "dot",
+    "evaluate",
     "flip",
     "get_backend",
     "get_num_threads",

@@ -5,9 +5,9 @@ import pytest
 import shadowref as sr
 from shadowref.backends import selection
 from shadowref.backends.cuda import runner
-from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
+from shadowref.backends.planning import cache
 
 #: Each back end's share of a property's examples. One that compiles a kernel for
 #: each new tree can afford only a few. The reference's is low because it also runs
@@ -41,6 +41,12 @@ def share(backend):
     return EXAMPLE_SHARES[backend]
 
 
+@pytest.fixture(autouse=True)
+def _no_programs_of_other_tests():
+    """A test may change the sizes that plans are built with."""
+    cache.clear()
+
+
 class StandIn(SimulatedDevice):
     name = "cuda"
 
@@ -56,6 +62,6 @@ def gpu(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("real_gpu")
         return
-    machine = GpuMachine(Gpu(StandIn()))
+    machine = GpuMachine(StandIn())
     monkeypatch.setattr(runner, "machine", lambda: machine)
     monkeypatch.setattr(selection, "_working", {})

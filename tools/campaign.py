@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-#: For each back end: SHADOWREF_EXAMPLES, and how many trees tests/test_trees.py then
+#: For each back end: SHADOWREF_EXAMPLES, and how many trees test_trees.py then
 #: draws. The simulator compiles every new tree, so it gets few.
 ROUND = {"cython": (4, 3600), "cuda-sim": (0.5, 45)}
 
@@ -21,7 +21,15 @@ def passes(backend: str, seed: int) -> bool:
     settings = {"SHADOWREF_EXAMPLES": ROUND[backend][0], "SHADOWREF_SEED": seed}
     chosen = f"(test_nested_expressions or test_saver) and {backend}"
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "tests/test_trees.py", "-k", chosen],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "tests/expressions/test_trees.py",
+            "-k",
+            chosen,
+        ],
         cwd=ROOT,
         env=os.environ | {name: str(value) for name, value in settings.items()},
         capture_output=True,

@@ -183,7 +183,7 @@ def check_command() -> None:
 
 
 def check_tests() -> None:
-    files = [ROOT / f"tests/test_{name}.py" for name in TESTS.split()]
+    files = [next(ROOT.glob(f"tests/*/test_{name}.py")) for name in TESTS.split()]
     chosen = "-k", "not cuda and not reference", "-p", "no:cacheprovider"
     print(run(sys.executable, "-m", "pytest", "-q", *chosen, *files).splitlines()[-1])
 

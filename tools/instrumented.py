@@ -27,12 +27,12 @@ FLAGS = {
 #: Refusals, and the lines that Cython's own glue is charged to.
 NO_WORK = ("cdef ", "cpdef ", "def ", "class ", "@", '"""', "raise ")
 CROSS_CHECKS = [
-    "tests/test_cross_check.py",
-    "tests/test_trees.py",
-    "tests/test_specialised.py",
-    "tests/test_small_maps.py",
-    "tests/test_assignables.py",
-    "tests/test_process.py::test_results_do_not_depend_on_the_thread_count",
+    "tests/expressions/test_cross_check.py",
+    "tests/expressions/test_trees.py",
+    "tests/cpu/test_specialised.py",
+    "tests/core/test_programs.py",
+    "tests/core/test_assignables.py",
+    "tests/cpu/test_process.py::test_results_do_not_depend_on_the_thread_count",
 ]
 
 #: A source file and a line number.

@@ -40,7 +40,8 @@ def verdict(folder: Path, fault: dict[str, Any]) -> str:
         return "STALE: the old text must occur once"
     path.write_text(text.replace(fault["old"], fault["new"]))
     try:
-        if path.suffix in (".pyx", ".pxd", ".h"):
+        is_compiled = fault["file"] in (folder / "setup.py").read_text()
+        if is_compiled or path.suffix in (".pyx", ".pxd", ".h"):
             build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
             subprocess.run(build, cwd=folder, check=True, capture_output=True)
         return _run_tests(folder, fault["tests"])

@@ -180,18 +180,27 @@ change = 0.2 * (DECAY * weights + gradient)
 viz.draw_tree(change, names={weights: "weights", gradient: "gradient"})
 
 # %%
+# On images this small, building the expressions takes as long as computing them.
+# :func:`~shadowref.compile` records one step, and replays it on each later batch.
+
+
+@sr.compile
+def train(x: sr.Tensor, labels: sr.Tensor, rate: float) -> sr.Exp:
+    kept = forward(x)
+    for name, gradient in backward(kept, labels).items():
+        weights = parameters[name]
+        weights -= rate * (DECAY * weights + gradient)
+    return kept["probabilities"]
+
+
+# %%
 # **Predict** the loss of a network that knows nothing, and gives each digit a tenth.
 losses = []
 progress = trange(options.steps, desc="training", unit="step", disable=None)
 for step in progress:
     rows = rng.choice(train_rows, BATCH, replace=False)
-    x, labels = batch(rows)
-    kept = forward(x)
-    rate = 0.2 * (1 - step / options.steps)
-    for name, gradient in backward(kept, labels).items():
-        weights = parameters[name]
-        weights -= rate * (DECAY * weights + gradient)
-    of_the_label = kept["probabilities"].numpy()[np.arange(BATCH), digits.target[rows]]
+    probabilities = train(*batch(rows), rate=0.2 * (1 - step / options.steps))
+    of_the_label = probabilities.numpy()[np.arange(BATCH), digits.target[rows]]
     losses.append(float(-np.log(of_the_label).mean()))
     progress.set_postfix(loss=f"{np.mean(losses[-50:]):.3f}", refresh=False)
 print(f"last loss: {losses[-1]:.6f}")

@@ -387,23 +387,23 @@ def excerpt(file: str, first: str, last: str) -> None:
     print(f"# {file}\n{text[start : text.index(last, start) + len(last)]}\n")
 
 
-excerpt("backends/cpu/plan.pxd", "cdef const char* read(", "nogil")
+excerpt("backends/cpu/plans/plan.pxd", "cdef const char* read(", "nogil")
 
 # %%
 # **Less arithmetic.** A pool is two plans, one inside the other. The first slides down
 # the columns and the second along the rows.
-excerpt("backends/cpu/slide.pyx", "def pool(", "across, 1)")
+excerpt("backends/cpu/plans/slide.pyx", "def pool(", "across, 1)")
 
 # %%
 # **Vectors.** The innermost loop runs across windows, as ours does. It takes in two or
 # three elements of each on one trip, which saves loading and storing ``out``. With gcc
 # on x86-64 Linux it is compiled twice, and the AVX2 copy is used where it can run.
-excerpt("backends/cpu/folds.pyx", "cdef inline void across_windows(", "j += 2")
+excerpt("backends/cpu/loops/folds.pyx", "cdef inline void across_windows(", "j += 2")
 
 # %%
 # **Threads.** The whole back end has one parallel loop. It hands out tiles, with a
 # separate piece of scratch space for each thread.
-excerpt("backends/cpu/driver.pyx", "for task in prange(", "* each)")
+excerpt("backends/cpu/runtime/driver.pyx", "for task in prange(", "* each)")
 
 # %%
 # Exercises

@@ -13,7 +13,7 @@ import numpy as np
 
 import shadowref
 from shadowref._cli.settings import command_named, load, settings_in, spec_named
-from shadowref.backends.cpu.extension import engine
+from shadowref.backends.cpu.runtime.extension import engine
 from shadowref.backends.selection import problems
 
 

@@ -4,8 +4,13 @@ import math
 import operator
 from collections import Counter
 
-from shadowref.backends.planner import Pass, plan_passes
-from shadowref.core import Call, Exp, Operand, Scalar
+from shadowref.backends import selection
+from shadowref.backends.cuda.source import unattached_machine
+from shadowref.backends.planning.passes import Pass
+from shadowref.backends.planning.program import Extra, Program
+from shadowref.backends.planning.structure import template
+from shadowref.core import BackendError, Call, Exp, Operand, Scalar
+from shadowref.core.exp import common_device
 from shadowref.core.graph import describe
 from shadowref.core.indices import unravel
 
@@ -18,22 +23,35 @@ class Plan:
     Attributes
     ----------
     exp : Exp
-        The expression.
+        The expression, or the first of several.
     shape : (int, int)
         Its leading axes flattened into rows, and its last axis.
     num_passes : int
-        How many nodes the fast back ends compute into memory, the result included.
+        How many arrays the fast back end computes into memory, the results included.
     temporary_bytes : int
-        The sizes of all but the result, added up.
+        The sizes of all its temporaries, added up. A thread's scratch, which is a few
+        cache-sized blocks, is not among them.
     """
 
-    def __init__(self, exp: Operand) -> None:
-        self.exp = Call("make_plan").operand("e", exp)
+    def __init__(self, exp: Operand, *more: Operand) -> None:
+        call = Call("make_plan")
+        roots = [call.operand("e", exp)]
+        roots += [call.operand(f"argument {n}", e) for n, e in enumerate(more, 2)]
+        self.exp = roots[0]
         *leading, last = self.exp.shape or (1,)
         self.shape = (math.prod(leading), last)
-        self._passes = plan_passes(self.exp)
-        self.num_passes = len(self._passes)
-        self.temporary_bytes = sum(_bytes(step.root) for step in self._passes[:-1])
+        device = common_device(roots) or "cpu"
+        program = Program(template(roots), device)
+        self._passes = [step.work for step in program.steps]
+        self._extras = dict(zip(self._passes, _extras(program, device), strict=True))
+        extras = [extra for own in self._extras.values() for extra in own]
+        temporaries: list[Exp | Extra] = [
+            p.root for p in self._passes if p.result is None
+        ]
+        temporaries += extras
+        self.num_passes = len(self._passes) + sum(extra.is_a_pass for extra in extras)
+        self.temporary_bytes = sum(t.size * t.dtype.itemsize for t in temporaries)
+        self._temporaries = len(temporaries)
 
     def eval(self, y: int, x: int) -> Scalar:
         """Compute the element in row ``y`` and column ``x``, with the reference."""
@@ -43,46 +61,57 @@ class Plan:
         return self.exp.at(*unravel(y * self.shape[1] + x, self.exp.shape))
 
     def __repr__(self) -> str:
-        count, spare = self.num_passes, self.num_passes - 1
+        count, spare = self.num_passes, self._temporaries
         lines = [
             f"{count} pass{'es' * (count != 1)}, {spare or 'no'} "
             f"temporar{'y' if spare == 1 else 'ies'}"
             + (f" ({self.temporary_bytes:,} bytes)" if spare else "")
         ]
-        numbers = {step.root: n for n, step in enumerate(self._passes, 1)}
-        for step in self._passes[:-1][: _SHOWN_PASSES - 1]:
-            lines += _describe_pass(step, numbers)
-        if count > _SHOWN_PASSES:
-            lines.append(f"... {count - _SHOWN_PASSES} more passes ...")
-        return "\n".join(lines + _describe_pass(self._passes[-1], numbers))
+        numbers = {step: n for n, step in enumerate(self._passes, 1)}
+        *earlier, last = self._passes
+        for step in earlier[: _SHOWN_PASSES - 1]:
+            lines += self._described(step, numbers)
+        if len(numbers) > _SHOWN_PASSES:
+            lines.append(f"... {len(numbers) - _SHOWN_PASSES} more passes ...")
+        return "\n".join(lines + self._described(last, numbers))
+
+    def _described(self, step: Pass, numbers: dict[Pass, int]) -> list[str]:
+        is_result = step.result is not None
+        where = step.reason if is_result else f"a temporary, because {step.reason}"
+        names = Counter(node._label() for node in step.fused if node._operands)
+        fused = [name if n == 1 else f"{name} x{n}" for name, n in names.items()]
+        sources = {p.gives: f"pass {n}" for p, n in numbers.items() if p.fused}
+        inputs = [sources.get(node) or describe(node) for node in step.inputs]
+        return [
+            f"pass {numbers[step]}: {describe(step.root)} -> {where}",
+            f"  fuses: {', '.join(fused) or 'nothing'}",
+            f"  reads: {', '.join(inputs) or 'nothing'}",
+            *(
+                f"  stores {extra.dtype}[{extra.size}]: {extra.purpose}"
+                + ", which is a pass too" * extra.is_a_pass
+                for extra in self._extras[step]
+            ),
+        ]
 
 
-def _bytes(node: Exp) -> int:
-    return node.size * node.dtype.itemsize
+def _extras(program: Program, device: str) -> list[list[Extra]]:
+    """Ask the back end what each pass stores for itself."""
+    try:
+        machine = (
+            unattached_machine() if device == "cuda" else selection.machine("cython")
+        )
+        assert machine is not None
+        return machine.extras(program)
+    except BackendError:  # it cannot run this, and so will store nothing
+        return [[] for _ in program.steps]
 
 
-def _describe_pass(step: Pass, numbers: dict[Exp, int]) -> list[str]:
-    last = numbers[step.root] == len(numbers)
-    where = step.reason if last else f"a temporary, because {step.reason}"
-    names = Counter(node._label() for node in step.fused if node._operands)
-    fused = [name if n == 1 else f"{name} x{n}" for name, n in names.items()]
-    inputs = [
-        f"pass {numbers[node]}" if node in numbers and step.fused else describe(node)
-        for node in step.inputs
-    ]
-    return [
-        f"pass {numbers[step.root]}: {describe(step.root)} -> {where}",
-        f"  fuses: {', '.join(fused) or 'nothing'}",
-        f"  reads: {', '.join(inputs) or 'nothing'}",
-    ]
-
-
-def make_plan(e: Operand) -> Plan:
-    """Plan an expression without running it.
+def make_plan(e: Operand, *more: Operand) -> Plan:
+    """Plan an expression without running it, or several as :func:`evaluate` would.
 
     Parameters
     ----------
-    e : Exp or array_like
+    e, *more : Exp or array_like
 
     Returns
     -------
@@ -101,4 +130,4 @@ def make_plan(e: Operand) -> Plan:
       fuses: plus, relu
       reads: pass 1
     """
-    return Plan(e)
+    return Plan(e, *more)

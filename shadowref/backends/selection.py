@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Protocol, cast
 
-from shadowref.core import BackendError, Exp, Tensor, ops
+from shadowref.backends.planning.program import Machine
+from shadowref.core import BackendError, Exp, Tensor
 
 _MODULES = {
     "reference": "shadowref.backends.reference.runner",
@@ -14,7 +15,7 @@ _MODULES = {
     "cuda": "shadowref.backends.cuda.runner",
     "cuda-sim": "shadowref.backends.cuda.sim.runner",
 }
-_DEFAULTS = {"cpu": "cython", "cuda": "cuda"}
+DEFAULTS = {"cpu": "cython", "cuda": "cuda"}
 
 
 class Backend(Protocol):
@@ -23,15 +24,19 @@ class Backend(Protocol):
     def check(self) -> None:
         """Raise ``BackendError``, saying what to do, if it cannot run here."""
 
-    def assign(self, target: Tensor, root: Exp) -> None:
-        """Fill ``target`` from an expression of the same shape and dtype."""
+    def machine(self) -> Machine | None:
+        """Return what runs its programs. The reference has none."""
+
+    def assign(self, results: list[Tensor], roots: list[Exp]) -> None:
+        """Fill tensors with no program. Only the reference does."""
 
 
-_chosen: ContextVar[str | None] = ContextVar("backend", default=None)
+chosen: ContextVar[str | None] = ContextVar("backend", default=None)
 _working: dict[str, Backend] = {}
 
 
-def _load(name: str) -> Backend:
+def load(name: str) -> Backend:
+    """Return a back end's module, or raise ``BackendError``."""
     if name not in _working:
         if name not in _MODULES:
             known = ", ".join(map(repr, _MODULES))
@@ -47,7 +52,7 @@ def problems() -> dict[str, str | None]:
     found: dict[str, str | None] = dict.fromkeys(_MODULES)
     for name in _MODULES:
         try:
-            _load(name).check()
+            load(name).check()
         except BackendError as error:
             found[name] = str(error)
     return found
@@ -81,28 +86,19 @@ def use_backend(name: str | None) -> Iterator[None]:
     'reference'
     """
     if name is not None:
-        _load(name)
-    token = _chosen.set(name)
+        load(name)
+    token = chosen.set(name)
     try:
         yield
     finally:
-        _chosen.reset(token)
+        chosen.reset(token)
 
 
 def get_backend() -> str | None:
     """Return the name that :func:`use_backend` has put in force, or ``None``."""
-    return _chosen.get()
+    return chosen.get()
 
 
-def evaluate(target: Tensor, root: Exp, name: str | None) -> None:
-    """Fill ``target`` from ``root`` on the back end that is named or in force."""
-    ops.refuse_evaluation_inside_an_op()
-    if name is None:
-        name = _chosen.get() or _DEFAULTS[target.device]
-    backend = _load(name)
-    if target._device == "cpu" or name == "cuda":
-        backend.assign(target, root)
-    else:  # the other back ends write only host memory
-        staged = Tensor.empty(target.shape, target.dtype)
-        backend.assign(staged, root)
-        _load("cuda").assign(target, staged)
+def machine(name: str) -> Machine | None:
+    """Return what runs programs on a back end, or ``None`` for the reference."""
+    return load(name).machine()

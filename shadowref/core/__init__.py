@@ -14,6 +14,7 @@ from shadowref.core.exp import (
     Shape,
 )
 from shadowref.core.ops import Op
+from shadowref.core.placeholder import Placeholder
 from shadowref.core.reducers import Reducer, ReducerLike
 from shadowref.core.tensor import Tensor
 from shadowref.core.windows import Pair, Windows
@@ -33,6 +34,7 @@ __all__ = [
     "Op",
     "Operand",
     "Pair",
+    "Placeholder",
     "Reducer",
     "ReducerLike",
     "Scalar",

@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from shadowref.core.dtypes import DType
 
 #: Below this the C library reuses memory well enough.
-_LARGE = 2**20
+LARGE = 2**20
+#: Fewer elements than this are never large, whatever their dtype.
+SMALL_SIZE = LARGE // 8
 _CACHE_LINE = 64
 
 
@@ -97,7 +99,7 @@ def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
     """Allocate host memory. Too much is a ``MemoryError``, however much it is."""
     size = math.prod(shape) * dtype.itemsize
     try:
-        if size < _LARGE:
+        if size < LARGE:
             return np.empty(shape, dtype)
         return np.asarray(_Loan(_spares.take(size + _CACHE_LINE), shape, dtype))
     except ValueError:  # NumPy's word for more than 2**63 bytes
@@ -110,7 +112,7 @@ def set_spare_memory(nbytes: int) -> int:
     A result that reuses memory takes no page faults, which makes a short kernel up to
     twice as fast. At first up to 256 MiB are kept on the host, and a sixteenth of the
     GPU's memory there. A limit that you set holds for each of the two, in the whole
-    process.
+    process. The cached programs are dropped too.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Finding the operands among a node's attributes, and pickling by way of them."""
+"""The expressions among a node's attributes: finding, replacing and pickling them."""
 
 from __future__ import annotations
 
@@ -45,12 +45,38 @@ def replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
     return value
 
 
+def over(node: exp.Exp, operands: tuple[exp.Exp, ...]) -> dict[str, Any]:
+    """Return the attributes of a node like ``node`` that reads ``operands``."""
+    swaps = dict(zip(node._operands, operands, strict=True))
+    if not node._is_built_in:
+        state = replaced(vars(node), exp.Exp, lambda old: swaps.get(old, old))
+        return {**state, "_operands": operands, "_signature": None}
+    # A map also keeps its operands as they were written. Those would be out of date.
+    state = {
+        name: swaps.get(value) if isinstance(value, exp.Exp) else value
+        for name, value in vars(node).items()
+        if name not in node._extras and name not in ("_extras", "_signature")
+    }
+    state.update(zip(node._operand_names, operands, strict=False), _operands=operands)
+    return state
+
+
+def _pickled(node: exp.Exp) -> dict[str, Any]:
+    """Leave out an expression that a user has attached, which may read this one."""
+    return {
+        name: value
+        for name, value in vars(node).items()
+        if name != "_signature"
+        and not (name in node._extras and expressions_in([value]))
+    }
+
+
 def flatten(root: exp.Exp) -> list[Record]:
     """Turn a tree into a list, because ``pickle`` would recurse once per level."""
-    nodes = postorder(root, lambda node: expressions_in(vars(node).values()))
+    nodes = postorder(root, lambda node: expressions_in(_pickled(node).values()))
     places = {node: _Earlier(position) for position, node in enumerate(nodes)}
     return [
-        (type(node), replaced(vars(node), exp.Exp, places.__getitem__))
+        (type(node), replaced(_pickled(node), exp.Exp, places.__getitem__))
         if isinstance(node, exp.MakeTensorExp)
         else node
         for node in nodes

@@ -12,17 +12,19 @@ from shadowref.core import dtypes, exp, late, reducers, tensor
 from shadowref.core.dtypes import DType, Number
 from shadowref.core.errors import DTypeError, ShapeError
 from shadowref.core.reducers import Reducer
+from shadowref.core.symbols import Symbol, fixed
 
 _MAX_RANK = 32
 #: Kernels add a pad to an extent and a window, in 64 bits.
 _MAX_PAD = 2**60
+_NUMBERS = int, float, np.generic, Symbol
 
 
 def as_exp(value: Any) -> exp.Exp:
     """Return ``value`` as an expression, without copying an array."""
     if isinstance(value, exp.Exp):
         return value
-    if isinstance(value, int | float | np.generic):
+    if isinstance(value, _NUMBERS):
         scalar: exp.Exp = late.ScalarExp(value)
         return scalar
     return tensor.Tensor(value)
@@ -136,12 +138,19 @@ class Call:
 
     def number(self, name: str, value: Any, dtype: DType | None = None) -> Number:
         """Return a Python number, which must fit ``dtype`` if one is given."""
+        value = fixed(value) if type(value) is Symbol else value
         number = value.item() if isinstance(value, np.generic) else value
         if not isinstance(number, int | float):
             raise TypeError(f"{self.function}: {name}={value!r} is not a real number")
         if dtype is not None and not dtypes.fits(number, dtype):
             raise self.dtype_error(f"{name}={value!r} does not fit {dtype}")
         return number
+
+    def input(self, name: str, value: Any, dtype: DType) -> Any:
+        """Do as :meth:`number` does, but let a symbol through if it fits."""
+        if type(value) is Symbol and dtypes.fits(value, dtype):  # type: ignore[arg-type]
+            return value
+        return self.number(name, value, dtype)
 
     def integer(self, name: str, value: Any, least: int | None = None) -> int:
         """Return a Python integer of at least ``least``."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shadowref.core.errors import DTypeError
+from shadowref.core.symbols import Symbol, holds
 
 DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float
@@ -22,7 +23,7 @@ _KIND_NAMES = {"c": "complex", "O": "object", "U": "string", "S": "string"}
 def supported(dtype: DTypeLike, where: str) -> DType:
     """Return ``dtype`` in native byte order, or refuse it by name."""
     try:
-        found = np.dtype(dtype)
+        found = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
     except TypeError:
         raise DTypeError(f"{where}: {dtype!r} is not a dtype") from None
     if found not in _NATIVE:
@@ -65,6 +66,8 @@ def fits(value: Number, dtype: DType) -> bool:
     """Tell whether ``dtype`` holds ``value``. Floats may round but not overflow."""
     if isinstance(value, np.generic):
         value = value.item()
+    elif isinstance(value, Symbol):
+        return holds(lambda number: fits(number, dtype), value)
     if dtype.kind == "f":
         return not _OVERFLOWS_AT[dtype.itemsize] <= abs(value) < math.inf
     lowest, highest = limits(dtype)
@@ -78,7 +81,7 @@ def fitted(value: Number, dtype: DType, where: str) -> Scalar:
             f"{where}: the value {value!r} does not fit {dtype}. "
             "Cast the tensor to a wider type with tcast first."
         )
-    return dtype.type(value)
+    return value if isinstance(value, Symbol) else dtype.type(value)
 
 
 def wrapped(value: int, dtype: DType) -> Scalar:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from shadowref.core import dtypes, graph, late, ops
+from shadowref.core import dtypes, graph, late, ops, signatures
 from shadowref.core.dtypes import DType, Scalar
 from shadowref.core.errors import BackendError, ShapeError
 
@@ -44,7 +44,7 @@ class Kind(enum.StrEnum):
 
 def _operator(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
     def apply(self: Exp, other: Operand) -> Exp:
-        node: Exp = late.build_binary(op, self, other)
+        node: Exp = late.build_map(op, self, other)
         return node
 
     return apply
@@ -52,7 +52,7 @@ def _operator(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
 
 def _reflected(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
     def apply(self: Exp, other: Operand) -> Exp:
-        node: Exp = late.build_binary(op, other, self)
+        node: Exp = late.build_map(op, other, self)
         return node
 
     return apply
@@ -94,8 +94,32 @@ class Exp:
     _operands: tuple[Exp, ...] = ()
     #: ``None`` fits any device, as scalars do.
     _device: str | None = None
-    #: Whether the fast back ends can add this node onto its destination directly.
-    _adds_in_place = False
+
+    # What each built-in class declares, by the names of its attributes.
+
+    #: The operands, in the order in which the back ends get them.
+    _operand_names: tuple[str, ...] = ()
+    #: What else decides the elements, beside the class, the shape and the dtype.
+    _parameter_names: tuple[str, ...] = ()
+    #: A number that is given to a program as it runs, and so may change at no cost.
+    _number_name: str | None = None
+
+    #: False for a user's class, whose operands are found by searching its attributes.
+    _is_built_in = True
+    #: What ``_sign`` returned, once it has been called.
+    _signature: Any = None
+    #: The attributes that a user has added, which nothing here looks at.
+    _extras: frozenset[str] = frozenset()
+    #: The operation, if this is a map.
+    _step: ops.Primitive | None = None
+    #: Whether its pass can end in an epilogue. See ``planning/rewrites.py``.
+    _takes_epilogue = False
+    #: Whether it shows a box of its operand, as slices and crops do.
+    _is_a_part = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._is_built_in = cls.__module__.startswith("shadowref.")
 
     @property
     def ndim(self) -> int:
@@ -111,7 +135,7 @@ class Exp:
     def T(self) -> Exp:
         """The lazy transpose. Above rank 2 it reverses the axes, as in NumPy."""
         reverse = late.TransposeExp if self.ndim in (1, 2) else late.transpose
-        transposed: Exp = reverse(self)
+        transposed: Exp = late.build(reverse, self)
         return transposed
 
     def eval(
@@ -127,9 +151,9 @@ class Exp:
         out : Tensor or ndarray, optional
             Of this expression's shape. It may be one of the operands.
         """
-        if out is None and (quick := late.run_small(self, None, backend)) is not None:
-            return quick  # type: ignore[no-any-return]
-        return savers.evaluate(self, backend, out)
+        if out is None:
+            return late.assign(None, self, backend)  # type: ignore[no-any-return]
+        return savers.evaluate_into(out, self, backend)
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
         """Compute every element and return them as a host array."""
@@ -166,28 +190,24 @@ class Exp:
         """Say how to compute only ``box``. By default a stored node stays whole."""
         return None
 
-    def _rearranges(self) -> tuple[int, ...] | None:
+    def _source_axes(self) -> tuple[int, ...] | None:
         """Return the axes of a transpose, or () for a reshape, or None for the rest."""
         return None
 
-    def _discards_most(self) -> bool:
-        """Tell whether this node cuts away so much that narrowing is worth its time."""
-        return False
+    def _sign(self) -> Any:
+        """Return its ``Signature``."""
+        if self._signature is None:
+            self.__dict__["_signature"] = signatures.of_node(self)
+        return self._signature
 
     def _over(self, *operands: Exp, **changes: object) -> Self:
         """Return a copy of this node that reads other operands."""
-        swaps = dict(zip(self._operands, operands, strict=True))
-        state = attributes.replaced(vars(self), Exp, lambda old: swaps.get(old, old))
         node = object.__new__(type(self))
-        node._set(**{**state, "_operands": operands, **changes})
+        node._set(**attributes.over(self, operands) | changes)
         return node
 
     def _label(self) -> str:
         return type(self).__name__
-
-    def _as_update(self) -> tuple[Exp, int, Exp] | None:
-        """Return ``(a, sign, b)`` if this node is ``a + sign * b``."""
-        return None
 
     __add__, __radd__ = _operator(ops.plus), _reflected(ops.plus)
     __sub__, __rsub__ = _operator(ops.minus), _reflected(ops.minus)
@@ -200,11 +220,11 @@ class Exp:
     __hash__ = object.__hash__
 
     def __matmul__(self, other: Operand) -> Exp:
-        product: Exp = late.DotExp(self, other)
+        product: Exp = late.build(late.DotExp, self, other)
         return product
 
     def __rmatmul__(self, other: Operand) -> Exp:
-        product: Exp = late.DotExp(other, self)
+        product: Exp = late.build(late.DotExp, other, self)
         return product
 
     def __neg__(self) -> Exp:
@@ -275,23 +295,27 @@ class Exp:
         """Store attributes at once, with no search among them for operands."""
         self.__dict__.update(values)
 
-    def _link(self, operands: Sequence[Exp]) -> None:
-        self._set(_operands=tuple(operands), _device=common_device(operands))
-
     def __setattr__(self, name: str, value: object) -> None:
         if "size" in self.__dict__:  # it has been built
             self._change(name, value)
         _set_attribute(self, name, value)
 
+    def __delattr__(self, name: str) -> None:
+        self._change(name, None)
+        object.__delattr__(self, name)
+
     def _change(self, name: str, value: object) -> None:
-        # Kernels trust a node's attributes to agree with its shape. Users' own nodes
-        # run only on the checked reference, so they may keep other state, and may
-        # store their operands after calling __init__.
-        built_in = type(self).__module__.startswith("shadowref.")
-        if name in self.__dict__ and (built_in or name in ("shape", "size", "dtype")):
+        """Let a user add attributes, but not change one that kernels trust."""
+        if name in self._extras:
+            return
+        if self._is_built_in:
+            is_ours = name in self.__dict__ or hasattr(type(self), name)
+        else:
+            is_ours = name in ("shape", "size", "dtype", "_data")
+        if is_ours:
             raise AttributeError(f"cannot set {name}: expressions are immutable")
-        if later := attributes.expressions_in([value]):
-            self._link([*self._operands, *later])
+        if self._is_built_in:
+            self._set(_extras=self._extras | {name})
 
 
 class MakeTensorExp(Exp):
@@ -325,11 +349,23 @@ class MakeTensorExp(Exp):
 
     def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
         name, state = self._label(), self.__dict__
-        operands = attributes.expressions_in(state.values())
+        if self._is_built_in:
+            operands = [state[operand] for operand in self._operand_names]
+        else:
+            operands = attributes.expressions_in(state.values())
         extents = call.Call(name).shape("shape", shape)
         state["_operands"], state["_device"] = tuple(operands), common_device(operands)
         state["dtype"], state["shape"] = dtypes.supported(dtype, name), extents
         state["size"] = math.prod(extents)
+
+    def _change(self, name: str, value: object) -> None:
+        super()._change(name, value)
+        # Users' own nodes run only on the checked reference, so they may keep other
+        # state, and may store their operands after calling __init__.
+        if not self._is_built_in and (later := attributes.expressions_in([value])):
+            operands = (*self._operands, *later)
+            device = common_device(operands)
+            self._set(_operands=operands, _device=device, _signature=None)
 
     def _label(self) -> str:
         return self._function or type(self).__name__

@@ -17,9 +17,17 @@ def postorder(
     root: Exp, operands: Callable[[Exp], Iterable[Exp]] = attrgetter("_operands")
 ) -> list[Exp]:
     """List every node once, each after its operands."""
+    return postorder_of_all([root], operands)
+
+
+def postorder_of_all(
+    roots: Iterable[Exp],
+    operands: Callable[[Exp], Iterable[Exp]] = attrgetter("_operands"),
+) -> list[Exp]:
+    """Do the same for several expressions, which may share nodes."""
     order: list[Exp] = []
-    seen = {root}
-    path: list[tuple[Exp, Iterator[Exp]]] = [(root, iter(operands(root)))]
+    seen: set[Exp] = set()
+    path: list[tuple[Exp | None, Iterator[Exp]]] = [(None, iter(roots))]
     while path:
         node, remaining = path[-1]
         for operand in remaining:
@@ -30,8 +38,9 @@ def postorder(
                     break
                 order.append(operand)
         else:
-            order.append(node)
             path.pop()
+            if node is not None:
+                order.append(node)
     return order
 
 

@@ -77,7 +77,7 @@ class Op:
         # A node holds what its function built, so it survives without a lambda.
         importable = "<" not in getattr(self.function, "__qualname__", "")
         wrapped = isinstance(_global_named_like(self.function), Op)
-        return Op, (self.function if importable and not wrapped else _lost, self.name)
+        return Op, (self.function if importable and not wrapped else lost, self.name)
 
 
 class Primitive(Op):
@@ -126,7 +126,8 @@ def _global_named_like(function: Callable[..., Any]) -> object:
     return getattr(function, "__globals__", {}).get(getattr(function, "__name__", ""))
 
 
-def _lost(*operands: Operand) -> Exp:
+def lost(*operands: Operand) -> Exp:
+    """Stand in for the function of an op whose maps are already built."""
     raise TypeError("this op's function could not be pickled; define the op again")
 
 

@@ -18,12 +18,8 @@ Target = TypeVar("Target", bound="exp.Exp")
 _UPDATES = {"+=": ops.plus, "-=": ops.minus, "*=": ops.mul, "/=": ops.div}
 
 
-def evaluate(node: exp.Exp, backend: str | None, out: Any) -> tensor.Tensor:
-    """Compute ``node`` into ``out``, or into fresh memory if that is ``None``."""
-    if out is None:
-        result = tensor.Tensor._allocate(node.shape, node.dtype, node.device)
-        late.evaluate(result, node, backend)
-        return result
+def evaluate_into(out: Any, node: exp.Exp, backend: str | None) -> tensor.Tensor:
+    """Carry out ``node.eval(backend, out=out)``."""
     result = destination(out)
     if result.shape != node.shape:
         raise ShapeError(
@@ -63,12 +59,10 @@ def save(target: Target, saver: str, value: Any, backend: str | None = None) -> 
         )
     if (memory := views.as_tensor(target)) is not None:
         _check_writeable(memory, saver)
-        node = _new_value(memory, saver, value)
-        if late.run_small(node, memory, backend) is None:
-            late.evaluate(memory, node, backend)
+        late.assign(memory, _new_value(memory, saver, value), backend)
         return target
     result = tensor.Tensor._allocate(target.shape, target.dtype, target.device)
-    late.evaluate(result, _new_value(target, saver, value), backend)
+    late.assign(result, _new_value(target, saver, value), backend)
     pieces = list(views.pieces(target, result))
     for piece, share in pieces:  # all are checked before any is written
         _check_writeable(piece, saver)
@@ -79,7 +73,7 @@ def save(target: Target, saver: str, value: Any, backend: str | None = None) -> 
 
 
 def _check_writeable(memory: tensor.Tensor, saver: str) -> None:
-    if not memory._addresses().flags.writeable:
+    if not memory._is_writeable():
         raise ValueError(f"cannot use {saver} on a read-only destination")
 
 
@@ -88,14 +82,16 @@ def _new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
     listed = isinstance(value, list | tuple) and target.dtype.kind == "u"
     if listed and np.asarray(value).dtype.kind == "i":  # signed only by NumPy's guess
         value = tensor.Tensor(value, target.dtype)
-    node = call.Call(saver).operand("the right side", value)
+    node = value
+    if not isinstance(node, exp.Exp):
+        node = call.Call(saver).operand("the right side", value)
     if node.shape != target.shape:
         node = _without_leading_ones(node, target.ndim)
         _check_broadcast(target, saver, node)
     if saver != "=":
         node = _UPDATES[saver](target, node)
     elif isinstance(node, late.ScalarExp) and node.is_weak:
-        call.Call(saver).number("value", node.scalar, target.dtype)
+        call.Call(saver).input("value", node.scalar, target.dtype)
         node = ops.right(np.zeros((), target.dtype)[()], node)  # takes on that dtype
     exp.common_device((target, node))
     return _conformed(target, saver, node)

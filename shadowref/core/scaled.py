@@ -1,10 +1,12 @@
 """Nodes that absorb a scalar factor, as mshadow's products and reductions do."""
 
+from functools import partial
 from typing import Any
 
 from shadowref.core import dtypes, ops
-from shadowref.core.dtypes import Number, Scalar
+from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.exp import Exp, MakeTensorExp, Operand
+from shadowref.core.symbols import Symbol, holds, value_of
 
 
 class ScaledExp(MakeTensorExp):
@@ -17,6 +19,14 @@ class ScaledExp(MakeTensorExp):
     """
 
     scale: Number
+    #: The scale if it is 1 or 0, for which back ends take other paths. Else ``None``.
+    _special_scale: int | None
+
+    def _scale_attributes(self, scale: Any) -> dict[str, Any]:
+        if type(scale) is not Symbol and scale == 1:  # nothing will be multiplied
+            return {"scale": scale, "_special_scale": 1, "_number_name": None}
+        special = 0 if holds(partial(_vanishes, self.dtype), scale) else None
+        return {"scale": scale, "_special_scale": special, "_number_name": "scale"}
 
     def __mul__(self, other: Operand) -> Exp:
         scaled = self._times(other)
@@ -32,17 +42,13 @@ class ScaledExp(MakeTensorExp):
             return None
         # Only a factor that leaves the dtype alone can move inside.
         weak = (int, float) if self.dtype.kind == "f" else (int,)
-        if type(factor) not in weak or self.dtype.kind == "b":
+        if type(value_of(factor)) not in weak or self.dtype.kind == "b":
+            return None
+        if not holds(partial(_can_merge, self.dtype), self.scale, factor):
             return None
         number: Any = factor
-        scale = self.scale * number
-        if not (dtypes.fits(number, self.dtype) and dtypes.fits(scale, self.dtype)):
-            return None
-        if self.scale != 1 and self.dtype.kind == "f":
-            tiniest, greatest = dtypes.normal_range(self.dtype)
-            if not tiniest <= abs(scale) <= greatest:
-                return None  # two factors that are fine one after the other
-        return self._over(*self._operands, scale=scale)
+        attributes = self._scale_attributes(self.scale * number)
+        return self._over(*self._operands, **attributes)
 
     def _scaled(self, total: Number) -> Scalar:
         """Multiply an exact result by the scale, then round or wrap once."""
@@ -51,3 +57,18 @@ class ScaledExp(MakeTensorExp):
         if self.dtype.kind == "b":
             return self.dtype.type(total * self.scale)
         return dtypes.wrapped(int(total) * int(self.scale), self.dtype)
+
+
+def _vanishes(dtype: DType, scale: Number) -> bool:
+    return bool(dtype.type(scale) == 0)
+
+
+def _can_merge(dtype: DType, first: Number, second: Number) -> bool:
+    """Tell whether one factor can stand for two that are fine one after the other."""
+    scale = first * second
+    if not (dtypes.fits(second, dtype) and dtypes.fits(scale, dtype)):
+        return False
+    if first == 1 or dtype.kind != "f":
+        return True
+    tiniest, greatest = dtypes.normal_range(dtype)
+    return tiniest <= abs(scale) <= greatest

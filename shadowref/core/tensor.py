@@ -10,11 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shadowref.core import call, dtypes, late, ops, savers
+from shadowref.core import call, dtypes, late, ops, savers, signatures, symbols
 from shadowref.core.allocation import host_empty
 from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
 from shadowref.core.exp import Exp, Index, Kind, Shape
+from shadowref.core.layout import layout_fields
+from shadowref.core.shortcuts import address_of
 
 #: DLPack's number for each kind of device, and which device of that kind it is.
 DLPACK_DEVICES = {"cpu": (1, 0), "cuda": (2, 0)}
@@ -55,22 +57,24 @@ class Tensor(Exp):
         if isinstance(data, Exp):
             source = data if isinstance(data, Tensor) else data.eval()
         elif type(data) is not np.ndarray and is_on_gpu(data):
-            source = Tensor._of(late.adopt(data), "cuda")
+            source = Tensor._of(late.cuda().adopt(data), "cuda")
         else:
             self._hold(_host_array(data, wanted), "cpu")
             return
         if wanted is not None and wanted != source.dtype:
             source = late.tcast(source, wanted).eval()
-        self._hold(source._data, source.device)
+        if symbols.recorder.get() is not None and "_data" not in vars(source):
+            self._set(**vars(source))  # a placeholder, and so this is one too
+            object.__setattr__(self, "__class__", type(source))
+        else:
+            self._hold(source._data, source.device)
 
     def _hold(self, data: Any, device: str) -> Self:
-        self._set(
-            _data=data,
-            _device=device,
-            dtype=dtypes.supported(data.dtype, "Tensor"),
-            shape=data.shape,
-            size=data.size,
-        )
+        state = self.__dict__
+        state["_data"], state["_device"] = data, device
+        state["dtype"] = dtypes.supported(data.dtype, "Tensor")
+        state["shape"], state["size"] = data.shape, data.size
+        state["_signature"] = None
         if device != "cpu" and type(self) is Tensor:
             object.__setattr__(self, "__class__", _DeviceTensor)
         return self
@@ -89,7 +93,9 @@ class Tensor(Exp):
 
     @classmethod
     def _allocate(cls, shape: Shape, dtype: DType, device: str) -> Self:
-        allocate = host_empty if _known(device) == "cpu" else late.device_empty
+        if (recorder := symbols.recorder.get()) is not None:
+            return recorder.allocate(shape, dtype, _known(device))  # type: ignore[no-any-return]
+        allocate = host_empty if _known(device) == "cpu" else late.cuda().device_empty
         return cls._of(allocate(shape, dtype), device)
 
     @classmethod
@@ -109,25 +115,30 @@ class Tensor(Exp):
     ) -> Self:
         """Allocate a tensor in which every element is ``value``."""
         element = dtypes.supported(dtype, "Tensor.full")
-        number = call.Call("Tensor.full").number("value", value, element)
+        number = call.Call("Tensor.full").input("value", value, element)
         tensor = cls.empty(shape, element, device)
-        if device == "cpu":
+        if device == "cpu" and symbols.recorder.get() is None:
             tensor._data.fill(element.type(number))
         else:
-            savers.save(tensor, "=", element.type(number), "cuda")
+            backend = None if device == "cpu" else "cuda"
+            savers.save(tensor, "=", late.ScalarExp(number, element), backend)
         return tensor
 
     def to(self, device: str) -> Tensor:
         """Return this tensor on ``device``: itself if it is there, else a copy."""
         if _known(device) == self.device:
             return self
+        if symbols.recorder.get() is not None:
+            copy = Tensor._allocate(self.shape, self.dtype, device)
+            return late.assign(copy, self, "cuda")  # type: ignore[no-any-return]
         if device == "cpu":
-            return Tensor._of(late.download(self._data), device)
-        return Tensor._of(late.upload(self._data, self.dtype), device)
+            return Tensor._of(late.cuda().download(self._data), device)
+        return Tensor._of(late.cuda().upload(self._data, self.dtype), device)
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
         """Return a host tensor's own memory, or a copy of a device tensor."""
         ops.refuse_evaluation_inside_an_op()
+        symbols.refuse_reading_while_recording()
         if backend is not None:
             return self.eval(backend).numpy()
         # A view, so that reshaping the result in place cannot change this tensor.
@@ -139,13 +150,28 @@ class Tensor(Exp):
             return self._data[index]
         return self[index].numpy()[()]
 
+    def _sign(self) -> Any:
+        if self._signature is None:
+            fields = layout_fields(self._data, self.device)
+            self.__dict__["_signature"] = signatures.of_layout(fields)
+        return self._signature
+
+    def _address(self) -> int:
+        """Return where the first element lies."""
+        array = self._data
+        return address_of(array) if self._device == "cpu" else int(array.address)
+
     def _addresses(self) -> NDArray[Any]:
         """Return an ndarray with this tensor's layout. A device's cannot be read."""
         array: NDArray[Any] = self._data
         return array if self._device == "cpu" else self._data.addresses()
 
+    def _is_writeable(self) -> bool:
+        array = self._data
+        return bool(array.flags.writeable if self._device == "cpu" else array.writeable)
+
     def __getitem__(self, key: Any) -> Tensor:
-        return Tensor._of(self._data[basic_key(key)], self.device)
+        return Tensor._of(self._data[basic_key(key)], self._device or "cpu")
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
@@ -173,6 +199,7 @@ class Tensor(Exp):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self._device != "cuda":
             raise AttributeError('a host tensor has no CUDA interface; use .to("cuda")')
+        symbols.refuse_reading_while_recording()
         # Stream 1 is the legacy default, on which our launches may still be running.
         return {**self._data.interface(), "stream": 1}
 
@@ -227,6 +254,7 @@ def is_on_gpu(data: Any) -> bool:
 
 def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
     """Answer ``__dlpack__`` for a device tensor."""
+    symbols.refuse_reading_while_recording()
     wanted, copy = options.get("dl_device"), options.get("copy")
     if wanted == DLPACK_DEVICES["cpu"] and copy is not False:
         return tensor.numpy().__dlpack__(**{**options, "stream": None})
@@ -239,7 +267,7 @@ def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
         raise BufferError(f"a tensor on GPU 0 cannot go to DLPack device {wanted}")
     lent = tensor.eval("cuda") if copy else tensor
     stream, max_version = options.get("stream"), options.get("max_version")
-    return late.lend(lent._data, stream, max_version, is_copy=bool(copy))
+    return late.cuda().lend(lent._data, stream, max_version, is_copy=bool(copy))
 
 
 def _unpickled(array: NDArray[Any], device: str) -> Tensor:
@@ -249,7 +277,12 @@ def _unpickled(array: NDArray[Any], device: str) -> Tensor:
 def basic_key(key: Any) -> tuple[Any, ...]:
     """Check that ``key`` selects a view, and make it give one even of one element."""
     parts = key if isinstance(key, tuple) else (key,)
-    checked = tuple(_basic_part(part) for part in parts)
+    for part in parts:
+        if type(part) is not slice:
+            break
+    else:  # the commonest key needs no checks
+        return (*parts, ...)
+    checked = tuple([_basic_part(part) for part in parts])
     return checked if ... in checked else (*checked, ...)
 
 

@@ -26,6 +26,10 @@ class ViewExp(MakeTensorExp):
         The operand, of which this node shows a part.
     """
 
+    _operand_names = ("src",)
+    _parameter_names = ("_taken",)
+    _is_a_part = True
+
     def __init__(self, src: Exp, taken: Sequence[range]) -> None:
         self.src, self._taken = src, tuple(taken)
         if src.kind is Kind.RVALUE:
@@ -37,9 +41,6 @@ class ViewExp(MakeTensorExp):
 
     def _narrowed(self, box: Box) -> Narrowing:
         return narrowed_view(self.src, self._taken, box)
-
-    def _discards_most(self) -> bool:
-        return 2 * self.size <= self.src.size
 
 
 def part_of(src: Exp, taken: Sequence[range], box: Box) -> Part:

@@ -49,3 +49,13 @@ class Windows(NamedTuple):
     def overlap(self) -> int:
         """The most windows that cover any one position."""
         return min(self.number, -(-self.size // self.stride))
+
+    @property
+    def tile_exactly(self) -> bool:
+        """Whether each position is in just one window, and every window is whole."""
+        is_filled = self.number * self.size == self.extent
+        return is_filled and self.size == self.stride and self.before == 0
+
+    def repeated(self, times: int) -> "Windows":
+        """Lay axes whose windows tile them exactly end to end, as one long axis."""
+        return self._replace(extent=self.extent * times, number=self.number * times)

@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from shadowref.backends.planner import Pass, plan_passes
+from shadowref.backends.planning.passes import Pass, plan_passes
+from shadowref.backends.planning.rewrites import write_through_views
 from shadowref.core import Call, Exp, Operand, Tensor
 from shadowref.core.graph import postorder
 from shadowref.viz import _svg as svg
@@ -42,7 +43,7 @@ def draw_tree(e: Operand, *, names: Mapping[Any, str] | None = None) -> Picture:
     <Picture: The tree of relu: 5 nodes in 2 passes>
     """
     root, given = Call("draw_tree").operand("e", e), checked_names("draw_tree", names)
-    passes = plan_passes(root)
+    passes = write_through_views(plan_passes([root]))
     top = _planned_root(root, passes[-1])
     nodes = postorder(top)
     tensors = [node for node in nodes if isinstance(node, Tensor)]
@@ -63,7 +64,9 @@ def draw_tree(e: Operand, *, names: Mapping[Any, str] | None = None) -> Picture:
 
 def _planned_root(root: Exp, last: Pass) -> Exp:
     """Return the top of the tree that runs: the planner may have rebuilt it."""
-    writes_through = last.out_axes is not None and last.root in set(postorder(root))
+    writes_through = last.epilogue.views is not None and last.root in set(
+        postorder(root)
+    )
     return root if writes_through else last.root
 
 

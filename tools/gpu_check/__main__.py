@@ -74,7 +74,7 @@ def tests(limit: float) -> list[Row]:
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tools.gpu_check.selection"]
     # Beside xdist, pytest-benchmark warns as it starts, and warnings are errors here.
     command += ["-p", "no:cacheprovider", "-p", "no:benchmark", "--tb=short"]
-    command += [f"tests/test_{name}.py" for name in names]
+    command += [str(next(ROOT.glob(f"tests/*/test_{name}.py"))) for name in names]
     workers = ["-n", str(CORES), "--dist", "worksteal"] if find_spec("xdist") else []
     together = [*command, "-m", "not slow and not fills_gpu", *workers]
     return [

@@ -6,17 +6,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import shadowref as sr
+from benchmarks.small import network, step_in_numpy, step_in_shadowref
 from shadowref.backends.cuda.runner import machine
 from tools.gpu_check.peers import peers, release_memory
 from tools.gpu_check.report import SIMULATED, Row, failure
 from tools.gpu_check.workloads import LARGE, SMALL, Workload, workloads
 
 CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
+_STEP, _STEP_SIDE = "a compiled training step", 8 if SIMULATED else 28
 BANDWIDTH_TARGET = 0.8
 #: How far two libraries' results may differ, as a share of the largest element.
 AGREEMENT = {"float32": 1e-3, "float16": 1e-2}
-device: Any = machine().gpu.device
+device: Any = machine().device
 
 
 def seconds(call: Callable[[], Any]) -> float:
@@ -109,6 +113,25 @@ def verdict(workload: Workload, figures: dict[str, float]) -> str:
     return "ok" if figures["times_torch"] >= 1 + (workload.kind == "fused") else "MISS"
 
 
+def training_step() -> Row:
+    """Time the demo's step under ``compile`` and without, once it agrees with NumPy."""
+    arrays = network(_STEP_SIDE, np.random.default_rng(0))
+    tensors = [sr.Tensor(array).to("cuda") for array in arrays]
+    plain = partial(step_in_shadowref, sr)
+    compiled = sr.compile(plain)
+    for _ in "recorded", "replayed":
+        compiled(*tensors)
+        step_in_numpy(np, *arrays)
+    for tensor, array in zip(tensors, arrays, strict=True):
+        np.testing.assert_allclose(tensor.numpy(), array, rtol=1e-4, atol=1e-6)
+    figures = {
+        "ms": 1e3 * seconds(lambda: compiled(*tensors)),
+        "ms_without_compile": 1e3 * seconds(lambda: plain(*tensors)),
+    }
+    detail = ", ".join(f"{key} {value:.2f}" for key, value in figures.items())
+    return Row("benchmark", _STEP, "ok", "MEANINGLESS TIMINGS: " * SIMULATED + detail)
+
+
 def main() -> None:
     bandwidth, libraries = copy_bandwidth(), peers("torch", "cupy")
     said = "MEANINGLESS TIMINGS: " * SIMULATED + f"{bandwidth / 1e9:.0f} GB/s"
@@ -119,6 +142,10 @@ def main() -> None:
         except Exception as error:
             failure("benchmark", workload.name, error).emit()
         release_memory(libraries)
+    try:
+        training_step().emit()
+    except Exception as error:
+        failure("benchmark", _STEP, error).emit()
 
 
 if __name__ == "__main__":

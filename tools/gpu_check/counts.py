@@ -15,10 +15,10 @@ from typing import Any
 import shadowref as sr
 from shadowref.backends.cuda import runner
 from shadowref.backends.cuda.device import WARP
-from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.nvcc import find_tool
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
+from shadowref.backends.evaluation import run_program
 from tools.gpu_check.report import SIMULATED, Row
 from tools.gpu_check.workloads import SMALL, workloads
 
@@ -57,13 +57,15 @@ def simulated(number: int) -> tuple[int, dict[str, float]]:
     """Return a workload's number of outputs, and its counts for each."""
     workload, device = WORKLOADS[number], Counting()
     e = workload.ours(sr, *workload.inputs("cpu"))
-    GpuMachine(Gpu(device)).assign(sr.Tensor.empty(e.shape, e.dtype), e)
+    run_program(
+        GpuMachine(device), [e], [sr.Tensor.empty(e.shape, e.dtype)], are_fresh=False
+    )
     return e.size, {name: count / e.size for name, count in device.counts.items()}
 
 
 def run_for_the_profiler() -> None:
     """Run each workload once, and print which workload each launch belongs to."""
-    device: Any = runner.machine().gpu.device
+    device: Any = runner.machine().device
     launch, libcuda = device.launch, ctypes.CDLL("libcuda.so.1")
     for number, workload in enumerate(WORKLOADS):
         inputs = workload.inputs("cuda")

@@ -65,9 +65,9 @@ def _chosen(name: str, start: str = "", end: str = "") -> str:
 
 def _cython(folder: Path) -> str:
     path = folder / "fast.pyx"
-    imports = r"^from shadowref\.backends\.cpu\.(\w+) c?import"
+    imports = r"^from shadowref\.backends\.cpu\.((?:plans|loops)\.\w+) c?import"
     used = re.findall(imports, path.read_text(encoding="utf-8"), re.MULTILINE)
-    shared = [CPU / f"{name}.pyx" for name in dict.fromkeys(used)]
+    shared = [CPU / f"{name.replace('.', '/')}.pyx" for name in dict.fromkeys(used)]
     return rst.join(_include(path), _shared([p for p in shared if p.exists()]))
 
 
@@ -113,7 +113,7 @@ def pages() -> dict[str, str]:
     """Return a page for each file that others link to, and their list."""
     groups = {
         "Definitions": {file_of(cls) for cls in records.classes()},
-        "Shared by the Cython plans": {*CPU.glob("*.pyx"), CPU / "plan.pxd"},
+        "Shared by the Cython plans": {*CPU.glob("*/*.pyx"), CPU / "plans/plan.pxd"},
         "Shared by the CUDA plans": set(CUDA.glob("*.cu")),
     }
     made, listed = {}, []

@@ -1,73 +1,106 @@
-"""Running passes on the CPU: nest the nodes' plans, and save the top one."""
+"""The ``"cython"`` back end: turning a program's passes into a schedule of jobs.
+
+Each expression's ``fast.pyx`` has a function ``plan(node, *operands)``, which takes its
+operands' plans and returns its own. A pass nests them, and saves the top one.
+"""
 
 import functools
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from shadowref.backends.cpu.runtime.extension import engine
+from shadowref.backends.folders import module_beside
+from shadowref.backends.planning.program import Executable, Extra, Program, Step
+from shadowref.core import Exp, Placeholder
 
-from shadowref.backends.cpu.extension import engine
-from shadowref.backends.executor import check_reducer, execute, module_beside
-from shadowref.backends.planner import Pass
-from shadowref.core import DType, Exp, Shape, Tensor
-from shadowref.core.allocation import host_empty
+_PACKAGE = "shadowref.backends.cpu"
+#: About what the plans of one node take, which is the unit of a program's size.
+_NODE_BYTES = 2**12
 
 
 class Processor:
-    """The executor's ``Machine`` for ndarrays."""
+    """Builds schedules. It loads the extension modules, which may be missing."""
 
     def __init__(self) -> None:
-        self._driver = engine()
-        self._views = import_module("shadowref.backends.cpu.view")
-        self._builders: dict[type[Exp], Callable[..., Any]] = {}
+        engine()
+        self._schedule = import_module(f"{_PACKAGE}.runtime.schedule")
+        self._view, self._save, self._indices = (
+            import_module(f"{_PACKAGE}.plans.{name}")
+            for name in ("view", "save", "indices")
+        )
 
-    def empty(self, shape: Shape, dtype: DType) -> NDArray[Any]:
-        return host_empty(shape, dtype)
+    def build(self, program: Program) -> Executable:
+        """Make a program ready to run."""
+        first, _ = self._scheduled(program)
+        program.size += first.table_bytes // _NODE_BYTES
+        executable: Executable = self._schedule.Executable(
+            first, lambda: self._scheduled(program)[0]
+        )
+        return executable
 
-    def load(self, tensor: Tensor) -> Any:
-        return (tensor if tensor._device == "cpu" else tensor.to("cpu"))._data
+    def extras(self, program: Program) -> list[list[Extra]]:
+        """List the temporaries that each pass makes for itself."""
+        return [
+            [
+                Extra(t.purpose, t.dtype, t.size, t.purpose == self._save.ROW_ORDER)
+                for t in temporaries
+            ]
+            for temporaries in self._scheduled(program)[1]
+        ]
 
-    def prepare(self, node: Exp) -> None:
-        if type(node) not in self._builders:
-            self._builders[type(node)] = module_beside(node, "fast", "cython").plan
-        check_reducer(node, "cython")
+    def _scheduled(self, program: Program) -> tuple[Any, list[list[Any]]]:
+        schedule = self._schedule.Schedule(len(program.given))
+        return schedule, schedule.build(lambda: self._add_steps(program, schedule))
 
-    def first_bad_index(self, array: NDArray[Any], limit: int) -> Any:
-        if array.dtype.kind != "f":
-            if array.size == 0 or 0 <= int(array.min()) <= int(array.max()) < limit:
-                return None
-            return array[(array < 0) | (array >= limit)][0]
-        good = (array >= 0) & (array < np.float64(limit)) & (array == np.floor(array))
-        return None if good.all() else array[~good][0]
+    def _add_steps(self, program: Program, schedule: Any) -> list[list[Any]]:
+        buffers: dict[int, Any] = dict(enumerate(schedule.given))
+        extras = []
+        for step, spent in zip(program.steps, program.spent(), strict=True):
+            out = step.out
+            if out._buffer not in buffers:
+                buffers[out._buffer] = schedule.allocate(out.size, out.dtype, "a pass")
+            before = len(schedule.temporaries)
+            self._add_pass(step, buffers, schedule)
+            extras.append(schedule.temporaries[before:])
+            for buffer in extras[-1] + [buffers[number] for number in spent]:
+                schedule.release(buffer)
+        return extras
 
-    def run(self, step: Pass, arrays: dict[Exp, Any], out: Any, sign: int) -> None:
-        plans = {node: self._views.leaf(arrays[node]) for node in step.inputs}
-        for node in step.fused:
+    def _add_pass(self, step: Step, buffers: dict[int, Any], schedule: Any) -> None:
+        def leaf(place: Placeholder) -> Any:
+            return self._view.leaf_in(
+                buffers[place._buffer], place._layout, place._offset
+            )
+
+        plans = {node: leaf(place) for node, place in step.inputs.items()}
+        work = step.work
+        folders = {node: module_beside(node, "fast", "cython") for node in work.fused}
+        for node in work.fused:
+            self._check_indices(node, plans, schedule)
+        if not work.root.size:
+            return
+        for node in work.fused:
             if node.size == 0:  # so that no folder has to think about it
-                plans[node] = self._views.constant(0, node.dtype, 0)
+                plans[node] = self._view.constant(0, node.dtype, 0)
             else:
                 operands = [plans[operand] for operand in node._operands]
-                plans[node] = self._builders[type(node)](node, *operands)
-        top = plans[step.root]
-        if step.root._adds_in_place:
-            top.write(out, sign)
+                plans[node] = folders[node].plan(node, *operands)
+        if work.fused and work.root._takes_epilogue:
+            plans[work.root].write(leaf(step.out), work.epilogue.sign)
         else:
-            self._driver.save(top, out)
+            self._save.save(plans[work.root], leaf(step.out))
 
-    def copy(self, out: NDArray[Any], array: NDArray[Any]) -> None:
-        self._driver.save(self._views.leaf(array), out)
+    def _check_indices(self, node: Exp, plans: dict[Exp, Any], schedule: Any) -> None:
+        for name, operand, limit in node._index_operands():
+            if operand.size:
+                check = self._indices.CheckIndices
+                schedule.add(check(plans[operand], limit, node._label(), name))
 
 
-_processor = functools.cache(Processor)
+#: Returns the one ``Processor``.
+machine = functools.cache(Processor)
 
 
 def check() -> None:
     """Raise ``BackendError`` if the extension modules are not built."""
-    _processor()
-
-
-def assign(target: Tensor, root: Exp) -> None:
-    """Fill ``target`` from ``root``."""
-    execute(_processor(), target._data, root, target)
+    machine()

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from shadowref.backends.planning import cache
+
 #: Elements that a map works on at a time, so that its operands stay in the L1 cache.
 #: Everything else is a multiple of it.
 block = 2048
@@ -19,8 +21,13 @@ def tile() -> int:
 
 
 def tile_work() -> int:
-    """Additions in a tile. Waking a thread takes about as long as one such tile."""
+    """Additions in a tile, which is enough to repay handing it to a thread."""
     return 64 * block
+
+
+def brief_job() -> int:
+    """Additions that may be done before another thread has woken."""
+    return 16 * tile_work()
 
 
 def panel() -> int:
@@ -38,7 +45,9 @@ def scaled_down(elements: int) -> Iterator[None]:
     """Shrink every size, so that small tests cross tile edges and use threads."""
     global block
     before, block = block, elements
+    cache.clear()
     try:
         yield
     finally:
         block = before
+        cache.clear()

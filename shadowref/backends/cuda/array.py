@@ -15,6 +15,10 @@ from shadowref.core import DType, Shape
 from shadowref.core.indices import row_major_strides
 
 
+class Slot(int):
+    """The number of a program's buffer, whose address is known only in a run."""
+
+
 @dataclass(frozen=True)
 class DeviceArray:
     """The address of element zero, and strides in elements."""
@@ -23,7 +27,8 @@ class DeviceArray:
     shape: Shape
     strides: tuple[int, ...]
     dtype: DType
-    #: Whatever keeps the memory alive.
+    #: Whatever keeps the memory alive. If it is a ``Slot``, the address counts from
+    #: the start of that buffer.
     owner: Any
     writeable: bool = True
 

@@ -53,7 +53,7 @@ def compose(kernels: Sequence[Struct], bits: int) -> str:
             lines.append(f"using {aliases[name]} = {spelled};")
     parts.append("\n".join(lines) + "\n")
     for kernel in kernels:
-        alias, size = aliases[kernel.type], len(kernel.packed(bits))
+        alias, size = aliases[kernel.type], len(kernel.packed(bits)[0])
         parts.append(_entry_point(entry_name(kernels, kernel), alias, size))
     return "\n".join(parts)
 

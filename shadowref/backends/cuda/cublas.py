@@ -54,10 +54,10 @@ class Cublas:
     def __init__(
         self,
         context: Callable[[], AbstractContextManager[None]],
-        with_room: Callable[[Callable[[], None]], None],
+        retry_if_full: Callable[[Callable[[], None]], None],
         driver_release: int,
     ) -> None:
-        self._context, self._with_room = context, with_room
+        self._context, self._retry_if_full = context, retry_if_full
         self._driver_release = driver_release
         self._handle = _POINTER()
         self._lock = threading.Lock()  # ctypes drops the GIL
@@ -103,7 +103,7 @@ class Cublas:
             _check(status)
 
         with self._context(), self._lock:  # a forked child is refused before it waits
-            self._with_room(multiply)
+            self._retry_if_full(multiply)
 
 
 def _check(status: int) -> None:

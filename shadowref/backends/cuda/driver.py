@@ -110,7 +110,7 @@ class CudaDevice:
         self._capacity: int = cuda.Device(0).total_memory()
         self._libcuda = ctypes.CDLL("libcuda.so.1")  # for what PyCUDA does not wrap
         self._inherited: list[Any] = []
-        self.blas = Cublas(self.current, self.with_room, release)
+        self.blas = Cublas(self.current, self.retry_if_full, release)
         self.pool = Pool(lambda size: _Block(self, size), self._capacity)
         allocation.on_new_spare_limit(self._trim)
         atexit.register(self._trim, 0)
@@ -139,7 +139,7 @@ class CudaDevice:
         if os.getpid() == self._process:
             self.pool.trim(limit)
 
-    def with_room(self, action: Callable[[], T]) -> T:
+    def retry_if_full(self, action: Callable[[], T]) -> T:
         """Call ``action``. If the GPU is full, free all that we can and try again."""
         try:
             return action()
@@ -152,7 +152,7 @@ class CudaDevice:
         self._refuse_forked_child()
         if size > self._capacity:
             raise MemoryError(f"the GPU does not have {size:,} bytes of memory")
-        return self.with_room(lambda: _Loan(self.pool, size))
+        return self.retry_if_full(lambda: _Loan(self.pool, size))
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
         with self.current():
@@ -179,7 +179,7 @@ class CudaDevice:
                 code = nvcc.cubin(source, self._nvcc, self._architecture)
                 return _Owned(self, (self.cuda.module_from_buffer(code), {}))
 
-        return self.with_room(load)
+        return self.retry_if_full(load)
 
     def launch(
         self, module: _Owned, kernel: str, arguments: bytes, blocks: int
@@ -193,7 +193,7 @@ class CudaDevice:
                 grid, block = (blocks, 1, 1), (BLOCK, 1, 1)
                 functions[kernel].prepared_async_call(grid, block, None, arguments)
 
-        self.with_room(start)  # the driver may load a kernel only at its first use
+        self.retry_if_full(start)  # the driver may load a kernel only at its first use
 
     def check_address(self, address: int) -> None:
         ordinal = ctypes.c_int()

@@ -1,83 +1,89 @@
-"""``Gpu``: arrays, modules and launches on top of a device, real or simulated."""
+"""``Gpu``: what a ``kernel.py`` asks for memory and launches.
+
+Nothing happens when it asks. Each request becomes a command, for the program's runs.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from shadowref.backends.cuda import sizes
-from shadowref.backends.cuda.array import DeviceArray
-from shadowref.backends.cuda.composition import compose, entry_name
-from shadowref.backends.cuda.device import BLOCK, MAX_ARGUMENTS, Device
-from shadowref.backends.cuda.locks import fork_safe_lock
+from shadowref.backends.cuda import memory, sizes
+from shadowref.backends.cuda.array import DeviceArray, Slot
+from shadowref.backends.cuda.commands import (
+    Command,
+    Commands,
+    Launch,
+    Run,
+    allocating,
+    releasing,
+)
+from shadowref.backends.cuda.device import BLOCK, Device
+from shadowref.backends.cuda.modules import Modules
 from shadowref.backends.cuda.plans import STAGED, Plan, in_memory
 from shadowref.backends.cuda.staging import span_length
 from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.planning.program import Extra
 from shadowref.core import DType, Shape
-from shadowref.core.allocation import host_empty
 
 _SAVE, _TILED = (Path(__file__).with_name(f"{name}.cu") for name in ("save", "tiled"))
 _TILE_SIDE = 64
-#: Modules kept in memory. Older ones are loaded from the disk cache again.
-_MAX_MODULES = 1024
 #: Plans that read their operand twice nest this deep, making 8 copies of its code.
 _MAX_DOUBLINGS = 3
-_BYTE = np.dtype(np.uint8)
-_compiling = fork_safe_lock()
 
 
 class Gpu:
-    """Everything that ``"cuda"`` and ``"cuda-sim"`` do in the same way."""
+    """Collects the commands of a program that is given ``given`` buffers."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self._modules: dict[tuple[Any, ...], Any] = {}
+    def __init__(self, device: Device, given: int) -> None:
+        self.device, self._given, self._slots = device, given, given
+        self.commands: list[Command] = []
+        #: The temporaries that exist at this point of the program.
+        self.temporaries: dict[Slot, Extra] = {}
 
-    def empty(self, shape: Shape, dtype: DType) -> DeviceArray:
-        """Allocate an array."""
-        size = math.prod(shape) * dtype.itemsize
-        buffer = self.device.allocate(size) if size else None
-        return DeviceArray.dense(buffer.address if buffer else 0, shape, dtype, buffer)
+    def finished(self, modules: Modules) -> Commands:
+        """Return the commands, ready to run."""
+        return Commands(modules, self.commands, self._slots - self._given)
 
-    def upload(self, array: NDArray[Any], dtype: DType) -> DeviceArray:
-        """Copy a host array into dense device memory of ``dtype``."""
-        result = self.empty(array.shape, dtype)
-        if array.dtype.kind == "b":  # C++ takes true for 1, but Pillow writes 255
-            array = array.view(np.uint8) != 0
-        if array.size:
-            self.device.upload(result.address, np.ascontiguousarray(array, dtype))
-        return result
+    def slot(self, size: int, dtype: DType, purpose: str) -> Slot:
+        """Allocate a temporary. ``purpose`` is for ``make_plan``."""
+        slot, self._slots = Slot(self._slots), self._slots + 1
+        if size:
+            self.temporaries[slot] = Extra(purpose, dtype, size, is_a_pass=False)
+            self.commands.append(allocating(slot, size * dtype.itemsize))
+        return slot
 
-    def upload_as_it_lies(self, array: NDArray[Any], dtype: DType) -> DeviceArray:
-        """Keep the strides if that moves little more, so a broadcast stays small."""
-        if array.flags.c_contiguous:
-            return self.upload(array, dtype)
-        once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        view = DeviceArray(0, array.shape, strides, dtype, None)
-        low, high = view.reach
-        if any(s % array.itemsize for s in array.strides) or high - low > 4 * once.size:
-            packed = self.upload(once, dtype)
-            steps = zip(packed.strides, array.strides, strict=True)
-            strides = tuple(step if original else 0 for step, original in steps)
-            return replace(packed, shape=array.shape, strides=strides)
-        lowest = array[tuple(slice(-1 if s < 0 else 0, None) for s in strides)]
-        whole = self.upload(as_strided(lowest, (high - low,), (array.itemsize,)), dtype)
-        return replace(view, address=whole.address - low * dtype.itemsize, owner=whole)
+    def release(self, slot: Slot) -> None:
+        """Let go of a temporary."""
+        if self.temporaries.pop(slot, None):
+            self.commands.append(releasing(slot))
 
-    def download(self, array: DeviceArray) -> NDArray[Any]:
-        """Copy a device array to the host."""
-        result = host_empty(array.shape, array.dtype)
-        if array.size:
-            if not array.is_dense:
-                array = self.stored(in_memory(array), array.shape)
-            self.device.download(result, array.address)
-        return result
+    def empty(
+        self, shape: Shape, dtype: DType, purpose: str = "partial results"
+    ) -> DeviceArray:
+        """Allocate an array, which lasts until the end of this pass."""
+        slot = self.slot(math.prod(shape), dtype, purpose)
+        return DeviceArray.dense(0, shape, dtype, slot)
+
+    def on_host(
+        self,
+        function: Callable[..., Sequence[NDArray[Any]]],
+        inputs: list[DeviceArray],
+        outputs: list[DeviceArray],
+    ) -> None:
+        """Fill dense ``outputs`` with ``function`` of copies of ``inputs``."""
+        dense = [
+            a if a.is_dense else self.stored(in_memory(a), a.shape) for a in inputs
+        ]
+
+        def call(run: Run) -> None:
+            copies = [memory.copy_out(run.device, run.placed(a)) for a in dense]
+            for out, values in zip(outputs, function(*copies), strict=True):
+                memory.copy_in(run.device, run.placed(out), values)
+
+        self.commands.append(call)
 
     def launch(
         self, kernel: Struct, threads: int, family: Sequence[Struct] = ()
@@ -90,23 +96,7 @@ class Gpu:
         family = list({k.type: k for k in family or [kernel]}.values())
         bits = 32 if kernel.largest() < sizes.narrow_limit else 64
         blocks = min(-(-threads // BLOCK), sizes.max_blocks)
-        module, name = self._module(family, bits), entry_name(family, kernel)
-        arguments = kernel.packed(bits)
-        if len(arguments) > MAX_ARGUMENTS:  # the entry point takes their address
-            uploaded = self.upload(np.frombuffer(arguments, _BYTE), _BYTE)
-            arguments = uploaded.address.to_bytes(8, "little")
-        self.device.launch(module, name, arguments, max(blocks, 1))
-
-    def _module(self, family: list[Struct], bits: int) -> Any:
-        key = (bits, *(kernel.type for kernel in family))
-        with _compiling:
-            module = self._modules.pop(key, None)
-            if module is None:
-                module = self.device.compile(compose(family, bits))
-            self._modules[key] = module  # now the most recently used
-            if len(self._modules) > _MAX_MODULES:
-                del self._modules[next(iter(self._modules))]
-        return module
+        self.commands.append(Launch(kernel, family, bits, max(blocks, 1)))
 
     def save(self, src: Plan, array: DeviceArray) -> None:
         """Write a plan's elements into an array, with one launch."""
@@ -127,7 +117,7 @@ class Gpu:
 
     def stored(self, src: Plan, shape: Shape) -> DeviceArray:
         """Compute a plan into fresh memory."""
-        array = self.empty(shape, src.dtype)
+        array = self.empty(shape, src.dtype, "an operand, computed first")
         self.save(src, array)
         return array
 

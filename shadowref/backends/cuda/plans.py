@@ -174,11 +174,11 @@ def strides_formula(
 ) -> Struct:
     """Return the formula that weighs each axis of ``shape`` by its stride."""
     axes = _merged_axes(shape, strides)
-    # Room is set by the declared rank, so that extents of 1 compile nothing new.
-    room = next(rank for rank in (4, 8, 64) if rank >= len(shape))
+    # The length is set by the declared rank, so that extents of 1 compile nothing new.
+    length = next(rank for rank in (4, 8, 64) if rank >= len(shape))
     listed = [(Divisor(extent), stride) for extent, stride in axes]
-    listed += [(Divisor(1), 0)] * (room - len(axes))
-    return Struct(*named, room, axes=tuple(listed), rank=len(axes), offset=offset)
+    listed += [(Divisor(1), 0)] * (length - len(axes))
+    return Struct(*named, length, axes=tuple(listed), rank=len(axes), offset=offset)
 
 
 def _merged_axes(shape: Shape, strides: Sequence[int]) -> list[tuple[int, int]]:

@@ -9,7 +9,7 @@ from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.device import WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, in_memory
-from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.cuda.structs import Divisor, Struct, number
 from shadowref.core import DType, Number
 from shadowref.core.dtypes import accumulator
 
@@ -22,7 +22,7 @@ Sink = Callable[[DeviceArray | None], Struct]
 def value_sink(out: DeviceArray, scale: Number = 1, sign: int = 0) -> Sink:
     """Finish by scaling, then storing in ``out`` or adding to it with ``sign``."""
     total, target = accumulator(out.dtype), in_memory(out)
-    fields = {"out": target, "scale": total.type(out.dtype.type(scale)), "sign": sign}
+    fields = {"out": target, "scale": number(scale, out.dtype, total), "sign": sign}
     return lambda partial: Struct(
         _SOURCE, "Sink", total, target, partial=partial, **fields
     )

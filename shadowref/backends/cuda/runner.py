@@ -1,26 +1,27 @@
 """The ``"cuda"`` back end, and the memory of tensors on ``"cuda"``."""
 
 import functools
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from numpy.typing import NDArray
 
-from shadowref.backends.cuda import dlpack, foreign
+from shadowref.backends.cuda import dlpack, foreign, memory
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.device import DEFAULT_STREAM
 from shadowref.backends.cuda.driver import CudaDevice
-from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.machine import GpuMachine
-from shadowref.core import DType, DTypeError, Exp, Shape, Tensor
-from shadowref.core.graph import postorder
+from shadowref.core import DType, DTypeError, Shape, Tensor
+from shadowref.core.layout import Layout
 
 _starting = fork_safe_lock()
 
 
 @functools.cache
 def _start() -> GpuMachine:
-    return GpuMachine(Gpu(CudaDevice()))
+    return GpuMachine(CudaDevice())
 
 
 def machine() -> GpuMachine:
@@ -34,29 +35,32 @@ def check() -> None:
     machine()
 
 
-def assign(target: Tensor, root: Exp) -> None:
-    """Fill ``target`` from ``root``."""
-    tensors = [target, *(node for node in postorder(root) if isinstance(node, Tensor))]
-    arrays = [tensor._data for tensor in tensors if tensor.device == "cuda"]
-    with foreign.fenced(machine().gpu.device, arrays):
-        machine().assign(target, root)
+def fenced(tensors: Iterable[Tensor]) -> AbstractContextManager[None]:
+    """Keep a ``with`` block's work in order with other libraries' on these tensors."""
+    arrays = [tensor._data for tensor in tensors if tensor._device == "cuda"]
+    return foreign.fenced(machine().device, arrays)
 
 
 def device_empty(shape: Shape, dtype: DType) -> DeviceArray:
     """Allocate a device tensor's memory."""
-    return machine().gpu.empty(shape, dtype)
+    return memory.empty(machine().device, shape, dtype)
 
 
 def upload(array: NDArray[Any], dtype: DType) -> DeviceArray:
     """Copy a host tensor's elements to the device."""
-    return machine().gpu.upload(array, dtype)
+    return memory.upload(machine().device, array, dtype)
 
 
 def download(array: DeviceArray) -> NDArray[Any]:
     """Copy a device tensor's elements to the host."""
-    gpu = machine().gpu
-    with foreign.fenced(gpu.device, [array]):
-        return gpu.download(array)
+    with foreign.fenced(machine().device, [array]):
+        return machine().download(array)
+
+
+def array_at(layout: Layout, address: int) -> DeviceArray:
+    """Describe device memory that something else keeps alive."""
+    strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
+    return DeviceArray(address, layout.shape, strides, layout.dtype, None)
 
 
 def adopt(other: Any) -> DeviceArray:
@@ -67,7 +71,7 @@ def adopt(other: Any) -> DeviceArray:
     if array.address % array.dtype.itemsize:
         raise DTypeError(f"Tensor: a GPU cannot read {array.dtype} that is unaligned")
     if array.size:
-        machine().gpu.device.check_address(array.address)
+        machine().device.check_address(array.address)
     return array
 
 
@@ -75,7 +79,7 @@ def lend(
     array: DeviceArray, stream: int | None, max_version: Any, *, is_copy: bool
 ) -> Any:
     """Return a DLPack capsule of ``array``, which is ready to use on ``stream``."""
-    device = machine().gpu.device
+    device = machine().device
     with foreign.fenced(device, [array]):
         if stream is not None and stream > DEFAULT_STREAM:  # -1 asks for no wait
             device.order(first=DEFAULT_STREAM, then=stream)

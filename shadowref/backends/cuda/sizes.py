@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from shadowref.backends.planning import cache
+
 #: Blocks in a grid. Threads stride over whatever work is left.
 max_blocks = 2**16
 #: Below this every number fits a 32-bit index, with room to add two of them.
@@ -31,7 +33,9 @@ def scaled_down(*, wide: bool = False) -> Iterator[None]:
     small["narrow_limit"] = 0 if wide else narrow_limit
     before = {name: globals()[name] for name in small}
     globals().update(small)
+    cache.clear()
     try:
         yield
     finally:
         globals().update(before)
+        cache.clear()

@@ -1,46 +1,23 @@
 """Showing the CUDA source of an expression, on any machine."""
 
-from types import SimpleNamespace
 from typing import Any
 
-from numpy.typing import NDArray
-
+from shadowref.backends.planning.program import Program
+from shadowref.backends.planning.structure import template
 from shadowref.core import Call, Operand
 
 
-class _Recorder:
-    """A device that holds no data, runs nothing and keeps what it should compile."""
+class _Unattached:
+    """All that building a program asks of a device. It is never run."""
 
-    name = "cuda"
+    name, blas = "cuda", True
 
-    def __init__(self) -> None:
-        self.modules: list[str] = []
-        self.blas = self
 
-    def allocate(self, size: int) -> Any:
-        return SimpleNamespace(address=256)
+def unattached_machine() -> Any:
+    """Return a machine that builds programs as ``"cuda"`` does, with no GPU."""
+    from shadowref.backends.cuda.machine import GpuMachine  # slow to import
 
-    def upload(self, address: int, array: NDArray[Any]) -> None:
-        pass
-
-    def download(self, array: NDArray[Any], address: int) -> None:
-        array.fill(0)
-
-    def compile(self, source: str) -> str:
-        self.modules.append(source)
-        return source
-
-    def launch(self, module: Any, kernel: str, arguments: bytes, blocks: int) -> None:
-        pass
-
-    def check_address(self, address: int) -> None:
-        pass
-
-    def order(self, first: int, then: int) -> None:
-        pass
-
-    def gemm(self, *arguments: Any) -> None:
-        self.modules.append("// This product goes to cuBLAS.\n")
+    return GpuMachine(_Unattached())  # type: ignore[arg-type]
 
 
 def cuda_source(e: Operand) -> str:
@@ -73,11 +50,16 @@ def cuda_source(e: Operand) -> str:
     <BLANKLINE>
     """
     # Imported here to keep `import shadowref` quick.
-    from shadowref.backends.cuda.gpu import Gpu
-    from shadowref.backends.cuda.machine import GpuMachine
-    from shadowref.backends.executor import execute
+    from shadowref.backends.cuda.commands import Gemm, Launch
+    from shadowref.backends.cuda.composition import compose
 
-    root, recorder = Call("cuda_source").operand("e", e), _Recorder()
-    machine = GpuMachine(Gpu(recorder))
-    execute(machine, machine.empty(root.shape, root.dtype), root)
-    return "\f\n".join(recorder.modules)
+    root = Call("cuda_source").operand("e", e)
+    program = Program(template([root]), root.device)
+    modules = []
+    for command in unattached_machine().build(program).commands:
+        if isinstance(command, Gemm):
+            modules.append("// This product goes to cuBLAS.\n")
+        elif isinstance(command, Launch):
+            text = compose(command.family, command.bits)
+            modules += [text] * (text not in modules)
+    return "\f\n".join(modules)

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.backends.cuda.array import DeviceArray
-from shadowref.core import DType
+from shadowref.backends.cuda.array import DeviceArray, Slot
+from shadowref.core import DType, Scalar, dtypes
+from shadowref.core.symbols import Symbol
 
 _C_TYPES = {
     "b1": "bool",
@@ -52,12 +53,39 @@ class Divisor:
         return self.value, (((1 << shift) - value) << bits) // value + 1, shift
 
 
+@dataclass(frozen=True)
+class Number:
+    """A program's number, rounded to ``rounding`` and then kept as ``dtype``."""
+
+    place: int
+    rounding: DType
+    dtype: DType
+
+    def value_in(self, numbers: list[Any]) -> Scalar:
+        """Return its value in one run."""
+        return self.dtype.type(
+            dtypes.fitted(numbers[self.place], self.rounding, "scalar")
+        )
+
+
+def number(value: Any, dtype: DType, stored: DType | None = None) -> Any:
+    """Return the field for a node's number, rounded to ``dtype``."""
+    stored = dtype if stored is None else stored
+    if isinstance(value, Symbol):
+        return Number(value._place, dtype, stored)
+    return stored.type(dtype.type(value))
+
+
+#: Where in a struct's bytes each run must write an address or a number, and which.
+Blanks = list[tuple[int, DeviceArray | Number]]
+
+
 class Struct:
     """An instance of the template ``name``, which is defined in the file ``source``.
 
     ``parameters`` are its template arguments. ``fields`` follow the order of its
     members: an ``int`` is an ``Index``, a ``DeviceArray`` or ``None`` a pointer, a
-    NumPy scalar itself, and a tuple an array or an inner struct.
+    NumPy scalar or a ``Number`` itself, and a tuple an array or an inner struct.
     """
 
     def __init__(self, source: Path, name: str, /, *parameters: Any, **fields: Any):
@@ -85,9 +113,9 @@ class Struct:
         """Return the largest magnitude that an ``Index`` must hold for this struct."""
         return _largest(tuple(self.fields.values()))
 
-    def packed(self, bits: int) -> bytes:
+    def packed(self, bits: int) -> tuple[bytes, Blanks]:
         """Lay the values out as a C++ compiler does, with an ``Index`` of ``bits``."""
-        return _packed(self, bits)[0]
+        return _packed(self, bits)[:2]
 
 
 def _spelled(parameter: Any) -> str:
@@ -108,20 +136,26 @@ def _largest(value: Any) -> int:
     return value.value if isinstance(value, Divisor) else 0
 
 
-def _packed(value: Any, bits: int) -> tuple[bytes, int]:
-    """Return a value's bytes and its alignment."""
+def _packed(value: Any, bits: int) -> tuple[bytes, Blanks, int]:
+    """Return a value's bytes, the blanks in them, and its alignment."""
     if type(value) is int:
-        return (value % (1 << bits)).to_bytes(bits // 8, "little"), bits // 8
+        return (value % (1 << bits)).to_bytes(bits // 8, "little"), [], bits // 8
+    if isinstance(value, DeviceArray) and isinstance(value.owner, Slot):
+        return bytes(8), [(0, value)], 8
     if value is None or isinstance(value, DeviceArray):
-        return (value.address if value else 0).to_bytes(8, "little"), 8
+        return (value.address if value else 0).to_bytes(8, "little"), [], 8
+    if isinstance(value, Number):
+        return bytes(value.dtype.itemsize), [(0, value)], value.dtype.itemsize
     if isinstance(value, np.generic):
-        return value.tobytes(), value.itemsize
+        return value.tobytes(), [], value.itemsize
     if isinstance(value, Divisor):
         value = value.words(bits)
     whole, alignment = b"", 1
+    blanks: Blanks = []
     for member in value.fields.values() if isinstance(value, Struct) else value:
-        part, boundary = _packed(member, bits)
-        whole += bytes(-len(whole) % boundary) + part
-        alignment = max(alignment, boundary)
+        part, inner, boundary = _packed(member, bits)
+        whole += bytes(-len(whole) % boundary)
+        blanks += [(len(whole) + at, blank) for at, blank in inner]
+        whole, alignment = whole + part, max(alignment, boundary)
     # In C++ even a struct with no members takes a byte.
-    return whole + bytes(-len(whole) % alignment) or bytes(1), alignment
+    return whole + bytes(-len(whole) % alignment) or bytes(1), blanks, alignment

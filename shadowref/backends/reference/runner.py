@@ -6,7 +6,7 @@ from itertools import product
 from shadowref.backends.reference.elements import Reader, reading
 from shadowref.core import Exp, Index, Tensor
 from shadowref.core.allocation import host_empty
-from shadowref.core.graph import postorder
+from shadowref.core.graph import postorder_of_all
 from shadowref.core.indices import as_index
 
 
@@ -14,18 +14,25 @@ def check() -> None:
     """Do nothing: this back end needs only Python."""
 
 
-def assign(target: Tensor, root: Exp) -> None:
-    """Fill ``target``, but only once every element is known: ``root`` may read it."""
-    result = host_empty(root.shape, root.dtype)
+def machine() -> None:
+    """Return no machine: this back end reads the expressions themselves."""
+
+
+def assign(results: list[Tensor], roots: list[Exp]) -> None:
+    """Fill ``results``, but only once every element is known: they may be operands."""
+    arrays = [host_empty(root.shape, root.dtype) for root in roots]
     with reading(reader := Reader()):
-        for node in postorder(root):
+        for node in postorder_of_all(roots):
             for name, operand, limit in node._index_operands():
                 for index in _indices(operand):
                     as_index(reader.read(operand, index), limit, node._label(), name)
-        for index in _indices(root):
-            result[index] = reader.read(root, index)
-            reader.memo.pop((root, index), None)  # nothing reads the root
-    target._data[...] = result
+        for array, root in zip(arrays, roots, strict=True):
+            for index in _indices(root):
+                array[index] = reader.read(root, index)
+                if root is roots[-1]:  # nothing will read it again
+                    reader.memo.pop((root, index), None)
+    for result, array in zip(results, arrays, strict=True):
+        result._data[...] = array
 
 
 def _indices(node: Exp) -> Iterator[Index]:

@@ -17,6 +17,8 @@ class Broadcast1DExp(MakeTensorExp):
     """
 
     _function = "broadcast"
+    _operand_names = ("src",)
+    _parameter_names = ("dimcast",)
 
     def __init__(self, src: Operand, shape: Sequence[int], dimcast: int) -> None:
         call = Call("broadcast")

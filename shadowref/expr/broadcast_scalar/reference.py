@@ -21,6 +21,7 @@ class BroadcastScalarExp(MakeTensorExp):
     """
 
     _function = "broadcast_scalar"
+    _operand_names = ("src",)
 
     def __init__(self, src: Operand, shape: Sequence[int]) -> None:
         call = Call("broadcast_scalar")

@@ -29,6 +29,8 @@ class BroadcastWithAxisExp(MakeTensorExp):
     """
 
     _function = "broadcast_with_axis"
+    _operand_names = ("src",)
+    _parameter_names = ("axis", "keepdim")
 
     def __init__(
         self, src: Operand, after: int, size: int, *, keepdim: bool = False
@@ -80,6 +82,8 @@ class BroadcastWithMultiAxesExp(MakeTensorExp):
     """
 
     _function = "broadcast_multi_axes"
+    _operand_names = ("src",)
+    _parameter_names = ("axes",)
 
     def __init__(self, src: Operand, axes: Sequence[int], sizes: Sequence[int]) -> None:
         call = Call("broadcast_multi_axes")

@@ -1,7 +1,7 @@
 """Each plane is one long row, and the window slides down those rows."""
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.slide import slide, widened
-from shadowref.backends.cpu.view import constant
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.slide import slide, widened
+from shadowref.backends.cpu.plans.view import constant
 
 
 def plan(node, src):

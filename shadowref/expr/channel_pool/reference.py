@@ -30,6 +30,8 @@ class ChannelPoolingExp(MakeTensorExp):
     """
 
     _function = "chpool"
+    _operand_names = ("src",)
+    _parameter_names = ("reducer", "_windows")
 
     def __init__(
         self,

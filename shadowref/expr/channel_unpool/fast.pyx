@@ -1,6 +1,6 @@
 """Seen as an image with one row per channel, this is unpool with nsize x 1 windows."""
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.spread import spread
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.spread import spread
 from shadowref.core import Windows
 from shadowref.core.reducers import SUM
 

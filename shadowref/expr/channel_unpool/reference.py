@@ -30,6 +30,8 @@ class ChannelUnpoolingExp(MakeTensorExp):
     """
 
     _function = "ch_unpool"
+    _operand_names = ("data_src", "data_pooled", "grad_pooled")
+    _parameter_names = ("reducer", "_windows")
 
     def __init__(
         self,

@@ -1,5 +1,5 @@
 """A gather of single elements, in which each row of the source has its own range."""
-from shadowref.backends.cpu.lookup import Gather
+from shadowref.backends.cpu.plans.lookup import Gather
 
 
 def plan(node, src, index):

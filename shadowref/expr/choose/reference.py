@@ -23,6 +23,7 @@ class MatChooseRowElementExp(MakeTensorExp):
     """
 
     _function = "mat_choose_row_element"
+    _operand_names = ("src", "index")
 
     def __init__(self, src: Operand, index: Operand) -> None:
         call = Call("mat_choose_row_element")

@@ -2,13 +2,14 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from shadowref.backends.cpu.numbers cimport hot, idx, larger
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
+from shadowref.backends.cpu.loops.numbers cimport hot, idx, larger
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.casts import cast
+from shadowref.backends.cpu.plans.maps import cast
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.complex.reference import FORMULAS
 
@@ -111,7 +112,7 @@ cdef class ComplexMap(Blocks):
         self.lhs_parts, self.rhs_parts = node._operand_parts[0], node._operand_parts[-1]
         self.formula = <Formula><int>list(FORMULAS).index(node.function)
         self.is_float = lhs.dtype.kind == "f"
-        self.slot = room(2 * sizes.block, lhs.itemsize)
+        self.slot = scratch_bytes(2 * sizes.block, lhs.itemsize)
         rhs = lhs if rhs is None else rhs
         self.setup(
             lhs.dtype, node.size, node._cost() + lhs.cost + rhs.cost,

@@ -54,6 +54,8 @@ class ComplexExp(MakeTensorExp):
         ``OP`` and ``calctype`` say the same.
     """
 
+    _parameter_names = ("function",)
+
     def __init__(self, function: str, parts: Shape, **operands: Operand) -> None:
         """``parts`` says how many elements make one number in each operand: 1 or 2."""
         call = Call(function)
@@ -132,6 +134,7 @@ class ComplexBinaryMapExp(ComplexExp):
 
     lhs: Exp
     rhs: Exp
+    _operand_names = ("lhs", "rhs")
 
     def __init__(
         self, lhs: Operand, rhs: Operand, function: str = "complex_mul_cc"
@@ -150,6 +153,7 @@ class ComplexUnitaryExp(ComplexExp):
     """
 
     src: Exp
+    _operand_names = ("src",)
 
     def __init__(self, src: Operand, function: str = "conj") -> None:
         parts = 1 if _known(function, 1) == "complex_pad_imag" else 2

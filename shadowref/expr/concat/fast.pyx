@@ -1,12 +1,13 @@
 """Seen as a matrix that starts at the axis, each row is one of lhs, then one of rhs."""
-from shadowref.backends.cpu.copies cimport copy_rows
-from shadowref.backends.cpu.numbers cimport idx
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
+from shadowref.backends.cpu.loops.copies cimport copy_rows
+from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 from math import prod
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.casts import cast
+from shadowref.backends.cpu.plans.maps import cast
 
 
 cdef class Concat(Blocks):
@@ -15,7 +16,7 @@ cdef class Concat(Blocks):
 
     def __init__(self, Plan lhs, Plan rhs, idx rows):
         self.lhs, self.rhs, self.seam = lhs, rhs, lhs.size // rows
-        self.staging = room(sizes.band(), lhs.itemsize)
+        self.staging = scratch_bytes(sizes.band(), lhs.itemsize)
         self.setup(
             lhs.dtype, lhs.size + rhs.size, 1 + max(lhs.cost, rhs.cost),
             self.staging + max(lhs.scratch, rhs.scratch),

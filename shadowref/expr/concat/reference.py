@@ -32,6 +32,8 @@ class ConcatExp(MakeTensorExp):
     """
 
     _function = "concat"
+    _operand_names = ("src1", "src2")
+    _parameter_names = ("axis",)
 
     def __init__(self, lhs: Operand, rhs: Operand, axis: int) -> None:
         call = Call("concat")

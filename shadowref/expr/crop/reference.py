@@ -27,6 +27,9 @@ class CroppingExp(MakeTensorExp):
     """
 
     _function = "crop"
+    _is_a_part = True
+    _operand_names = ("src",)
+    _parameter_names = ("pad_height", "pad_width")
 
     def __init__(
         self,
@@ -58,9 +61,6 @@ class CroppingExp(MakeTensorExp):
         return narrowed_view(
             self.src, (*batch, rows[self.pad_height :], columns[self.pad_width :]), box
         )
-
-    def _discards_most(self) -> bool:
-        return 2 * self.size <= self.src.size
 
 
 def _start(call: Call, name: str, given: int | None, spare: int) -> int:

@@ -1,5 +1,5 @@
 """Every form of dot is a product of two stacks of matrices, some extents being 1."""
-from shadowref.backends.cpu.product import Product
+from shadowref.backends.cpu.plans.product import Product
 
 
 def plan(node, lhs, rhs):

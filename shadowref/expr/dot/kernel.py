@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.array import DeviceArray
+from shadowref.backends.cuda.commands import Gemm
 from shadowref.backends.cuda.cublas import Matrices
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_beside
 from shadowref.backends.cuda.reduction import Reduction, value_sink
-from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.cuda.structs import Divisor, Struct, number
 from shadowref.core import DType, Number, ops
 from shadowref.core.reducers import SUM
+from shadowref.core.symbols import value_of
 from shadowref.expr.dot.reference import DotExp
 from shadowref.expr.map.kernel import apply
 from shadowref.expr.typecast.kernel import cast
@@ -48,19 +50,22 @@ class Product:
         return [(self.lhs, rows, terms, left), (self.rhs, terms, columns, right)]
 
     def _suits_blas(self, dtype: DType) -> bool:
-        room = sizes.max_stored_factor // dtype.itemsize if self.may_store else 0
+        storable = sizes.max_stored_factor // dtype.itemsize if self.may_store else 0
         return (
             dtype.kind == "f"
             and 0 < min(self.extents) <= max(self.extents) < 2**31
-            # BLAS would not read the operands, and so lose their NaNs.
-            and dtype.type(self.scale) != 0
-            and all(f[0].size <= room or _in_memory(*f) for f in self._factors())
+            # BLAS would not read the operands, and so lose their NaNs. A scale of 0 is
+            # part of the structure, so the example speaks for every run.
+            and dtype.type(value_of(self.scale)) != 0
+            and all(f[0].size <= storable or _in_memory(*f) for f in self._factors())
         )
 
     def _write_by_blas(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         # BLAS would not round the product to float16 before adding it.
         if not out.is_dense or (sign and out.dtype.itemsize == 2):
-            product = gpu.empty(out.shape, out.dtype)
+            product = gpu.empty(
+                out.shape, out.dtype, "the product, before it is stored"
+            )
             self._write_by_blas(gpu, product, sign=0)
             result = in_memory(product)
             if sign:
@@ -69,8 +74,8 @@ class Product:
             gpu.save(result, out)
             return
         left, right = (_in_memory(*f) or _stored(gpu, *f) for f in self._factors())
-        alpha = float(out.dtype.type(self.scale)) * (sign or 1)
-        gpu.device.blas.gemm(left, right, out, self.extents, alpha, abs(sign))
+        scale = number(self.scale, out.dtype)
+        gpu.commands.append(Gemm(left, right, out, self.extents, scale, sign))
 
     def _write_inner(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         """Multiply two vectors. That is one long sum, which tiles would not help."""

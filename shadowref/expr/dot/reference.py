@@ -41,7 +41,9 @@ class DotExp(ScaledExp):
 
     kind = Kind.COMPLEX
     _function = "dot"
-    _adds_in_place = True
+    _takes_epilogue = True
+    _operand_names = ("lhs", "rhs")
+    _parameter_names = ("transpose_left", "transpose_right", "_special_scale")
 
     def __init__(
         self,
@@ -73,8 +75,8 @@ class DotExp(ScaledExp):
         if inner != self._terms:
             raise call.error(f"{shapes}, so rows of {left[-1]} meet columns of {inner}")
         dtype = call.summable(np.result_type(self.lhs.dtype, self.rhs.dtype))
-        self.scale = call.number("scale", scale, dtype)
         super().__init__((*left[:-1], *columns), dtype)
+        self._set(**self._scale_attributes(call.input("scale", scale, dtype)))
 
     def _at(self, index: Index) -> Scalar:
         stack = index[:1] if self.ndim == 3 else ()
@@ -115,7 +117,7 @@ class DotExp(ScaledExp):
         right = _exchanged((*stack, terms, *columns), self.transpose_right)
         shape = tuple(map(len, box))
         sizes = {"shape": shape, "size": math.prod(shape)}
-        return [left, right], lambda a, b: self._over(a, b, lhs=a, rhs=b, **sizes)
+        return [left, right], lambda a, b: self._over(a, b, **sizes)
 
 
 def _exchanged(per_axis: tuple[Any, ...], transposed: bool) -> tuple[Any, ...]:

@@ -25,6 +25,7 @@ class MatFillRowElementExp(MakeTensorExp):
     """
 
     _function = "mat_fill_row_element"
+    _operand_names = ("src", "val", "index")
 
     def __init__(self, src: Operand, val: Operand, index: Operand) -> None:
         call = Call("mat_fill_row_element")

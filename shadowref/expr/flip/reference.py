@@ -29,6 +29,7 @@ class FlipExp(ViewExp):
     """
 
     _function = "flip"
+    _parameter_names = ("axis",)
 
     def __init__(self, src: Operand, axis: int) -> None:
         call = Call("flip")

@@ -1,5 +1,5 @@
 """dot's own product, which computes a lazy factor one cache-sized panel at a time."""
-from shadowref.backends.cpu.product import Product
+from shadowref.backends.cpu.plans.product import Product
 
 
 def plan(node, lhs, rhs):

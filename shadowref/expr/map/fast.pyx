@@ -1,7 +1,7 @@
 """A map casts each operand, stretches it to the output's shape and runs one loop."""
-from shadowref.backends.cpu.arithmetic import apply
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.view import stretched
+from shadowref.backends.cpu.plans.maps import apply
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.view import stretched
 
 
 def plan(node, *operands):

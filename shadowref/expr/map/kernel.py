@@ -2,6 +2,7 @@
 
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, source_beside
+from shadowref.backends.cuda.structs import number
 from shadowref.core import DType, ops
 from shadowref.expr.broadcast_with_axis.kernel import stretched
 from shadowref.expr.map.reference import MapExp
@@ -30,7 +31,9 @@ def plan(gpu: Gpu, node: MapExp, *operands: Plan) -> Plan:
         operands, node._operands, node._casts, strict=True
     ):
         if isinstance(source, ScalarExp):  # the same at every index already
-            ready.append(cast(constant(source._at(()), node.size), dtype))
+            ready.append(
+                cast(constant(number(source.scalar, source.dtype), node.size), dtype)
+            )
         else:
             ready.append(stretched(cast(operand, dtype), source.shape, node.shape))
     return apply(node._step, node.dtype, *ready)

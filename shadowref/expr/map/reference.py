@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from shadowref.core import (
     ops,
 )
 from shadowref.core.exp import checked_size, common_device
+from shadowref.core.symbols import fixed, value_of
 from shadowref.expr.scalar.reference import ScalarExp
 
 
@@ -41,6 +42,7 @@ class MapExp(MakeTensorExp):
     _step: ops.Primitive
     #: The dtype that each operand is cast to before the step.
     _casts: tuple[DType, ...]
+    _parameter_names = ("_step", "_casts")
 
     def __init__(self, op: Op | Callable[..., Any], **operands: Operand) -> None:
         if not isinstance(op, Op):
@@ -62,7 +64,7 @@ class MapExp(MakeTensorExp):
             dtype=dtype,
             _step=step,
             _casts=tuple(casts),
-            _operands=tuple(map(_settled, inputs, casts, [op.name] * len(casts))),
+            _operands=tuple(map(_typed, inputs, casts, [op.name] * len(casts))),
             _device=common_device(given.values()) or common_device(inputs),
             **given,
         )
@@ -80,11 +82,11 @@ class MapExp(MakeTensorExp):
     def _label(self) -> str:
         return self.op.name
 
-    def _as_update(self) -> tuple[Exp, int, Exp] | None:
-        if self._step is ops.plus or self._step is ops.minus:
-            first, second = self._operands
-            return first, 1 if self._step is ops.plus else -1, second
-        return None
+    def _over(self, *operands: Exp, **changes: object) -> Self:
+        if not isinstance(self.op, ops.Primitive):
+            # Cached copies must not keep a user's function, and all it holds, alive.
+            changes["op"] = Op(ops.lost, self.op.name)
+        return super()._over(*operands, **changes)
 
     def _narrowed(self, box: Box) -> Narrowing:
         boxes = [
@@ -220,10 +222,14 @@ def _weak_value(operand: Exp) -> int | float | None:
     return operand.scalar if is_weak else None  # type: ignore[attr-defined]
 
 
+def _weak_type(value: Any) -> type:
+    return float if isinstance(value_of(value), float) else int
+
+
 def _signature(step: ops.Primitive, operands: Sequence[Exp]) -> tuple[DType, ...]:
     values = [_weak_value(operand) for operand in operands]
     types: list[ops.OperandType] = [
-        operand.dtype if value is None else float if isinstance(value, float) else int
+        operand.dtype if value is None else _weak_type(value)
         for operand, value in zip(operands, values, strict=True)
     ]
     signature = step.signature(tuple(types))
@@ -231,6 +237,7 @@ def _signature(step: ops.Primitive, operands: Sequence[Exp]) -> tuple[DType, ...
         # As in NumPy, uint8 < 300 has an answer although uint8 + 300 has none.
         for place, value in enumerate(values):
             if value is not None and not dtypes.fits(value, signature[place]):
+                value = fixed(value)
                 wide: DType = np.dtype(np.uint64 if value >= 2**63 else np.int64)
                 whole = signature[place].kind != "f" and dtypes.fits(value, wide)
                 types[place] = wide if whole else np.dtype(np.float64)
@@ -238,15 +245,15 @@ def _signature(step: ops.Primitive, operands: Sequence[Exp]) -> tuple[DType, ...
     return signature
 
 
-def _settled(operand: Exp, dtype: DType, function: str) -> Exp:
+def _typed(operand: Exp, dtype: DType, function: str) -> Exp:
     """Give a weak scalar the dtype that it turned out to be used in."""
     value = _weak_value(operand)
     if value is None:
         return operand
-    number = bool(value) if dtype.kind == "b" else value
-    settled = ScalarExp(dtypes.fitted(number, dtype, function))
-    settled._set(_written=number)
-    return settled
+    number = bool(fixed(value)) if dtype.kind == "b" else value
+    typed = ScalarExp(dtypes.fitted(number, dtype, function), dtype)
+    typed._set(_written=value_of(number))
+    return typed
 
 
 def _user_op(function: Callable[..., Any]) -> Op:
@@ -264,9 +271,9 @@ def _expanded(op: Op, operands: Sequence[Exp]) -> Exp:
     arguments = [e if v is None else v for e, v in zip(operands, weak, strict=True)]
     with ops.writing(op):
         result = op.function(*arguments)
-    if isinstance(result, int | float):
+    if isinstance(value_of(result), int | float):
         return ops.right(operands[0], result)
-    if not isinstance(result, Exp | np.generic):
+    if not isinstance(value_of(result), Exp | np.generic):
         raise TypeError(f"the op {op.name} returned {result!r}, not an expression")
     body = Call(op.name).operand("the result", result)
     _check_element_wise(op, body, operands)

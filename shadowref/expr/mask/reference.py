@@ -24,6 +24,7 @@ class MaskExp(MakeTensorExp):
     """
 
     _function = "mask"
+    _operand_names = ("index", "src")
 
     def __init__(self, index: Operand, src: Operand) -> None:
         call = Call("mask")

@@ -14,6 +14,7 @@ class MirroringExp(MakeTensorExp):
     """
 
     _function = "mirror"
+    _operand_names = ("src",)
 
     def __init__(self, src: Operand) -> None:
         self.src = Call("mirror").operand("src", src, "..., width")

@@ -1,6 +1,6 @@
 """Zeros, with one element of each row replaced by 1."""
-from shadowref.backends.cpu.lookup import Replace
-from shadowref.backends.cpu.view import constant
+from shadowref.backends.cpu.plans.lookup import Replace
+from shadowref.backends.cpu.plans.view import constant
 
 
 def plan(node, index):

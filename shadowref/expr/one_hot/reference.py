@@ -26,6 +26,7 @@ class OneHotEncodeExp(MakeTensorExp):
     """
 
     _function = "one_hot_encode"
+    _operand_names = ("index",)
 
     def __init__(
         self, index: Operand, num_choices: int, dtype: DTypeLike = np.float32

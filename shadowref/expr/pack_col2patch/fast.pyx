@@ -1,12 +1,13 @@
 """col2im, a tap at a time: one tap of all the patches is a grid over the image."""
 from libc.string cimport memset
 
-from shadowref.backends.cpu.numbers cimport __builtin_prefetch, hot, idx, number
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, ceil_div, room
+from shadowref.backends.cpu.loops.numbers cimport __builtin_prefetch, hot, idx, number
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan, ceil_div
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.working import specialised, sum_dtype
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.loops.working import specialised, sum_dtype
 
 
 cdef struct Patches:    # along one axis
@@ -58,8 +59,8 @@ cdef class PackPatches(Blocks):
         self.across = Patches(node.psize_x, dilate_x, stride_x, node.o_width)
         self.src, self.channels = src, node.i_channel
         self.images = node.size // (node.i_channel * node.i_height * node.i_width)
-        self.ahead = 0 if src.data == NULL else node.src.shape[-1]
-        self.staging = room(sizes.band(), src.itemsize)
+        self.ahead = node.src.shape[-1] if src.is_dense else 0
+        self.staging = scratch_bytes(sizes.band(), src.itemsize)
         cost = 1 + (1 + src.cost) * src.size / node.size
         self.setup(src.dtype, node.size, cost, self.staging + src.scratch)
         self.cut(node.i_width, node.i_height, sizes.band())
@@ -75,6 +76,8 @@ cdef class PackPatches(Blocks):
             y = landing(self.down, tap_y, block.row % self.height, block.rows)
             for tap_x in range(self.across.taps if y.count > 0 else 0):
                 x = landing(self.across, tap_x, block.column, block.columns)
+                if self.cancellation.requested:
+                    return
                 if x.count <= 0:
                     continue
                 mat_row = (channel * self.down.taps + tap_y) * self.across.taps + tap_x

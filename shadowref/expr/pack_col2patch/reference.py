@@ -18,6 +18,7 @@ class PackColToPatchXExp(PatchExp):
     """
 
     _function = "pack_col2patch"
+    _operand_names = ("src",)
 
     def __init__(
         self,

@@ -1,12 +1,13 @@
 """Padding copies the part of a block that shows the image, and paints the rest."""
-from shadowref.backends.cpu.copies cimport copy_rows, fill_rows
-from shadowref.backends.cpu.numbers cimport idx
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
-from shadowref.backends.cpu.view cimport Leaf
+from shadowref.backends.cpu.loops.copies cimport copy_rows, fill_rows
+from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.plans.view cimport Leaf
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.driver import in_row_order
-from shadowref.backends.cpu.view import constant
+from shadowref.backends.cpu.plans.save import in_row_order
+from shadowref.backends.cpu.plans.view import constant
 
 
 cdef class Pad(Blocks):
@@ -18,7 +19,7 @@ cdef class Pad(Blocks):
         self.src, self.value = src, constant(node.value, node.dtype, 1)
         self.pad_y, self.pad_x = node.pad_y, node.pad_x
         self.src_height, self.src_width = node.src_height, node.src_width
-        self.staging = room(sizes.band(), src.itemsize)
+        self.staging = scratch_bytes(sizes.band(), src.itemsize)
         self.setup(node.dtype, node.size, src.cost + 1, self.staging + src.scratch)
         self.cut(node.shape[-1], node.shape[-2], sizes.band())
 

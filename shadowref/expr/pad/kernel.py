@@ -3,7 +3,7 @@
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.staging import Staging, rows_touched
-from shadowref.backends.cuda.structs import Divisor
+from shadowref.backends.cuda.structs import Divisor, number
 from shadowref.expr.pad.reference import PaddingExp
 
 SOURCE = source_beside(__file__)
@@ -23,7 +23,7 @@ class _Pad(Plan):
             pad_x=node.pad_x,
             src_height=node.src_height,
             src_width=node.src_width,
-            value=node.dtype.type(node.value),
+            value=number(node.value, node.dtype),
         )
         self.giving(node.dtype, node.size)
         self._node, self._src = node, src

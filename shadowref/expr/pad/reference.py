@@ -29,12 +29,15 @@ class PaddingExp(MakeTensorExp):
     """
 
     _function = "pad"
+    _operand_names = ("src",)
+    _parameter_names = ("pad_y", "pad_x")
+    _number_name = "value"
 
     def __init__(self, src: Operand, pad: Pair, *, value: Number = 0) -> None:
         call = Call("pad")
         self.src = call.operand("src", src, "..., height, width")
         self.pad_y, self.pad_x = call.pair("pad", pad, least=0)
-        self.value = call.number("value", value, self.src.dtype)
+        self.value = call.input("value", value, self.src.dtype)
         *batch, self.src_height, self.src_width = self.src.shape
         height = self.src_height + 2 * self.pad_y
         width = self.src_width + 2 * self.pad_x

@@ -1,16 +1,16 @@
 """Arm's layer is a pool whose windows are cut off at the data, then a division."""
 from libc.stdint cimport int64_t, uint64_t
 
-from shadowref.backends.cpu.elementwise cimport make_loop
-from shadowref.backends.cpu.numbers cimport idx, magnitude
+from shadowref.backends.cpu.loops.loop cimport make_loop
+from shadowref.backends.cpu.loops.numbers cimport idx, magnitude
 
 import numpy as np
 
-from shadowref.backends.cpu.arithmetic import apply
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.elementwise import Map
-from shadowref.backends.cpu.slide import pool
-from shadowref.backends.cpu.view import constant, leaf, stretched
+from shadowref.backends.cpu.plans.maps import apply
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.elementwise import Map
+from shadowref.backends.cpu.plans.slide import pool
+from shadowref.backends.cpu.plans.view import constant, stretched, table
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.core.reducers import MAXIMUM, SUM
@@ -33,8 +33,8 @@ def divisors(node, size, dtype):
     shape = (size // (down.size * across.size), down.size, across.size)
     return apply(
         ops.mul,
-        stretched(leaf(down.astype(dtype)), (down.size, 1), shape),
-        stretched(leaf(across.astype(dtype)), (across.size,), shape),
+        stretched(table(down.astype(dtype)), (down.size, 1), shape),
+        stretched(table(across.astype(dtype)), (across.size,), shape),
     )
 
 

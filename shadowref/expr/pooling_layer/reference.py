@@ -19,6 +19,8 @@ class PoolingLayerExp(MakeTensorExp):
     """
 
     _function = "pooling_layer"
+    _operand_names = ("src",)
+    _parameter_names = ("info",)
 
     def __init__(self, src: Operand, info: PoolingLayerInfo) -> None:
         call = Call("pooling_layer")

@@ -1,17 +1,18 @@
 """Work out what each window hands back, then spread that as `unpool` does."""
-from shadowref.backends.cpu.numbers cimport idx, real
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
-from shadowref.backends.cpu.windows cimport Windows, c_windows, end_of, start_of
+from shadowref.backends.cpu.loops.numbers cimport idx, real
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.plans.windows cimport Windows, c_windows, end_of, start_of
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.arithmetic import apply
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.driver import stored
-from shadowref.backends.cpu.ramp import Ramp
-from shadowref.backends.cpu.spread import spread
-from shadowref.backends.cpu.view import constant, stretched
+from shadowref.backends.cpu.plans.maps import apply
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.save import stored
+from shadowref.backends.cpu.plans.ramp import Ramp
+from shadowref.backends.cpu.plans.spread import spread
+from shadowref.backends.cpu.plans.view import constant, stretched
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.pooling_layer.fast import divisors, root_mean_square
@@ -29,6 +30,8 @@ cdef void find_winners(
     cdef idx plane_top = block.row // plan.height * plan.down.extent
     cdef const real* row
     for y in range(top, end_of(&plan.down, block.row % plan.height)):
+        if plan.cancellation.requested:
+            return
         row = <const real*>plan.src.read(
             (plane_top + y) * across.extent + left, right - left,
             scratch, scratch + plan.slot,
@@ -53,7 +56,7 @@ cdef class FirstMaximum(Blocks):
     def __init__(self, Plan src, down, across, idx size):
         self.src, self.down, self.across = src, c_windows(down), c_windows(across)
         cdef idx window = min(across.size, across.extent)
-        self.slot = room(sizes.band() + window, src.itemsize)
+        self.slot = scratch_bytes(sizes.band() + window, src.itemsize)
         cost = (2 + src.cost) * min(down.size, down.extent) * window
         self.setup(src.dtype, size, cost, 2 * self.slot + src.scratch)
         self.cut(across.number, down.number, sizes.band() // self.across.stride)
@@ -72,7 +75,7 @@ def per_window(node, values):
     """Store what tall windows give, or each band under one would compute it again."""
     down, across = node._down.windows, node._across.windows
     tall = min(down.size, down.extent) * across.extent > sizes.band()
-    return stored(values) if tall and values.size > 0 else values
+    return stored(values, "a value for each window") if tall and values.size else values
 
 
 def plan(node, src, grad):

@@ -20,6 +20,8 @@ class PoolingLayerGradExp(MakeTensorExp):
     """
 
     _function = "pooling_layer_grad"
+    _operand_names = ("src", "grad")
+    _parameter_names = ("info",)
 
     def __init__(self, src: Operand, grad: Operand, info: PoolingLayerInfo) -> None:
         call = Call("pooling_layer_grad")

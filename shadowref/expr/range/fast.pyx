@@ -1,10 +1,10 @@
 """A ramp, cast to the dtype, with each value stretched to its repeats."""
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.ramp import Ramp
-from shadowref.backends.cpu.view import stretched
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.ramp import Ramp
+from shadowref.backends.cpu.plans.view import stretched
 
 
 def plan(node):
     count = node.size // node.repeat
-    values = cast(Ramp(count, node._first, node._step), node.dtype)
+    values = cast(Ramp(count, node._first, node._stride), node.dtype)
     return stretched(values, (count, 1), (count, node.repeat))

@@ -15,7 +15,7 @@ def plan(gpu: Gpu, node: RangeExp) -> Plan:
     exact = np.dtype(np.float64 if node.dtype.kind == "f" else np.uint64)
     start, step = (
         wrapped(n, exact) if isinstance(n, int) else np.float64(n)
-        for n in (node._first, node._step)
+        for n in (node._first, node._stride)
     )
     fields = {"start": start, "step": step, "repeat": Divisor(node.repeat)}
     return Plan(SOURCE, "Range", node.dtype, exact, **fields).giving(

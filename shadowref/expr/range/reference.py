@@ -27,6 +27,7 @@ class RangeExp(MakeTensorExp):
     """
 
     _function = "range"
+    _parameter_names = ("_progression", "repeat")
 
     def __init__(
         self,
@@ -44,22 +45,24 @@ class RangeExp(MakeTensorExp):
         )
         count = _count(call, self.start, self.stop, self.step)
         #: The numbers that elements are computed from: exact, or in float64.
-        self._first, self._step = float(self.start), float(self.step)
+        self._first, self._stride = float(self.start), float(self.step)
         if element.kind != "f":
             if self.start % 1 or self.step % 1:
                 raise call.dtype_error(
                     f"start={start} and step={step} must be whole for {element}"
                 )
-            self._first, self._step = int(self.start), int(self.step)
+            self._first, self._stride = int(self.start), int(self.step)
+        #: As text, which tells 0.0 from -0.0.
+        self._progression = repr((self._first, self._stride))
         if count:
             call.number("start", self._first, element)
             call.number(
-                "the last value", self._first + (count - 1) * self._step, element
+                "the last value", self._first + (count - 1) * self._stride, element
             )
         super().__init__((count * self.repeat,), element)
 
     def _at(self, index: Index) -> Scalar:
-        return self.dtype.type(self._first + index[0] // self.repeat * self._step)
+        return self.dtype.type(self._first + index[0] // self.repeat * self._stride)
 
     def _cost(self) -> float:
         return 2

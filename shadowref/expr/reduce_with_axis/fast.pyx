@@ -1,25 +1,26 @@
 """A value is a plain fold. A position is found by folding first and searching after."""
 from libc.stdint cimport int64_t
 
-from shadowref.backends.cpu.folds cimport Fold, Pattern
-from shadowref.backends.cpu.numbers cimport hot, idx, number, select
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
+from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
+from shadowref.backends.cpu.loops.numbers cimport hot, idx, number, select
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.driver import stored
-from shadowref.backends.cpu.folds import fold_for
-from shadowref.backends.cpu.slide import reduce_axis, slide, widened
-from shadowref.backends.cpu.working import specialised
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.save import stored
+from shadowref.backends.cpu.loops.folds import fold_for
+from shadowref.backends.cpu.plans.slide import reduce_axis, slide, widened
+from shadowref.backends.cpu.loops.working import specialised
 from shadowref.core import Windows
 from shadowref.core.reducers import MAXIMUM
 
 ctypedef void (*Search)(
     int64_t* out, const char* src, const char* extremes, idx rows, idx width
 ) noexcept nogil
-ctypedef void (*Compete)(
+ctypedef void (*UpdateBest)(
     int64_t* out, char* best, const char* src, idx pitch, Block part, bint largest
 ) noexcept nogil
 
@@ -46,10 +47,10 @@ cdef hot search(
         out[y] = x
 
 
-cdef hot compete(
+cdef hot update_best(
     int64_t* out, number* best, const number* src, idx pitch, Block part, bint largest
 ) noexcept nogil:
-    """Let some rows challenge each column's best so far. Row 0 always wins."""
+    """Compare some rows with each column's best so far. Row 0 always wins."""
     cdef idx y, x
     cdef number value
     cdef bint wins
@@ -68,10 +69,11 @@ cdef class Positions(Blocks):
     cdef Plan src
     cdef idx extent, slot
     cdef Search search
-    cdef Compete compete
+    cdef UpdateBest update_best
 
     cdef int prepare(self, Plan src, idx size, idx extent, idx capacity) except -1:
-        self.src, self.extent, self.slot = src, extent, room(capacity, src.itemsize)
+        self.src, self.extent = src, extent
+        self.slot = scratch_bytes(capacity, src.itemsize)
         cost = extent * (1 + src.cost)
         self.setup(np.dtype(np.int64), size, cost, 2 * self.slot + src.scratch)
         specialised(install_loops, src.dtype)(0, self)
@@ -109,14 +111,15 @@ cdef class InLongRows(InRows):
     def __init__(self, Plan src, reducer, idx length):
         cdef idx run = sizes.band()
         runs = Windows(length, run, run, 0, (length + run - 1) // run)
-        extremes = stored(slide(src, reducer, runs, 1))
-        self.best_run = stored(positions(extremes, reducer, runs.number, 1))
+        extremes = stored(slide(src, reducer, runs, 1), "each run's extreme")
+        best_run = positions(extremes, reducer, runs.number, 1)
+        self.best_run = stored(best_run, "each row's best run")
         self.length, self.fold = length, fold_for(reducer, src.dtype)
         self.prepare(src, src.size // length, run, run)
         self.cut(1, self.size, 1)
 
     cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
-        cdef idx first = (<const int64_t*>self.best_run.data)[block.row] * self.extent
+        cdef idx first = (<int64_t*>self.best_run.first())[block.row] * self.extent
         cdef idx width = min(self.extent, self.length - first)
         self.find(block.row * self.length + first, 1, width, out, scratch)
         (<int64_t*>out)[0] += first
@@ -134,14 +137,14 @@ cdef class InColumns(Positions):
         cdef Block part = Block(0, 0, block.column, block.columns)
         cdef idx pitch, capacity = self.slot // self.src.itemsize
         cdef const char* band
-        while part.row < self.extent:
+        while part.row < self.extent and not self.cancellation.requested:
             part.rows = min(self.extent - part.row, capacity // part.columns)
             pitch = self.width
             band = self.src.read_rows(
                 (block.row * self.extent + part.row) * self.width + block.column,
                 part.rows, part.columns, &pitch, scratch, scratch + 2 * self.slot,
             )
-            self.compete(
+            self.update_best(
                 <int64_t*>out, scratch + self.slot, band, pitch, part, self.largest
             )
             part.row += part.rows
@@ -149,7 +152,7 @@ cdef class InColumns(Positions):
 
 def install_loops(number _, Positions finder):
     finder.search = <Search><void*>search[number]
-    finder.compete = <Compete><void*>compete[number]
+    finder.update_best = <UpdateBest><void*>update_best[number]
 
 
 def positions(src, reducer, extent, inner):

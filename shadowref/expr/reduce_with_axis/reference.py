@@ -43,6 +43,8 @@ class ReduceWithAxisExp(MakeTensorExp):
 
     kind = Kind.COMPLEX
     _function = "reduce_with_axis"
+    _operand_names = ("src",)
+    _parameter_names = ("reducer", "axis", "return_index", "keepdim")
 
     def __init__(
         self,

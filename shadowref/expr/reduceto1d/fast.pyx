@@ -2,11 +2,11 @@
 from math import prod
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.arithmetic import scaled
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.driver import stored
-from shadowref.backends.cpu.slide import reduce_axis
-from shadowref.backends.cpu.view import Leaf, view_of
+from shadowref.backends.cpu.plans.maps import apply, cast
+from shadowref.backends.cpu.plans.save import stored
+from shadowref.backends.cpu.plans.slide import reduce_axis
+from shadowref.backends.cpu.plans.view import Leaf, constant, view_of
+from shadowref.core import ops
 
 
 def in_memory_order(src, shape, dimkeep):
@@ -30,6 +30,10 @@ def plan(node, src):
     if before and after != 1:
         src = reduce_axis(src, node.reducer, before * node.size, after, 1)
         if before > 1 and src.size <= sizes.panel():
-            src = stored(src)  # or the few outputs would be all that threads share
+            # Or the few outputs would be all that threads share.
+            src = stored(src, "partial results")
     totals = reduce_axis(src, node.reducer, 1, before, node.size)
-    return cast(scaled(totals, node.dtype.type(node.scale)), node.dtype)
+    if node._special_scale != 1:
+        scale = constant(node.scale, node.dtype, node.size, totals.dtype)
+        totals = apply(ops.mul, totals, scale)
+    return cast(totals, node.dtype)

@@ -35,6 +35,8 @@ class ReduceTo1DExp(ScaledExp):
 
     kind = Kind.COMPLEX
     _function = "reduce_except_dim"
+    _operand_names = ("src",)
+    _parameter_names = ("reducer", "dimkeep", "_special_scale")
 
     def __init__(
         self, src: Operand, reducer: ReducerLike, dimkeep: int, *, scale: Number = 1
@@ -43,8 +45,8 @@ class ReduceTo1DExp(ScaledExp):
         self.src = call.operand("src", src)
         self.reducer = call.reducer(reducer, self.src.dtype)
         self.dimkeep = call.axis("dimkeep", dimkeep, self.src.ndim)
-        self.scale = call.number("scale", scale, self.src.dtype)
         super().__init__((self.src.shape[self.dimkeep],), self.src.dtype)
+        self._set(**self._scale_attributes(call.input("scale", scale, self.dtype)))
 
     def _at(self, index: Index) -> Scalar:
         ranges = [range(extent) for extent in self.src.shape]

@@ -19,6 +19,7 @@ class ReshapeExp(MakeTensorExp):
     """
 
     _function = "reshape"
+    _operand_names = ("src",)
 
     def __init__(self, src: Operand, oshape: int | Sequence[int]) -> None:
         call = Call("reshape")
@@ -40,7 +41,7 @@ class ReshapeExp(MakeTensorExp):
     def _at(self, index: Index) -> Scalar:
         return self.src.at(*unravel(ravel(index, self.shape), self.src.shape))
 
-    def _rearranges(self) -> tuple[int, ...]:
+    def _source_axes(self) -> tuple[int, ...]:
         return ()
 
 

@@ -2,14 +2,15 @@
 
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, source_beside
+from shadowref.backends.cuda.structs import Number, number
 from shadowref.core import Scalar
 from shadowref.expr.scalar.reference import ScalarExp
 
 SOURCE = source_beside(__file__)
 
 
-def constant(value: Scalar, size: int) -> Plan:
-    """Return the plan of ``size`` elements that all equal a NumPy scalar."""
+def constant(value: Scalar | Number, size: int) -> Plan:
+    """Return the plan of ``size`` elements that are all equal."""
     result = Plan(SOURCE, "Scalar", value.dtype, value=value).giving(value.dtype, size)
     result.is_small = True
     return result
@@ -21,4 +22,4 @@ def unread(plan: Plan) -> Plan:
 
 
 def plan(gpu: Gpu, node: ScalarExp) -> Plan:
-    return constant(node._at(()), 1)
+    return constant(number(node.scalar, node.dtype), 1)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shadowref.core import Index, Kind, MakeTensorExp, Number, Scalar, dtypes
+from shadowref.core.symbols import Symbol, value_of
 
 
 class ScalarExp(MakeTensorExp):
@@ -31,20 +32,23 @@ class ScalarExp(MakeTensorExp):
 
     kind = Kind.MAPPER
     _function = "scalar"
+    _parameter_names = ("is_weak",)
+    _number_name = "scalar"
 
     def __init__(
         self, scalar: Number | np.generic, dtype: DTypeLike | None = None
     ) -> None:
-        value: Scalar = scalar
-        if isinstance(scalar, np.generic):
-            dtype = dtypes.supported(scalar.dtype if dtype is None else dtype, "scalar")
-            value = scalar.item()
+        value = value_of(scalar)
+        if isinstance(value, np.generic):
+            dtype = dtypes.supported(value.dtype if dtype is None else dtype, "scalar")
+            value = value.item()
         if not isinstance(value, int | float):
             raise TypeError(f"scalar: {scalar!r} is not a real number")
         weak = dtype is None and not isinstance(value, bool)
         if dtype is None:
             dtype = float if isinstance(value, float) else int if weak else bool
         element = dtypes.supported(dtype, "scalar")
+        value = scalar if isinstance(scalar, Symbol) else value
         self._set(
             scalar=value if weak else dtypes.fitted(value, element, "scalar"),
             is_weak=weak,

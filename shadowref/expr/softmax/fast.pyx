@@ -1,19 +1,20 @@
 """Softmax over a band of rows that stays in the cache through all its steps."""
 from libc.string cimport memcpy
 
-from shadowref.backends.cpu.folds cimport Fold, Pattern
-from shadowref.backends.cpu.numbers cimport (
+from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
+from shadowref.backends.cpu.loops.numbers cimport (
     __builtin_prefetch, exponential, hot, idx, real, sr_all_moderate, sr_moderate_exp32
 )
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, room
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.arithmetic import apply
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.driver import stored
-from shadowref.backends.cpu.folds import fold_for
-from shadowref.backends.cpu.slide import reduce_axis
-from shadowref.backends.cpu.view import stretched
+from shadowref.backends.cpu.plans.maps import apply
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.save import stored
+from shadowref.backends.cpu.loops.folds import fold_for
+from shadowref.backends.cpu.plans.slide import reduce_axis
+from shadowref.backends.cpu.plans.view import stretched
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.core.reducers import MAXIMUM, SUM
@@ -62,7 +63,7 @@ cdef class Softmax(Blocks):
 
     def __init__(self, Plan src, idx width):
         cdef idx limit = max(sizes.block, width)
-        self.src, self.slot = src, room(limit, src.itemsize)
+        self.src, self.slot = src, scratch_bytes(limit, src.itemsize)
         self.maximum, self.sum = fold_for(MAXIMUM, src.dtype), fold_for(SUM, src.dtype)
         self.setup(src.dtype, src.size, src.cost + 12, 3 * self.slot + src.scratch)
         self.cut(width, src.size // width, limit)
@@ -89,7 +90,7 @@ def of_long_rows(src, width):
     rows = src.size // width
 
     def per_row(values, reducer):
-        folded = stored(reduce_axis(values, reducer, rows, width, 1))
+        folded = stored(reduce_axis(values, reducer, rows, width, 1), "a value per row")
         return stretched(folded, (rows, 1), (rows, width))
 
     weights = apply(ops.exp, apply(ops.minus, src, per_row(src, MAXIMUM)))

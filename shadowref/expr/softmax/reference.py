@@ -26,6 +26,7 @@ class SoftmaxExp(MakeTensorExp):
 
     kind = Kind.COMPLEX
     _function = "softmax"
+    _operand_names = ("src",)
 
     def __init__(self, src: Operand) -> None:
         call = Call("softmax")

@@ -1,7 +1,7 @@
 """Pick out each row's right class, subtract 1 and put it back."""
-from shadowref.backends.cpu.arithmetic import apply
-from shadowref.backends.cpu.lookup import Gather, Replace
-from shadowref.backends.cpu.view import constant
+from shadowref.backends.cpu.plans.maps import apply
+from shadowref.backends.cpu.plans.lookup import Gather, Replace
+from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
 
 

@@ -16,6 +16,7 @@ class SoftmaxGradExp(MakeTensorExp):
     """
 
     _function = "softmax_grad"
+    _operand_names = ("src", "label")
 
     def __init__(self, src: Operand, label: Operand) -> None:
         call = Call("softmax_grad")

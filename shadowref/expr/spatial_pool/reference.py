@@ -32,6 +32,8 @@ class PoolingExp(MakeTensorExp):
     """
 
     _function = "pool"
+    _operand_names = ("src",)
+    _parameter_names = ("reducer", "ksize_y", "ksize_x", "kstride_y", "kstride_x")
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """Unpooling spreads each gradient over its window, or over the extremes in it."""
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.spread import spread
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.spread import spread
 from shadowref.core.reducers import SUM
 
 

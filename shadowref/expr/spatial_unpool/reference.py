@@ -35,6 +35,8 @@ class UnPoolingExp(MakeTensorExp):
     """
 
     _function = "unpool"
+    _operand_names = ("data_src", "data_pooled", "grad_pooled")
+    _parameter_names = ("reducer", "ksize_y", "ksize_x", "kstride_y", "kstride_x")
 
     def __init__(
         self,

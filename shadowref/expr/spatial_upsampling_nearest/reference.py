@@ -23,6 +23,8 @@ class UpSamplingNearestExp(MakeTensorExp):
     """
 
     _function = "upsampling_nearest"
+    _operand_names = ("src",)
+    _parameter_names = ("scale",)
 
     def __init__(self, src: Operand, scale: int) -> None:
         call = Call("upsampling_nearest")

@@ -17,6 +17,8 @@ class SwapAxisExp(MakeTensorExp):
     """
 
     _function = "swapaxis"
+    _operand_names = ("src",)
+    _parameter_names = ("a1", "a2")
 
     def __init__(self, src: Operand, a1: int, a2: int) -> None:
         call = Call("swapaxis")
@@ -33,7 +35,7 @@ class SwapAxisExp(MakeTensorExp):
     def _at(self, index: Index) -> Scalar:
         return self.src.at(*self._swapped(index))
 
-    def _rearranges(self) -> tuple[int, ...]:
+    def _source_axes(self) -> tuple[int, ...]:
         return self._swapped(tuple(range(self.ndim)))
 
     def _narrowed(self, box: Box) -> Narrowing:

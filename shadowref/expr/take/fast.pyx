@@ -1,5 +1,5 @@
 """Each output row is one span of the table."""
-from shadowref.backends.cpu.lookup import Gather
+from shadowref.backends.cpu.plans.lookup import Gather
 
 
 def plan(node, index, src):

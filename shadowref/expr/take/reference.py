@@ -23,6 +23,7 @@ class TakeExp(MakeTensorExp):
     """
 
     _function = "take"
+    _operand_names = ("index", "src")
 
     def __init__(self, index: Operand, src: Operand) -> None:
         call = Call("take")

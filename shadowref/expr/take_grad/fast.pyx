@@ -2,75 +2,96 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from shadowref.backends.cpu.folds cimport Fold
-from shadowref.backends.cpu.numbers cimport idx
-from shadowref.backends.cpu.plan cimport Block, Blocks, Plan, prefetch, room
+from shadowref.backends.cpu.loops.folds cimport Fold
+from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan, prefetch
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.runtime.driver cimport Job
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.driver import stored
-from shadowref.backends.cpu.folds import fold_for
-from shadowref.backends.cpu.view import constant, leaf
-from shadowref.backends.cpu.working import sum_dtype
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.save import stored
+from shadowref.backends.cpu.loops.folds import fold_for
+from shadowref.backends.cpu.plans.view import constant, temporary
+from shadowref.backends.cpu.runtime import schedule
+from shadowref.backends.cpu.loops.working import longest_narrow_sum, sum_dtype
 from shadowref.core.reducers import SUM
 
 
-cdef idx counting_sort(
-    const int64_t* index, idx count, int bits, int64_t* starts, idx groups,
-    int64_t* order,
-) noexcept nogil:
-    """Group g becomes order[starts[g]:starts[g + 1]]. Returns the largest's size."""
-    cdef idx i, largest = 0
-    for i in range(count):
-        starts[index[i] >> bits] += 1
-    for i in range(groups):  # now each is where its group ends
-        largest = max(largest, starts[i])
-        starts[i] += starts[i - 1] if i else 0
-    starts[groups] = count
-    for i in reversed(range(count)):  # and now where it starts
-        starts[index[i] >> bits] -= 1
-        order[starts[index[i] >> bits]] = i
-    return largest
+cdef enum:
+    LOOK_AHEAD = 8  # rows that are fetched before they are added
+    SORT_WORK = 32  # sorting an index misses the cache twice
+
+
+cdef class Groups(Job):
+    """A counting sort. Group g becomes order[starts[g]:starts[g + 1]]."""
+    cdef Plan index, starts, order
+    cdef int bits       # indices that differ only in this many low bits share a group
+    cdef idx largest    # the size of the largest group, in this run
+
+    def __init__(self, Plan index, idx rows, int bits):
+        groups = ((rows - 1) >> bits) + 1
+        self.index, self.bits = index, bits
+        self.starts = temporary(groups + 1, index.dtype, "where each group starts")
+        self.order = temporary(index.size, index.dtype, "the rows, sorted by index")
+        self.tasks, self.work = 1, SORT_WORK * <double>index.size + groups
+
+    cdef void run(self, idx task, char* scratch) noexcept nogil:
+        cdef const int64_t* index = <int64_t*>self.index.first()
+        cdef int64_t* starts = <int64_t*>self.starts.first()
+        cdef int64_t* order = <int64_t*>self.order.first()
+        cdef idx i, count = self.index.size, groups = self.starts.size - 1
+        cdef int bits = self.bits
+        memset(starts, 0, groups * sizeof(int64_t))
+        for i in range(count):
+            if self.cancellation.requested:
+                return
+            starts[index[i] >> bits] += 1
+        self.largest = starts[0]
+        for i in range(1, groups):  # now each is where its group ends
+            self.largest = max(self.largest, starts[i])
+            starts[i] += starts[i - 1]
+        starts[groups] = count
+        for i in reversed(range(count)):  # and now where it starts
+            if self.cancellation.requested:
+                return
+            starts[index[i] >> bits] -= 1
+            order[starts[index[i] >> bits]] = i
 
 
 cdef class TakeGrad(Blocks):
-    cdef Plan src, index, starts, order
+    cdef Plan src
+    cdef Groups groups
     cdef Fold sum
     cdef idx staging
-    cdef int bits
 
-    def __init__(self, Plan src, Plan index, idx rows, int bits):
-        cdef idx largest, groups = ((rows - 1) >> bits) + 1
-        self.index, self.bits = index, bits
-        self.starts = leaf(np.zeros(groups + 1, np.int64))
-        self.order = leaf(np.empty(index.size, np.int64))
-        with nogil:
-            largest = counting_sort(
-                <const int64_t*>index.data, index.size, bits,
-                <int64_t*>self.starts.data, groups, <int64_t*>self.order.data,
-            )
-        self.src = src = cast(src, sum_dtype(src.dtype, largest))
-        self.sum, self.staging = fold_for(SUM, src.dtype), room(sizes.band(), 8)
-        cost = 1 + (1 + src.cost) * index.size / rows
-        width = src.size // index.size
+    def __init__(self, Plan src, Groups groups, idx rows):
+        self.src, self.groups = src, groups
+        self.sum = fold_for(SUM, src.dtype)
+        self.staging = scratch_bytes(sizes.band(), src.itemsize)
+        cost = 1 + (1 + src.cost) * groups.index.size / rows
+        width = src.size // groups.index.size
         self.setup(src.dtype, rows * width, cost, self.staging + src.scratch)
         self.cut(width, rows, sizes.band())
 
     cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
-        cdef const int64_t* starts = <const int64_t*>self.starts.data
-        cdef const int64_t* order = <const int64_t*>self.order.data
-        cdef const int64_t* index = <const int64_t*>self.index.data
+        cdef const int64_t* starts = <int64_t*>self.groups.starts.first()
+        cdef const int64_t* order = <int64_t*>self.groups.order.first()
+        cdef const int64_t* index = <int64_t*>self.groups.index.first()
         cdef idx y, i, group, ahead, length = block.columns * self.itemsize
+        cdef int bits = self.groups.bits
         cdef const char* row
         memset(out, 0, block.rows * length)
         for y in range(block.rows):
-            group = (block.row + y) >> self.bits
+            group = (block.row + y) >> bits
             for i in range(starts[group], starts[group + 1]):
-                if self.bits and index[order[i]] != block.row + y:
+                if self.cancellation.requested:
+                    return
+                if bits and index[order[i]] != block.row + y:
                     continue
-                ahead = order[min(i + 8, self.order.size - 1)]
+                ahead = order[min(i + LOOK_AHEAD, self.groups.order.size - 1)]
                 prefetch(self.src, ahead * self.width + block.column, block.columns)
                 row = self.src.read(
                     order[i] * self.width + block.column, block.columns,
@@ -79,9 +100,38 @@ cdef class TakeGrad(Blocks):
                 self.sum.merge(out + y * length, row, block.columns)
 
 
+cdef class NarrowOrWide(Plan):
+    """Sums in float64 only in a run whose indices repeat often enough to need it."""
+    cdef Plan narrow, wide
+    cdef Groups groups
+    cdef idx limit
+
+    def __init__(self, Plan narrow, Plan wide, Groups groups):
+        self.narrow, self.wide, self.groups = narrow, wide, groups
+        self.limit = longest_narrow_sum()
+        scratch = max(narrow.scratch, wide.scratch)
+        self.setup(narrow.dtype, narrow.size, narrow.cost, scratch)
+        self.granularity = narrow.granularity
+
+    cdef const char* read(
+        self, idx start, idx count, char* buf, char* scratch
+    ) noexcept nogil:
+        if self.groups.largest > self.limit:
+            return self.wide.read(start, count, buf, scratch)
+        return self.narrow.read(start, count, buf, scratch)
+
+
 def plan(node, index, src):
     if index.size == 0:
         return constant(0, node.dtype, node.size)
-    index = stored(cast(index, np.int64))
-    grouped = TakeGrad(src, index, node.input_dim, node._group_bits())
-    return cast(grouped, node.dtype)
+    index = stored(cast(index, np.int64), "the indices as int64")
+    groups = Groups(index, node.input_dim, node._group_bits())
+    schedule.current().add(groups)
+
+    def summed_in(dtype):
+        return cast(TakeGrad(cast(src, dtype), groups, node.input_dim), node.dtype)
+
+    narrow, wide = sum_dtype(src.dtype, 1), sum_dtype(src.dtype, index.size)
+    if narrow == wide:
+        return summed_in(narrow)
+    return NarrowOrWide(summed_in(narrow), summed_in(wide), groups)

@@ -24,13 +24,23 @@ def _sorted_order(index: NDArray[Any], limit: int) -> NDArray[Any]:
     return order
 
 
-def plan(gpu: Gpu, node: TakeGradExp, index: Plan, src: Plan) -> Plan:
-    assert index.memory  # the planner stores every index operand
-    rows = gpu.download(index.memory).astype(_INT64).ravel()
-    bits = node._group_bits()
-    groups = ((node.input_dim - 1) >> bits) + 1
+def _grouped(index: NDArray[Any], bits: int, groups: int) -> list[NDArray[Any]]:
+    """Return where each group starts, the rows in their groups, and their indices."""
+    rows = index.astype(_INT64).ravel()
     starts = np.cumsum(np.bincount((rows >> bits) + 1, minlength=groups + 1))
     order = _sorted_order(rows >> bits, groups)
+    return [starts, order, rows[order]]
+
+
+def plan(gpu: Gpu, node: TakeGradExp, index: Plan, src: Plan) -> Plan:
+    assert index.memory  # the planner stores every index operand
+    bits = node._group_bits()
+    groups = ((node.input_dim - 1) >> bits) + 1
+    starts, order, rows = tables = [
+        gpu.empty((size,), _INT64, "the rows, grouped by index")
+        for size in (groups + 1, index.size, index.size)
+    ]
+    gpu.on_host(lambda copy: _grouped(copy, bits, groups), [index.memory], tables)
     # However many rows share an index, the kernel is the same.
     total = sum_dtype(node.dtype, math.inf)
     return Plan(
@@ -39,9 +49,9 @@ def plan(gpu: Gpu, node: TakeGradExp, index: Plan, src: Plan) -> Plan:
         total,
         src,
         src=src,
-        starts=gpu.upload(starts, _INT64),
-        order=gpu.upload(order, _INT64),
-        rows=gpu.upload(rows[order], _INT64),
+        starts=starts,
+        order=order,
+        rows=rows,
         bits=bits,
         width=Divisor(node.size // node.input_dim),
     ).giving(node.dtype, node.size, loops=True)

@@ -28,6 +28,7 @@ class TakeGradExp(MakeTensorExp):
     """
 
     _function = "take_grad"
+    _operand_names = ("index", "src")
 
     def __init__(self, index: Operand, src: Operand, input_dim: int) -> None:
         call = Call("take_grad")

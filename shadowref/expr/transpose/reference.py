@@ -23,6 +23,8 @@ class TransposeExExp(MakeTensorExp):
     """
 
     _function = "transpose"
+    _operand_names = ("src",)
+    _parameter_names = ("axes",)
 
     def __init__(self, src: Operand, axes: Sequence[int] | None = None) -> None:
         call = Call("transpose")
@@ -40,7 +42,7 @@ class TransposeExExp(MakeTensorExp):
             source[axis] = position
         return self.src.at(*source)
 
-    def _rearranges(self) -> tuple[int, ...]:
+    def _source_axes(self) -> tuple[int, ...]:
         return self.axes
 
     def _narrowed(self, box: Box) -> Narrowing:

@@ -1,15 +1,15 @@
 """Peel the axes off each index, last first, and weigh each by its new stride."""
 from libc.stdint cimport int64_t, uint64_t
 
-from shadowref.backends.cpu.elementwise cimport make_loop
-from shadowref.backends.cpu.numbers cimport idx
-from shadowref.backends.cpu.plan cimport Plan
+from shadowref.backends.cpu.loops.loop cimport make_loop
+from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.plans.plan cimport Plan
 
 import numpy as np
 
-from shadowref.backends.cpu.casts import cast
-from shadowref.backends.cpu.elementwise import Map
-from shadowref.backends.cpu.view import leaf
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.elementwise import Map
+from shadowref.backends.cpu.plans.view import table
 
 
 cdef void move_indices(
@@ -29,7 +29,7 @@ cdef void move_indices(
 
 def plan(node, src_indices):
     axes = list(zip(node.src_shape, node.src_in_dst_stride)) or [(1, 1)]
-    cdef Plan table = leaf(np.array([len(axes), *sum(axes, ())], np.uint64))
-    loop, whole = make_loop(<void*>move_indices, <void*>table.data, table), np.int64
+    cdef Plan listed = table(np.array([len(axes), *sum(axes, ())], np.uint64))
+    loop, whole = make_loop(<void*>move_indices, listed.first(), listed), np.int64
     moved = Map(loop, np.dtype(whole), (cast(src_indices, whole),), node._cost())
     return cast(moved, node.dtype)

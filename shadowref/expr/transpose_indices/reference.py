@@ -30,6 +30,8 @@ class TransposeIndicesExp(MakeTensorExp):
     """
 
     _function = "transpose_indices"
+    _operand_names = ("src_indices",)
+    _parameter_names = ("src_shape", "axes")
 
     def __init__(
         self, src_indices: Operand, src_shape: Sequence[int], axes: Sequence[int]

@@ -1,5 +1,5 @@
 """A cast is a map with a loop for each pair of dtypes."""
-from shadowref.backends.cpu.casts import cast
+from shadowref.backends.cpu.plans.maps import cast
 
 
 def plan(node, src):

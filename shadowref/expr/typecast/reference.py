@@ -26,6 +26,7 @@ class TypecastExp(MakeTensorExp):
 
     kind = Kind.MAPPER
     _function = "tcast"
+    _operand_names = ("src",)
 
     def __init__(self, src: Operand, dtype: DTypeLike) -> None:
         self.src = Call("tcast").operand("src", src)

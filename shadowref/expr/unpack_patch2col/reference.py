@@ -23,6 +23,15 @@ class PatchExp(MakeTensorExp):
         How many patches fit down and across it.
     """
 
+    _parameter_names = (
+        "psize_y",
+        "psize_x",
+        "pstride_y",
+        "pstride_x",
+        "pdilate_y",
+        "pdilate_x",
+    )
+
     def _measure(
         self, call: Call, imshape: Shape, psize: Pair, pstride: Pair, pdilate: Pair
     ) -> tuple[int, int]:
@@ -66,6 +75,7 @@ class UnpackPatchToColXExp(PatchExp):
     """
 
     _function = "unpack_patch2col"
+    _operand_names = ("img",)
 
     def __init__(
         self, img: Operand, psize: Pair, pstride: Pair = 1, pdilate: Pair = 1

@@ -11,7 +11,11 @@ from shadowref.backends.cuda.cache import cache_folder, cached_file
 from shadowref.core import BackendError
 
 HERE = Path(__file__).parent
-_HEADERS = (HERE / "shim.h", HERE / "cuda_fp16.h", HERE.parent.parent / "cpu/simd.h")
+_HEADERS = (
+    HERE / "shim.h",
+    HERE / "cuda_fp16.h",
+    HERE.parent.parent / "cpu/loops/simd.h",
+)
 _FLAGS = [
     *("-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w", f"-I{HERE}"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-exceptions"),

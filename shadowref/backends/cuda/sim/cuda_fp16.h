@@ -1,6 +1,6 @@
 // CUDA's float16, on the conversions that the CPU back end uses.
 #pragma once
-#include "../../cpu/simd.h"
+#include "../../cpu/loops/simd.h"
 
 struct __half {
     uint16_t bits;

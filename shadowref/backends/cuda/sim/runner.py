@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowref.backends.cuda.device import MAX_ARGUMENTS
-from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim import compiler
-from shadowref.core import BackendError, Exp, Tensor
+from shadowref.core import BackendError
 from shadowref.core.allocation import host_empty
 
 _ENTRY = re.compile(r"^(\w+)\(const __grid_constant__ (\w+) kernel\)", re.MULTILINE)
@@ -106,14 +105,9 @@ class SimulatedDevice:
 @functools.cache
 def machine() -> GpuMachine:
     """Return the simulated machine."""
-    return GpuMachine(Gpu(SimulatedDevice()))
+    return GpuMachine(SimulatedDevice())
 
 
 def check() -> None:
     """Raise ``BackendError`` if there is no C++ compiler."""
     compiler.command()
-
-
-def assign(target: Tensor, root: Exp) -> None:
-    """Fill ``target`` from ``root``."""
-    machine().assign(target, root)

@@ -1,0 +1,1 @@
+"""The innermost loops, which know nothing of plans or threads."""

@@ -1,0 +1,125 @@
+"""Converting elements to another dtype, as `tcast` defines it."""
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+)
+
+from shadowref.backends.cpu.loops.copies cimport fill_rows
+from shadowref.backends.cpu.loops.loop cimport make_loop
+from shadowref.backends.cpu.loops.numbers cimport hot, idx, integer, number, real
+
+from functools import cache
+
+import numpy as np
+
+from shadowref.backends.cpu.loops.working import specialised
+
+cdef extern from "simd.h" nogil:
+    float sr_from_half(uint16_t bits)
+    uint16_t sr_to_half(float x)
+    uint16_t sr_double_to_half(double x)
+
+cdef enum Target:
+    BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, HALF, FLOAT, DOUBLE
+
+TARGETS = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()]
+
+
+cdef inline void to_integer(integer* out, const number* src, idx n) noexcept nogil:
+    cdef bint is_signed = <integer>-1 < 0
+    cdef integer highest = <uint64_t>-1 >> (64 - 8 * sizeof(integer) + is_signed)
+    cdef integer lowest = ~highest
+    cdef idx i
+    for i in range(n):
+        if number is float or number is double:
+            # C leaves a float that is out of range undefined, so saturate.
+            if src[i] >= <number>highest:
+                out[i] = highest
+            elif src[i] > <number>lowest:
+                out[i] = <integer>src[i]
+            else:
+                out[i] = lowest if src[i] == src[i] else 0
+        else:
+            out[i] = <integer>src[i]
+
+
+cdef inline void to_real(real* out, const number* src, idx n) noexcept nogil:
+    cdef idx i
+    for i in range(n):
+        out[i] = <real>src[i]
+
+
+cdef inline void to_bool(uint8_t* out, const number* src, idx n) noexcept nogil:
+    cdef idx i
+    cdef number zero = 0
+    for i in range(n):
+        out[i] = src[i] != zero
+
+
+cdef inline void to_half(uint16_t* out, const number* src, idx n) noexcept nogil:
+    cdef idx i
+    for i in range(n):
+        if number is double:
+            out[i] = sr_double_to_half(src[i])
+        else:
+            out[i] = sr_to_half(<float>src[i])
+
+
+cdef hot convert(void* out, const number* src, idx n, Target target) noexcept nogil:
+    if target == FLOAT:
+        to_real(<float*>out, src, n)
+    elif target == DOUBLE:
+        to_real(<double*>out, src, n)
+    elif target == HALF:
+        to_half(<uint16_t*>out, src, n)
+    elif target == BOOL:
+        to_bool(<uint8_t*>out, src, n)
+    elif target == INT8:
+        to_integer(<int8_t*>out, src, n)
+    elif target == INT16:
+        to_integer(<int16_t*>out, src, n)
+    elif target == INT32:
+        to_integer(<int32_t*>out, src, n)
+    elif target == INT64:
+        to_integer(<int64_t*>out, src, n)
+    elif target == UINT8:
+        to_integer(<uint8_t*>out, src, n)
+    elif target == UINT16:
+        to_integer(<uint16_t*>out, src, n)
+    elif target == UINT32:
+        to_integer(<uint32_t*>out, src, n)
+    else:
+        to_integer(<uint64_t*>out, src, n)
+
+
+cdef inline void repeat_if_scalar(char* out, idx n, const idx* steps) noexcept nogil:
+    if steps[0] == 0:
+        fill_rows(out, 0, out, 1, n, steps[1])
+
+
+cdef void cast_loop(
+    number** arrays, const idx* n, const idx* steps, void* target
+) noexcept nogil:
+    convert(<void*>arrays[1], arrays[0], n[0] if steps[0] else 1, <Target><idx>target)
+    repeat_if_scalar(<char*>arrays[1], n[0], steps)
+
+
+cdef hot widen_half_loop(
+    char** arrays, const idx* n, const idx* steps, void* _
+) noexcept nogil:
+    cdef const uint16_t* src = <const uint16_t*>arrays[0]
+    cdef float* out = <float*>arrays[1]
+    cdef idx i
+    for i in range(n[0] if steps[0] else 1):
+        out[i] = sr_from_half(src[i])
+    repeat_if_scalar(arrays[1], n[0], steps)
+
+
+def loop_from(number _, idx target):
+    return make_loop(<void*>cast_loop[number], <void*>target)
+
+
+@cache
+def loop_for(source, target):
+    if source == np.float16:
+        return make_loop(<void*>widen_half_loop)
+    return specialised(loop_from, source)(0, TARGETS.index(target))

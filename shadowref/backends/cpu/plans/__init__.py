@@ -1,0 +1,1 @@
+"""The plans that expressions share. Start with ``plan.pyx``."""

@@ -1,0 +1,84 @@
+"""Building element-wise plans: casts, ops, and the sums that absorb their weights."""
+from shadowref.backends.cpu.plans.plan cimport Plan
+from shadowref.backends.cpu.plans.view cimport Leaf
+
+import numpy as np
+
+from shadowref.backends.cpu.loops import casts
+from shadowref.backends.cpu.loops.arithmetic import loop_for, sum_loop_for
+from shadowref.backends.cpu.plans.elementwise import Map, scalar_run
+from shadowref.backends.cpu.plans.view import constant
+from shadowref.core import ops
+
+HALF, FLOAT = np.dtype(np.float16), np.dtype(np.float32)
+
+
+def cast(plan, dtype):
+    """Return a plan of the same values in `dtype`."""
+    if plan.dtype == dtype:
+        return plan
+    dtype = np.dtype(dtype)
+    if plan.dtype == np.float16 and dtype != np.float32:
+        plan = cast(plan, np.float32)
+    if plan.dtype.kind == "b":  # any byte but 0 is true, and Pillow writes 255
+        plan = Map(casts.loop_for(np.dtype(np.uint8), plan.dtype), plan.dtype, (plan,))
+    return Map(casts.loop_for(plan.dtype, dtype), dtype, (plan,))
+
+
+def apply(op, *operands, dtype=None):
+    """Return the plan of a primitive op. The operands are cast and broadcast already.
+
+    The result is in `dtype`, or by default in the last operand's.
+    """
+    last = operands[-1]
+    dtype = last.dtype if dtype is None else dtype
+    if op is ops.identity or op is ops.right:
+        return last
+    if last.dtype == HALF:  # no CPU arithmetic exists for it; NumPy widens too
+        wide = [cast(p, FLOAT) if p.dtype == HALF else p for p in operands]
+        return cast(apply(op, *wide, dtype=FLOAT if dtype == HALF else dtype), dtype)
+    if dtype.kind == "f" and (op is ops.plus or op is ops.minus):
+        folded = weighted_sum(operands[0], last, op is ops.minus)
+        if folded is not None:
+            return folded
+    loop = loop_for(op, (*[operand.dtype for operand in operands], dtype))
+    return Map(loop, dtype, operands, op.cost)
+
+
+cdef bint is_scalar(Plan plan) noexcept:
+    return isinstance(plan, Leaf) and (<Leaf>plan).repeats == plan.size
+
+
+cdef tuple split_weight(Plan plan):
+    """See a plan as a scalar times another plan, or as None times itself."""
+    if type(plan) is Map and plan.loop is loop_for(ops.mul, (plan.dtype,) * 3):
+        for weight, rest in plan.operands, plan.operands[::-1]:
+            if is_scalar(weight):
+                return weight, rest
+    return None, plan
+
+
+cdef object weighted_sum(Plan lhs, Plan rhs, bint subtract):
+    """Fold scalar factors into the sum that reads them, as BLAS's axpy does."""
+    (p, a), (q, b) = split_weight(lhs), split_weight(rhs)
+    if (p is None and q is None) or scalar_run(a) or scalar_run(b):
+        return None
+    one = constant(1, a.dtype, a.size)
+    weights = [(one if p is None else p, False), (one if q is None else q, subtract)]
+    if type(a) is WeightedSum and len(a.terms) == 2:  # addition commutes exactly
+        a, b, weights = b, a, weights[::-1]
+    if type(b) is WeightedSum and len(b.terms) == 2:
+        return WeightedSum((a, *b.terms), weights + b.weights)
+    return WeightedSum((a, b), weights)
+
+
+class WeightedSum(Map):
+    """Each weight is a scalar's plan, and whether it is negated."""
+
+    def __init__(self, terms, weights):
+        self.terms, self.weights = terms, weights
+        scalars, negated = zip(*weights)
+        dtype = terms[0].dtype
+        # The weights stay in registers, so reading them costs nothing.
+        cost = 1 - sum([scalar.cost for scalar in scalars])
+        Map.__init__(self, sum_loop_for(dtype, negated), dtype, scalars + terms, cost)

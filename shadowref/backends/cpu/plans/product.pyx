@@ -1,0 +1,336 @@
+"""Matrix products: each thread multiplies panels with BLAS and finishes them itself.
+
+The plain loop is:
+
+    for i in range(rows):
+        for j in range(columns):
+            out[i, j] = scale * sum(lhs[i, k] * rhs[k, j] for k in range(terms))
+
+Here `i`, `j` and `k` each step by a *panel*, a rectangle that fits the cache, and BLAS
+does the loops inside one. A task is one panel of `out`. An operand in memory is handed
+to BLAS where it lies. A lazy one is computed a panel at a time, so a convolution never
+stores its matrix of patches.
+"""
+from shadowref.backends.cpu.loops.loop cimport Loop, numpy_loop
+from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
+from shadowref.backends.cpu.plans.view cimport Leaf
+from shadowref.backends.cpu.runtime cimport blas
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.runtime.driver cimport Job, get_threads
+
+from functools import cache
+from math import isqrt
+
+import numpy as np
+
+from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.plans.maps import apply, cast
+from shadowref.backends.cpu.plans.save import save
+from shadowref.backends.cpu.plans.view import constant, temporary, view_of
+from shadowref.backends.cpu.runtime import schedule
+from shadowref.core import ops
+from shadowref.core.dtypes import accumulator
+from shadowref.core.symbols import Symbol
+
+cdef enum:
+    # OpenBLAS has memory for this many callers at once, as NumPy's wheels build it.
+    MAX_THREADS = 64
+    # Up to this many multiplications OpenBLAS stays on one thread unasked: in a product
+    # of matrices, and in one with a vector.
+    SMALL_MATRICES = 1 << 18
+    SMALL_VECTORS = 1 << 13
+    # A product of two vectors is bound by memory, and as slow as this many at once.
+    MIN_AREA = 64
+
+# A task of `task_limit` multiplications takes as long as this many additions of ours.
+cdef double LONGEST_TASK_WORK = 2e8
+
+
+# A piece of a matrix. Steps are in bytes.
+cdef struct Panel:
+    const char* first
+    idx row_step, column_step
+
+
+cdef class Factor:
+    """A stack of matrices, stored or lazy, that may be read transposed."""
+    cdef Plan plan
+    cdef bint transposed
+    cdef readonly bint lazy
+    cdef idx rows, columns      # as the plan has them, before any transpose
+    cdef idx stack_step
+    cdef Leaf memory            # where it lies, unless it is lazy
+    cdef Panel whole
+
+    def __init__(self, Plan plan, stack, rows, columns, bint transposed):
+        if transposed:
+            rows, columns = columns, rows
+        self.plan, self.transposed = plan, transposed
+        self.rows, self.columns, self.lazy = rows, columns, True
+        view = view_of(plan, (stack, rows, columns))
+        if isinstance(view, Leaf) and suits_blas(view):
+            self.lazy, self.memory = False, view
+            self.stack_step = view.strides[0] if stack > 1 else 0
+            self.whole.row_step, self.whole.column_step = matrix_steps(view)
+
+    cdef Panel panel(
+        self, idx matrix, idx row, idx rows, idx column, idx columns,
+        char* buf, char* scratch,
+    ) noexcept nogil:
+        cdef Panel found = self.whole
+        cdef idx pitch = self.columns
+        if self.transposed:
+            row, rows, column, columns = column, columns, row, rows
+        if self.lazy:
+            found.first = self.plan.read_rows(
+                (matrix * self.rows + row) * self.columns + column,
+                rows, columns, &pitch, buf, scratch,
+            )
+            found.row_step = pitch * self.plan.itemsize
+            found.column_step = self.plan.itemsize
+        else:
+            found.first = self.memory.first() + matrix * self.stack_step
+            found.first += row * found.row_step + column * found.column_step
+        if self.transposed:
+            found.row_step, found.column_step = found.column_step, found.row_step
+        return found
+
+
+cdef tuple matrix_steps(Leaf view):
+    """Return the last two strides, with sensible ones for axes of extent 1."""
+    (_, rows, columns), (_, row_step, column_step) = view.shape, view.strides
+    if columns == 1:
+        column_step = view.itemsize
+    return (columns * column_step if rows == 1 else row_step), column_step
+
+
+cdef bint suits_blas(Leaf view) except -1:
+    (_, rows, columns), size = view.shape, view.itemsize
+    row_step, column_step = matrix_steps(view)
+    by_rows = column_step == size and columns * size <= row_step < 2**31
+    by_columns = row_step == size and rows * size <= column_step < 2**31
+    return view.aligned and not view.swapped and (by_rows or by_columns)
+
+
+@cache
+def loops_for(dtype):
+    ufuncs = np.matmul, np.multiply, np.add, np.subtract
+    return [numpy_loop(ufunc, (dtype,) * 3) for ufunc in ufuncs]
+
+
+cdef class Panels(Job):
+    """out = scale * lhs @ rhs, or with a `sign`, out plus or minus that."""
+    cdef Factor lhs, rhs
+    cdef Loop matmul, multiply, add, subtract
+    cdef idx rows, terms, columns, itemsize
+    cdef idx panel_rows, panel_columns, panel_terms
+    cdef idx first_term, end_term
+    cdef idx lhs_bytes, rhs_bytes, out_bytes
+    cdef Leaf target
+    cdef Leaf scale     # None for 1
+    cdef int sign, first_sign
+    cdef idx stage      # the terms that are added between two looks for Ctrl-C
+    cdef double term_work
+    cdef bint is_small
+
+    cdef idx count_panels(self, idx rows, idx columns) noexcept:
+        return ceil_div(self.rows, rows) * ceil_div(self.columns, columns)
+
+    cdef idx task_limit(self) except -1:
+        """Multiplications between two looks for Ctrl-C. Integers have no BLAS."""
+        return <idx>1 << (32 if self.lhs.plan.dtype.kind == "f" else 27)
+
+    cdef int divide(self, idx stack) except -1:
+        """Choose panels that fit the cache, and enough of them for every thread."""
+        cdef idx limit = sizes.panel(), side = isqrt(limit), terms = self.terms
+        cdef idx threads = min(get_threads(), MAX_THREADS)
+        cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
+        cdef idx depth = min(terms, 32 * side), area = 2 * limit
+        cdef bint lazy = self.lhs.lazy or self.rhs.lazy
+        cdef bint aside = self.first_sign or not self.target.is_dense
+        cdef bint buffered = lazy or aside or depth < terms
+        if not buffered:  # BLAS repacks each panel it gets, so the fewer the better
+            rows, columns = min(self.rows, 8 * side), min(self.columns, 8 * side)
+            area = rows * columns
+        elif lazy:
+            depth = min(terms, max(2 * side, limit // max(rows, columns)))
+            if self.lhs.lazy:
+                rows = min(rows, max(limit // depth, 1))
+            if self.rhs.lazy:
+                columns = min(columns, max(limit // depth, 1))
+        area = min(area, self.task_limit() // depth)
+        while rows * columns > area or (
+            stack * self.count_panels(rows, columns) < threads
+            and <double>rows * columns * terms > 16 * sizes.tile_work()
+            and rows * columns > 1
+        ):
+            if rows >= columns:
+                rows = ceil_div(rows, 2)
+            else:
+                columns = ceil_div(columns, 2)
+        # Even panels: 1100 rows make two of 550, not one of 1024 and one of 76.
+        self.panel_rows = ceil_div(self.rows, ceil_div(self.rows, rows))
+        self.panel_columns = ceil_div(self.columns, ceil_div(self.columns, columns))
+        if self.rhs.plan.granularity < self.panel_columns < self.columns:
+            self.panel_columns -= self.panel_columns % self.rhs.plan.granularity
+        self.panel_terms = depth
+        self.tasks = stack * self.count_panels(self.panel_rows, self.panel_columns)
+        self.lhs_bytes = scratch_bytes(rows * depth * self.lhs.lazy, self.itemsize)
+        self.rhs_bytes = scratch_bytes(columns * depth * self.rhs.lazy, self.itemsize)
+        self.out_bytes = scratch_bytes(rows * columns * buffered, self.itemsize)
+        self.scratch = self.lhs_bytes + self.rhs_bytes + 2 * self.out_bytes
+        self.scratch += max(self.lhs.plan.scratch, self.rhs.plan.scratch)
+        return 0
+
+    cdef int choose_stages(self) except -1:
+        """Take very long sums a stage at a time, since Ctrl-C cannot stop a task."""
+        cdef idx area = self.panel_rows * self.panel_columns, limit = self.task_limit()
+        self.stage = max(limit // max(area, MIN_AREA), self.panel_terms)
+        if not self.target.is_dense:  # it takes each panel once
+            self.stage = self.terms
+        self.term_work = LONGEST_TASK_WORK * area / limit
+        # The last panel of a row or a column can be a vector.
+        cdef bint has_vectors = (
+            (self.rows - 1) % self.panel_rows == 0 or self.terms == 1
+            or (self.columns - 1) % self.panel_columns == 0
+        )
+        self.is_small = <double>area * self.terms <= (
+            SMALL_VECTORS if has_vectors else SMALL_MATRICES
+        )
+        return 0
+
+    cdef int execute(self) except -1:
+        if self.is_small:
+            return self.run_stages()
+        blas.hold_to_one_thread()
+        try:
+            return self.run_stages()
+        finally:
+            blas.release()
+
+    cdef int run_stages(self) except -1:
+        self.end_term, self.sign = 0, self.first_sign
+        while self.end_term < self.terms:
+            self.first_term = self.end_term
+            self.end_term += min(self.stage, self.terms - self.first_term)
+            self.work = self.term_work * (self.end_term - self.first_term)
+            self.run_tasks(min(get_threads(), MAX_THREADS))
+            self.sign = self.sign or 1
+        return 0
+
+    cdef void run(self, idx task, char* scratch) noexcept nogil:
+        cdef idx across = ceil_div(self.columns, self.panel_columns)
+        cdef idx down = ceil_div(self.rows, self.panel_rows)
+        cdef idx matrix = task // across // down
+        cdef idx row = task // across % down * self.panel_rows
+        cdef idx column = task % across * self.panel_columns
+        cdef idx rows = min(self.panel_rows, self.rows - row)
+        cdef idx columns = min(self.panel_columns, self.columns - column)
+        cdef idx y, corner = (matrix * self.rows + row) * self.columns + column
+        cdef char* out = self.target.first() + corner * self.itemsize
+        # The sum is built up in the output, unless it is added to it or scattered.
+        cdef bint aside = self.sign or not self.target.is_dense
+        cdef char* total = scratch if aside else out
+        cdef idx pitch = columns if aside else self.columns
+        cdef char* part = scratch + self.out_bytes
+        cdef char* buffers = part + self.out_bytes
+        cdef char* rest = buffers + self.lhs_bytes + self.rhs_bytes
+        cdef idx terms, term = self.first_term
+        cdef Panel a, b
+        while term < self.end_term and not self.cancellation.requested:
+            terms = min(self.panel_terms, self.end_term - term)
+            a = self.lhs.panel(matrix, row, rows, term, terms, buffers, rest)
+            b = self.rhs.panel(
+                matrix, term, terms, column, columns, buffers + self.lhs_bytes, rest
+            )
+            if term == self.first_term:
+                self.multiply_panels(total, pitch, a, b, rows, terms, columns)
+            else:
+                self.multiply_panels(part, columns, a, b, rows, terms, columns)
+                self.update(self.add, total, pitch, part, columns, rows, columns)
+            term += terms
+        if self.scale is not None:
+            part = self.scale.first()
+            self.update(self.multiply, total, pitch, part, 0, rows, columns)
+        if not self.target.is_dense:
+            for y in range(rows):
+                out = total + y * pitch * self.itemsize
+                self.target.write(corner + y * self.columns, columns, out)
+        elif self.sign > 0:
+            self.update(self.add, out, self.columns, total, pitch, rows, columns)
+        elif self.sign < 0:
+            self.update(self.subtract, out, self.columns, total, pitch, rows, columns)
+
+    cdef void multiply_panels(
+        self, char* out, idx pitch, Panel a, Panel b, idx rows, idx terms, idx columns
+    ) noexcept nogil:
+        """Call np.matmul's inner loop, which calls NumPy's BLAS for floats."""
+        cdef const char* arrays[3]
+        cdef idx extents[4]
+        cdef idx steps[9]
+        arrays[:] = [a.first, b.first, out]
+        extents[:] = [1, rows, terms, columns]
+        steps[:] = [
+            0, 0, 0, a.row_step, a.column_step, b.row_step, b.column_step,
+            pitch * self.itemsize, self.itemsize,
+        ]
+        self.matmul.function(<char**>arrays, extents, steps, self.matmul.extra)
+
+    cdef void update(
+        self, Loop loop, char* out, idx out_pitch, const char* src, idx src_pitch,
+        idx rows, idx columns,
+    ) noexcept nogil:
+        """Combine a panel with another, or with a scalar if `src_pitch` is 0."""
+        cdef const char* arrays[3]
+        cdef idx steps[3]
+        cdef idx y
+        steps[:] = [self.itemsize, self.itemsize if src_pitch else 0, self.itemsize]
+        for y in range(rows):
+            arrays[0] = arrays[2] = out + y * out_pitch * self.itemsize
+            arrays[1] = src + y * src_pitch * self.itemsize
+            loop.function(<char**>arrays, &columns, steps, loop.extra)
+
+
+class Product:
+    """A pass that multiplies two stacks of matrices. It writes, and cannot be read."""
+
+    def __init__(self, lhs, rhs, dtype, extents, transposes=(False, False), scale=1):
+        """`extents` is (matrices in a stack, rows, terms in a sum, columns)."""
+        self.dtype, self.working = dtype, accumulator(dtype)
+        self.lhs, self.rhs = [cast(cast(p, dtype), self.working) for p in (lhs, rhs)]
+        self.extents, self.transposes = extents, transposes
+        self.scale = scale
+
+    def write(self, Leaf target, sign):
+        """Add the jobs that store it, or with a `sign`, add or subtract it."""
+        terms, size = self.extents[2], target.size
+        # A strided target takes each panel once, so it cannot be added to in stages.
+        reachable = target.is_dense or (not sign and terms <= 8 * sizes.block)
+        if terms and reachable and target.dtype == self.working:
+            self.multiply(target, sign)
+            return
+        if terms:
+            result = temporary(size, self.working, "the product, before it is stored")
+            self.multiply(result, 0)
+        else:
+            scale = constant(self.scale, self.dtype, size, self.working)
+            result = apply(ops.mul, constant(0, self.working, size), scale)
+        result = cast(result, self.dtype)
+        if sign:
+            result = apply(ops.plus if sign > 0 else ops.minus, target, result)
+        save(result, target)
+
+    def multiply(self, Leaf target, sign):
+        stack, rows, terms, columns = self.extents
+        cdef Panels job = Panels()
+        job.lhs = Factor(self.lhs, stack, rows, terms, self.transposes[0])
+        job.rhs = Factor(self.rhs, stack, terms, columns, self.transposes[1])
+        job.matmul, job.multiply, job.add, job.subtract = loops_for(self.working)
+        job.rows, job.terms, job.columns = rows, terms, columns
+        job.target, job.first_sign, job.itemsize = target, sign, target.itemsize
+        if isinstance(self.scale, Symbol) or self.scale != 1:
+            job.scale = constant(self.scale, self.dtype, 1, self.working)
+        job.divide(stack)
+        job.choose_stages()
+        schedule.current().add(job)

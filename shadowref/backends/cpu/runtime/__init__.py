@@ -1,0 +1,1 @@
+"""Running jobs: their memory, their order and their threads."""

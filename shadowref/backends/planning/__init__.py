@@ -1,0 +1,12 @@
+"""From expressions to a ``Program``, which either fast back end can run many times.
+
+=============  ====================================================================
+``structure``  What evaluations must have in common to share a program
+``passes``     Which nodes fuse, and which are stored first
+``narrowing``  Storing only the part of a node that is read
+``rewrites``   Letting a product finish its own result
+``aliasing``   When a pass may write into memory that it also reads
+``program``    Where each pass reads and writes
+``cache``      The programs that were planned lately
+=============  ====================================================================
+"""

@@ -1,0 +1,61 @@
+"""``Layout``: how a tensor's elements lie, apart from where they start."""
+
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowref.core.dtypes import DType
+from shadowref.core.indices import row_major_strides
+
+#: A made-up address, for NumPy to work out views from. It suits any alignment.
+SOMEWHERE = 2**62
+
+
+class Layout(NamedTuple):
+    """All that a program assumes of a tensor. ``strides`` are in bytes."""
+
+    #: In the byte order that the memory has.
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    aligned: bool
+    device: str
+
+    def reach(self) -> tuple[int, int]:
+        """Return the offsets of the lowest byte, and of the one after the highest."""
+        if 0 in self.shape:
+            return 0, 0
+        steps = [(n - 1) * s for n, s in zip(self.shape, self.strides, strict=True)]
+        highest = sum(max(step, 0) for step in steps)
+        return sum(min(step, 0) for step in steps), highest + self.dtype.itemsize
+
+    def at(
+        self, address: int, writeable: bool = True, owner: Any = None
+    ) -> NDArray[Any]:
+        """Return an ndarray whose first element is at ``address``.
+
+        Unless that is real host memory, reading or printing its elements would crash.
+        """
+        interface = {
+            "version": 3,
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": self.dtype.str,
+            "data": (address or 1, not writeable),
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+def layout_fields(array: Any, device: str) -> tuple[Any, ...]:
+    """Return the fields of the ``Layout`` of an ndarray, or of a device's array."""
+    if isinstance(array, np.ndarray):
+        return array.dtype, array.shape, array.strides, array.flags.aligned, device
+    strides = tuple([stride * array.dtype.itemsize for stride in array.strides])
+    return array.dtype, array.shape, strides, True, device
+
+
+def dense_layout(shape: tuple[int, ...], dtype: DType, device: str) -> Layout:
+    """Describe elements that lie in row-major order."""
+    return Layout(dtype, shape, row_major_strides(shape, dtype.itemsize), True, device)

@@ -1,0 +1,116 @@
+"""The examples find real faults unaided, and raise no false alarm on right kernels."""
+
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from shadowref import testing
+
+ROOT = Path(__file__).parents[2]
+PYTORCH_KERNELS = [
+    *("max_pool2d", "avg_pool2d", "max_pool2d backward", "avg_pool2d backward"),
+    *("unfold", "fold", "softmax", "matmul", "sum", "argmax", "embedding"),
+]
+
+
+@pytest.fixture(autouse=True)
+def _importable(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+
+
+def example(name, *libraries):
+    for library in libraries:
+        pytest.importorskip(library, exc_type=ModuleNotFoundError)
+    return import_module(f"examples.{name}")
+
+
+def mismatch_of(function, *args, **kwargs):
+    with pytest.raises(testing.Mismatch) as caught:
+        function(*args, **kwargs)
+    return caught.value
+
+
+@pytest.mark.parametrize("name", PYTORCH_KERNELS)
+def test_pytorch_passes(name):
+    module = example("check_pytorch", "torch")
+    assert list(module.KERNELS) == PYTORCH_KERNELS
+    assert module.check_kernel(name).examples == 200
+
+
+def test_onnxruntime_starts_a_maximum_from_the_lowest_finite_number():
+    module = example("check_onnxruntime", "onnx", "onnxruntime")
+    found = mismatch_of(module.check_max_pool)
+    wrong = found.actual != found.expected
+    assert found.case.arguments["src"].size <= 4
+    assert set(found.expected[wrong]) == {-np.inf}
+    assert set(found.actual[wrong]) == {np.finfo(np.float32).min}
+    assert "lowest finite" in found.cause
+
+
+def test_onnx_reference_counts_the_overhang():
+    found = mismatch_of(example("check_onnx_reference", "onnx").check_average_pool)
+    src, info = found.case.arguments["src"], found.case.arguments["info"]
+    assert src.size <= 4
+    assert info.pad_stride_info.round == "CEIL"
+    assert not info.exclude_padding
+    # Only the last window is wrong, and its divisor is too large.
+    assert np.allclose(found.actual.flat[:-1], found.expected.flat[:-1])
+    assert 0 < found.actual.flat[-1] / found.expected.flat[-1] < 1
+
+
+def test_jax_sums_float16_in_float16():
+    module = example("check_jax", "jax")
+    found = mismatch_of(module.check_sum_pool, module.sum_pool)
+    assert found.case.arguments["src"].size <= 16
+    assert "float16" in found.cause
+    src, ksize, kstride = (found.case.arguments[n] for n in ("src", "ksize", "kstride"))
+    cured = module.widened_sum_pool(src, ksize, kstride)
+    testing.assert_matches(cured, found.case.expression)
+
+
+@pytest.fixture
+def check_c(tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    module = example("check_c_kernel")
+    return lambda build: module.check_kernel(module.compile_kernel(build, tmp_path))
+
+
+def test_the_right_c_kernel_passes(check_c):
+    check_c("RIGHT")
+
+
+def test_an_overrun_shrinks_to_one_vector_and_one_element(check_c):
+    found = mismatch_of(check_c, "OVERRUN")
+    assert found.case.expression.shape == (1, 9)
+
+
+def test_an_unwritten_tail_shrinks_to_one_vector_and_one_element(check_c):
+    found = mismatch_of(check_c, "UNWRITTEN_TAIL")
+    assert found.case.expression.shape == (1, 9)
+    assert np.array_equal(found.actual[0, :8], found.expected[0, :8])
+
+
+def test_a_crash_shrinks_to_the_narrowest_window_that_crashes(check_c):
+    found = mismatch_of(check_c, "CRASH")
+    assert found.case.arguments["ksize"] == (1, 9)
+    assert found.case.arguments["src"].shape == (1, 9)
+    assert "SIGSEGV" in str(found)
+
+
+def test_the_documented_table_is_the_measured_one(capsys):
+    example("conventions", "torch", "onnx", "onnxruntime", "jax").main()
+    table = capsys.readouterr().out.split("\n\n")[0]
+    assert table in (ROOT / "docs/pooling.md").read_text()
+
+
+def test_a_missing_library_costs_only_its_column(capsys, monkeypatch):
+    module = example("conventions")
+    monkeypatch.setattr(module, "find_spec", lambda package: None)
+    module.main()
+    printed = capsys.readouterr().out
+    assert "No column for JAX: pip install jax" in printed
+    assert "| convention | call | shadowref |\n" in printed
