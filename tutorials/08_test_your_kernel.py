@@ -15,6 +15,7 @@ danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`
 # A test that passes
 # ------------------
 # Try to spot the two bugs before you read on.
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -136,9 +137,12 @@ plt.show()
 
 def accepted(actual: np.ndarray, expression: sr.Exp) -> bool:
     try:
-        testing.assert_matches(actual, expression)
+        with warnings.catch_warnings(record=True, action="always") as doubts:
+            testing.assert_matches(actual, expression)
     except testing.Mismatch:
         return False
+    for doubt in doubts:  # it passed, but the bound was too wide to say much
+        print("Inconclusive:", str(doubt.message).partition(". ")[0])
     return True
 
 

@@ -99,3 +99,13 @@ def test_max_extent_caps_dims():
     assert testing.check(product, "dot", dims=dims, **options).largest == 64
     with pytest.raises(ValueError, match="above max_extent=64"):
         testing.check(product, "dot", dims={"K": 4096}, **options)
+
+
+def test_a_second_fault_does_not_hide_the_cause_of_the_first():
+    def pooled(src, ksize, kstride):
+        windows = np.lib.stride_tricks.sliding_window_view(src, ksize)
+        return windows[:: kstride[1], :: kstride[0]].max(axis=(2, 3), initial=0)
+
+    with pytest.raises(testing.Mismatch) as caught:
+        testing.check(pooled, "pool", reducer="maximum", seed=0, **MATRICES)
+    assert caught.value.cause == "its maximum starts from 0"

@@ -1,9 +1,9 @@
 """What a run compared, and whether a plainly wrong result would have passed it too."""
 
 import math
-import operator
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -99,7 +99,7 @@ class Coverage:
         for bound in bounds_in(answer):
             size = bound.value.size
             places = np.random.default_rng(0).choice(size, min(size, _GLANCE), False)
-            part = moved(bound, operator.methodcaller("take", places))
+            part = moved(bound, partial(np.take, indices=places))
             for name in _probe_names(bound):
                 with np.errstate(all="ignore"):
                     probe = _PROBES[name](part.value)
