@@ -100,3 +100,15 @@ def test_a_product_is_subtracted_from_a_strided_destination(gemms):
     wanted[:, ::2] -= lhs @ rhs
     total[:, ::2] -= sr.Tensor(lhs).to("cuda") @ sr.Tensor(rhs).to("cuda")
     assert (total.numpy().tolist(), len(gemms)) == (wanted.tolist(), 1)
+
+
+def test_a_reshaped_factor_is_read_where_it_lies_in_each_run(gemms):
+    ones = sr.Tensor.full((6, 1), 1, device="cuda")
+    for start in 0, 1:
+        values = np.arange(start, start + 18, dtype=np.float32).reshape(3, 2, 3)
+        rows = sr.reshape(sr.Tensor(values).to("cuda")[1:], (2, 6))
+        assert (rows @ ones).numpy().ravel().tolist() == [
+            51 + 6 * start,
+            87 + 6 * start,
+        ]
+    assert len(gemms) == 2

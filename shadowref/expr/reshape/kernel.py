@@ -12,6 +12,6 @@ def plan(gpu: Gpu, node: ReshapeExp, src: Plan) -> Plan:
     result = Plan(SOURCE, "Reshape", src, src=src).element_wise(node.dtype, src)
     if (memory := src.memory) and memory.is_dense:
         result.memory = DeviceArray.dense(
-            memory.address, node.shape, node.dtype, memory
+            memory.address, node.shape, node.dtype, memory.owner
         )
     return result
