@@ -147,6 +147,7 @@ _late.bind(
     TransposeExp=TransposeExp,
     broadcast_to=broadcast_to,
     flip=flip,
+    reduce_with_axis=reduce_with_axis,
     reshape=reshape,
     slice=slice,
     tcast=tcast,

@@ -19,6 +19,12 @@ from shadowref.core.reducers import Reducer, ReducerLike
 from shadowref.core.tensor import Tensor
 from shadowref.core.windows import Pair, Windows
 
+# isort: split
+# Exp's methods reach these through this package, because they need Exp themselves.
+from shadowref.core import call as call
+from shadowref.core import reductions as reductions
+from shadowref.core import ufuncs as ufuncs
+
 __all__ = [
     "BackendError",
     "Box",

@@ -19,6 +19,8 @@ from shadowref.core.dtypes import DType
 LARGE = 2**20
 #: Fewer elements than this are never large, whatever their dtype.
 SMALL_SIZE = LARGE // 8
+#: From here on, the C library always gets fresh pages, which are zero already.
+_UNTOUCHED = 2**25
 _CACHE_LINE = 64
 
 
@@ -104,6 +106,20 @@ def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
         return np.asarray(_Loan(_spares.take(size + _CACHE_LINE), shape, dtype))
     except ValueError:  # NumPy's word for more than 2**63 bytes
         raise MemoryError(f"cannot allocate {dtype} of shape {shape}") from None
+
+
+def host_zeros(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+    """Allocate zeros. The system supplies their pages only as they are touched."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _UNTOUCHED:  # filling memory that is in use already is quicker
+        array = host_empty(shape, dtype)
+        array.fill(0)
+        return array
+    try:
+        block = np.zeros(size + _CACHE_LINE, np.uint8)
+    except ValueError:  # NumPy's word for more than 2**63 bytes
+        raise MemoryError(f"cannot allocate {dtype} of shape {shape}") from None
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % _CACHE_LINE)
 
 
 def set_spare_memory(nbytes: int) -> int:

@@ -52,7 +52,7 @@ class Call:
             operand = as_exp(value)
         except DTypeError as error:
             raise self.dtype_error(f"{name} is refused. {error}") from None
-        named = axes.count(",") + 1 - axes.startswith("...")
+        named = axes.count(",") + 1 - ("..." in axes)
         if operand.ndim < named or (operand.ndim > named and "..." not in axes):
             raise self.error(
                 f"{name} must have the axes ({axes}), but its shape is {operand.shape}"

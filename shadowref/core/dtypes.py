@@ -4,7 +4,7 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from shadowref.core.errors import DTypeError
 from shadowref.core.symbols import Symbol, holds
@@ -101,6 +101,18 @@ def cast(value: Scalar, dtype: DType) -> Scalar:
         return dtype.type(0)
     lowest, highest = limits(dtype)
     return dtype.type(int(min(max(float(value), lowest), highest)))
+
+
+def cast_array(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """Copy an ndarray, converting each element as :func:`cast` does."""
+    with np.errstate(all="ignore"):
+        result = array.astype(dtype)
+    if array.dtype.kind == "f" and dtype.kind in "iu":
+        lowest, highest = limits(dtype)
+        result[array <= np.float64(lowest)] = lowest
+        result[array >= np.float64(highest)] = highest
+        result[np.isnan(array)] = 0
+    return result
 
 
 def accumulator(dtype: DType) -> DType:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from shadowref.core import dtypes, graph, late, ops, signatures
 from shadowref.core.dtypes import DType, Scalar
 from shadowref.core.errors import BackendError, ShapeError
+from shadowref.core.methods import METHOD_NAMES, ArrayMethods
 
 if TYPE_CHECKING:
     from shadowref.core.tensor import Tensor
@@ -68,7 +68,7 @@ def _equality(op: ops.Op) -> Callable[[Exp, object], Any]:
     return apply
 
 
-class Exp:
+class Exp(ArrayMethods):
     """A lazy tensor: a formula for one element, with a shape and a dtype.
 
     Building an expression checks it and computes nothing. Operands are read when it
@@ -230,6 +230,9 @@ class Exp:
     def __neg__(self) -> Exp:
         return ops.negation(self)
 
+    def __pos__(self) -> Exp:
+        return ops.identity(self)
+
     def __abs__(self) -> Exp:
         return ops.abs(self)
 
@@ -251,42 +254,11 @@ class Exp:
     def __itruediv__(self, value: Operand) -> Self:
         return savers.save(self, "/=", value)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an expression with no axes has no length")
-        return self.shape[0]
+    def __ipow__(self, value: Operand) -> Exp:
+        return savers.save_if_it_fits(self, self**value)
 
-    def __format__(self, spec: str) -> str:
-        return format(self._only_element(), spec) if spec else str(self)
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "an expression has no truth value. Choose element by element with "
-            "op.where(condition, a, b), or test the result of .numpy()."
-        )
-
-    def __float__(self) -> float:
-        return float(self._only_element())
-
-    def __int__(self) -> int:
-        return int(self._only_element())
-
-    def _only_element(self) -> Any:
-        if self.size != 1:
-            raise TypeError(f"an expression of shape {self.shape} is not one number")
-        return self.numpy().item()
-
-    def __array__(
-        self, dtype: DTypeLike | None = None, copy: bool | None = None
-    ) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("a lazy expression has no memory to share; call .eval()")
-        return np.asarray(self.numpy(), dtype)
-
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
-    ) -> Any:
-        return ufuncs.dispatch(ufunc, method, inputs, options)
+    def __imatmul__(self, value: Operand) -> Exp:
+        return savers.save_if_it_fits(self, self @ value)
 
     def __repr__(self) -> str:
         return graph.outline(self)
@@ -309,7 +281,8 @@ class Exp:
         if name in self._extras:
             return
         if self._is_built_in:
-            is_ours = name in self.__dict__ or hasattr(type(self), name)
+            is_defined = hasattr(type(self), name) and name not in METHOD_NAMES
+            is_ours = name in self.__dict__ or is_defined
         else:
             is_ours = name in ("shape", "size", "dtype", "_data")
         if is_ours:
@@ -396,4 +369,4 @@ def common_device(operands: Iterable[Exp]) -> str | None:
 
 
 # These need the classes above, and the classes' methods need them.
-from shadowref.core import attributes, call, savers, ufuncs, views  # noqa: E402
+from shadowref.core import attributes, call, savers, views  # noqa: E402

@@ -6,13 +6,14 @@ back end. Both import ``core``, so ``shadowref/__init__.py`` binds these names.
 
 from typing import Any
 
-# Nodes that operators, indexing and savers build.
+# Nodes that operators, methods, indexing and savers build.
 DotExp: Any
 F: Any
 ScalarExp: Any
 TransposeExp: Any
 broadcast_to: Any
 flip: Any
+reduce_with_axis: Any
 reshape: Any
 slice: Any
 tcast: Any

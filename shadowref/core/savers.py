@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shadowref.core import call, exp, late, ops, tensor, views
+from shadowref.core import call, exp, graph, late, ops, tensor, views
 from shadowref.core.errors import DTypeError, ShapeError
 
 Target = TypeVar("Target", bound="exp.Exp")
@@ -72,6 +72,17 @@ def save(target: Target, saver: str, value: Any, backend: str | None = None) -> 
     return target
 
 
+def save_if_it_fits(target: exp.Exp, result: exp.Exp) -> exp.Exp:
+    """Carry out ``**=`` or ``@=``. Return a result that cannot be written there."""
+    if target.kind is not exp.Kind.RVALUE or result.shape != target.shape:
+        return result
+    leaves = [e for e in graph.postorder(target) if isinstance(e, tensor.Tensor)]
+    is_writeable = all(leaf._is_writeable() for leaf in leaves)
+    if is_writeable and np.can_cast(result.dtype, target.dtype, "same_kind"):
+        return save(target, "=", result)
+    return result
+
+
 def _check_writeable(memory: tensor.Tensor, saver: str) -> None:
     if not memory._is_writeable():
         raise ValueError(f"cannot use {saver} on a read-only destination")
@@ -93,6 +104,8 @@ def _new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
     elif isinstance(node, late.ScalarExp) and node.is_weak:
         call.Call(saver).input("value", node.scalar, target.dtype)
         node = ops.right(np.zeros((), target.dtype)[()], node)  # takes on that dtype
+        if target.dtype.kind == "b":  # 0 or 1, which is all that fits
+            node = late.tcast(node, target.dtype)
     exp.common_device((target, node))
     return _conformed(target, saver, node)
 

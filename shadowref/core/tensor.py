@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from shadowref.core import call, dtypes, late, ops, savers, signatures, symbols
-from shadowref.core.allocation import host_empty
+from shadowref.core.allocation import host_empty, host_zeros
 from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
 from shadowref.core.exp import Exp, Index, Kind, Shape
@@ -36,7 +36,8 @@ class Tensor(Exp):
         ``__cuda_array_interface__`` is wrapped without a copy, so writes show on both
         sides. Lists are copied, and lazy expressions evaluated.
     dtype : dtype, optional
-        If the data has another, it is copied and converted.
+        If the data has another, it is copied and converted: an array as by
+        :func:`tcast`, while the numbers in a list must fit.
 
     Examples
     --------
@@ -103,6 +104,11 @@ class Tensor(Exp):
         cls, shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu"
     ) -> Self:
         """Allocate a tensor of zeros."""
+        if device == "cpu" and symbols.recorder.get() is None:
+            extents = call.Call("Tensor").shape("shape", shape)
+            return cls._of(
+                host_zeros(extents, dtypes.supported(dtype, "Tensor")), device
+            )
         return cls.full(shape, 0, dtype, device)
 
     @classmethod
@@ -318,7 +324,9 @@ def _host_array(data: Any, dtype: DType | None) -> NDArray[Any]:
     found = dtypes.supported(array.dtype, "Tensor")
     if dtype is None or dtype == found:
         return array.view()
+    if not isinstance(data, list | tuple):
+        return dtypes.cast_array(array, dtype)
     try:
-        return np.array(data if isinstance(data, list | tuple) else array, dtype)
+        return np.array(data, dtype)
     except (OverflowError, ValueError) as error:
         raise DTypeError(f"Tensor: the data does not fit {dtype}: {error}") from None

@@ -1,11 +1,41 @@
-"""What NumPy's ufuncs do when an expression is among their arguments."""
+"""What NumPy's functions do when an expression is among their arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from shadowref.core import exp, late, ops, savers
+
+#: These would call the method of their name, and so return an expression.
+_CALL_A_METHOD = {
+    *(np.sum, np.mean, np.var, np.std, np.max, np.min, np.amax, np.amin),
+    *(np.any, np.all, np.argmax, np.argmin, np.clip),
+    *(np.reshape, np.squeeze, np.transpose, np.swapaxes, np.moveaxis, np.rollaxis),
+}
+
+
+def dispatch_function(
+    function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Let a function that is no ufunc treat expressions as it does any array-like."""
+    if not hasattr(function, "_implementation"):  # it was given one as like=
+        return NotImplemented
+    is_ours = all(issubclass(kind, exp.Exp | np.ndarray) for kind in types)
+    if is_ours and function not in _CALL_A_METHOD:
+        return function._implementation(*args, **kwargs)
+    arrays = {
+        name: (_host_memory if name == "out" else _evaluated_within)(value)
+        for name, value in kwargs.items()
+    }
+    call = function._implementation if is_ours else function  # another library's turn
+    return call(*map(_evaluated_within, args), **arrays)
+
+
+def _evaluated_within(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_evaluated_within, value))
+    return _evaluated(value)
 
 
 def dispatch(

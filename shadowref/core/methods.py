@@ -1,0 +1,212 @@
+"""``ArrayMethods``: what an expression has because an ndarray has it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from shadowref import core
+from shadowref.core import dtypes, late, ops
+
+if TYPE_CHECKING:
+    from shadowref.core.exp import Exp, Operand
+    from shadowref.core.tensor import Tensor
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+class ArrayMethods:
+    """The methods that NumPy's arrays have, with NumPy's shapes, dtypes and values.
+
+    All are lazy but ``copy``, ``item`` and ``tolist``. A reduction takes ``axis``, an
+    integer or a tuple, and by default reduces all the axes. With ``keepdims`` they
+    stay, with extent 1, so that the result broadcasts against the operand.
+
+    Examples
+    --------
+    >>> x = sr.Tensor([[1.0, 2.0, 6.0], [0.0, 3.0, 3.0]])
+    >>> (x - x.mean(-1, keepdims=True)).max(0).tolist()
+    [-2.0, 1.0, 3.0]
+    """
+
+    @property
+    def _exp(self) -> Exp:
+        return cast("Exp", self)
+
+    # Reductions
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Add up. Integers and bools are added in 64 bits."""
+        return core.reductions.total(self._exp, axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Take the mean. That of integers is a float64."""
+        return core.reductions.mean(self._exp, axis, keepdims)
+
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Exp:
+        """Add the squared distances from the mean, and divide by ``count - ddof``."""
+        return core.reductions.spread("var", self._exp, axis, ddof, keepdims)
+
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Exp:
+        """Take the square root of :meth:`var`."""
+        return core.reductions.spread("std", self._exp, axis, ddof, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Take the greatest element, or NaN if there is one. Empty axes are refused."""
+        return core.reductions.extreme("max", self._exp, axis, keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Take the least element, or NaN if there is one. Empty axes are refused."""
+        return core.reductions.extreme("min", self._exp, axis, keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Tell whether some element is not 0."""
+        return core.reductions.truth("any", self._exp, axis, keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Tell whether no element is 0."""
+        return core.reductions.truth("all", self._exp, axis, keepdims)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Exp:
+        """Find the first greatest element, along one axis or in row-major order."""
+        return core.reductions.position("argmax", self._exp, axis, keepdims)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Exp:
+        """Find the first least element, along one axis or in row-major order."""
+        return core.reductions.position("argmin", self._exp, axis, keepdims)
+
+    # Layout
+
+    def reshape(self, *shape: int | Sequence[int]) -> Exp:
+        """Keep the row-major order in another shape, of which one extent may be -1."""
+        if not shape:
+            raise TypeError("reshape needs a shape. For no axes, pass ().")
+        return cast("Exp", late.reshape(self, _unpacked(shape)))
+
+    def ravel(self) -> Exp:
+        """Lay the elements out as a vector, in row-major order."""
+        return cast("Exp", late.reshape(self, self._exp.size))
+
+    def squeeze(self, axis: Axes = None) -> Exp:
+        """Drop some axes of extent 1, or by default all of them."""
+        check, shape = core.call.Call("squeeze"), self._exp.shape
+        ones = [place for place, extent in enumerate(shape) if extent == 1]
+        gone = ones if axis is None else check.axes("axis", axis, len(shape))
+        if not set(gone) <= set(ones):
+            raise check.error(f"axis={axis} of {shape} does not have the extent 1")
+        kept = [extent for place, extent in enumerate(shape) if place not in gone]
+        return cast("Exp", late.reshape(self, kept))
+
+    def transpose(self, *axes: Axes) -> Exp:
+        """Put the axes in another order. By default it is reversed."""
+        return cast("Exp", late.transpose(self, _unpacked(axes) if axes else None))
+
+    def swapaxes(self, axis1: int, axis2: int) -> Exp:
+        """Exchange two axes."""
+        check, order = core.call.Call("swapaxes"), list(range(self._exp.ndim))
+        first = check.axis("axis1", axis1, len(order))
+        second = check.axis("axis2", axis2, len(order))
+        order[first], order[second] = second, first
+        return cast("Exp", late.transpose(self, order))
+
+    @property
+    def mT(self) -> Exp:
+        """The transpose of each matrix in a stack: the last two axes, exchanged."""
+        core.call.Call("mT").operand("the operand", self, "..., rows, columns")
+        return ArrayMethods.swapaxes(self, -2, -1)
+
+    # Values
+
+    def astype(self, dtype: DTypeLike) -> Exp:
+        """Convert the elements, as :func:`~shadowref.tcast` does."""
+        return cast("Exp", late.tcast(self, dtype))
+
+    def clip(self, min: Operand | None = None, max: Operand | None = None) -> Exp:
+        """Raise what is below ``min``, and lower what is above ``max``."""
+        result = self._exp
+        for bound, clamp, end in (min, ops.maximum, 0), (max, ops.minimum, 1):
+            if bound is not None and not _is_beyond(bound, result, end):
+                result = clamp(result, bound)
+        return ops.identity(result) if result is self else result
+
+    def copy(self) -> Tensor:
+        """Evaluate now, into a fresh tensor."""
+        return self._exp.eval()
+
+    def item(self) -> Any:
+        """Evaluate the only element now, as a Python number."""
+        if self._exp.size != 1:
+            shape = self._exp.shape
+            raise core.call.Call("item").error(f"the shape {shape} is not one number")
+        return self._exp.numpy().item()
+
+    def tolist(self) -> Any:
+        """Evaluate now, into nested lists of Python numbers."""
+        return self._exp.numpy().tolist()
+
+    # Python's and NumPy's own conversions
+
+    def __len__(self) -> int:
+        if not self._exp.shape:
+            raise TypeError("an expression with no axes has no length")
+        return self._exp.shape[0]
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only_element(), spec) if spec else str(self)
+
+    def __bool__(self) -> bool:
+        if self._exp.size != 1:
+            raise TypeError(
+                f"an expression of shape {self._exp.shape} has no truth value. Use "
+                ".any() or .all(), or choose with op.where(condition, a, b)."
+            )
+        return bool(self._only_element())
+
+    def __float__(self) -> float:
+        return float(self._only_element())
+
+    def __int__(self) -> int:
+        return int(self._only_element())
+
+    def _only_element(self) -> Any:
+        if self._exp.size != 1:
+            shape = self._exp.shape
+            raise TypeError(f"an expression of shape {shape} is not one number")
+        return self._exp.numpy().item()
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a lazy expression has no memory to share; call .eval()")
+        return np.asarray(self._exp.numpy(), dtype)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+    ) -> Any:
+        return core.ufuncs.dispatch(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self, function: Any, types: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
+        return core.ufuncs.dispatch_function(function, types, args, kwargs)
+
+
+#: A user may still keep an attribute of one of these names on a tensor.
+METHOD_NAMES = frozenset(name for name in vars(ArrayMethods) if name[0] != "_")
+
+
+def _unpacked(given: tuple[Any, ...]) -> Any:
+    """Let ``f(2, 3)`` and ``f((2, 3))`` mean the same."""
+    return given[0] if len(given) == 1 else given
+
+
+def _is_beyond(bound: Any, src: Exp, end: int) -> bool:
+    """Tell whether a Python integer lies outside that end of an integer dtype."""
+    if type(bound) is not int or src.dtype.kind not in "iu":
+        return False
+    limit = dtypes.limits(src.dtype)[end]
+    return bound > limit if end else bound < limit

@@ -1,0 +1,126 @@
+"""NumPy's reductions, as formulas over mshadow's reduction of one axis."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shadowref.core import call, dtypes, late, ops
+from shadowref.core.dtypes import DType
+
+if TYPE_CHECKING:
+    from shadowref.core.exp import Exp
+
+#: NumPy adds integers in 64 bits, so that the sum of a uint8 image does not wrap.
+_SUMMED_IN = {"b": np.int64, "i": np.int64, "u": np.uint64}
+
+
+def _axes(function: str, src: Exp, axis: Any) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(src.ndim))
+    return call.Call(function).axes("axis", axis, src.ndim)
+
+
+def _count(src: Exp, axes: tuple[int, ...]) -> int:
+    return math.prod(src.shape[axis] for axis in axes)
+
+
+def _as(src: Exp, dtype: Any) -> Exp:
+    return src if src.dtype == dtype else late.tcast(src, dtype)
+
+
+def _shaped(result: Exp, src: Exp, axes: tuple[int, ...], keepdims: bool) -> Exp:
+    """Give a result the shape of ``src``, with ``axes`` gone or of extent 1."""
+    shape = tuple(
+        1 if axis in axes else extent
+        for axis, extent in enumerate(src.shape)
+        if keepdims or axis not in axes
+    )
+    is_ready = result.shape == shape and result is not src
+    return result if is_ready else late.reshape(result, shape)
+
+
+def _folded(src: Exp, reducer: str, axes: tuple[int, ...], keepdims: bool) -> Exp:
+    """Merge each run of neighbouring axes, and reduce the runs from the last on."""
+    runs = [
+        (is_reduced, _count(src, tuple(run)))
+        for is_reduced, run in itertools.groupby(range(src.ndim), axes.__contains__)
+    ]
+    merged = tuple(extent for _, extent in runs)
+    result = src if merged == src.shape else late.reshape(src, merged)
+    for place, (is_reduced, _) in reversed(list(enumerate(runs))):
+        if is_reduced:
+            result = late.reduce_with_axis(result, reducer, place)
+    return _shaped(result, src, axes, keepdims)
+
+
+def total(src: Exp, axis: Any, keepdims: bool) -> Exp:
+    """Carry out ``src.sum``."""
+    dtype = np.dtype(_SUMMED_IN.get(src.dtype.kind, src.dtype))
+    terms = _as(src, dtypes.accumulator(dtype))
+    return _as(_folded(terms, "sum", _axes("sum", src, axis), keepdims), dtype)
+
+
+def _float_dtype(src: Exp) -> DType:
+    return src.dtype if src.dtype.kind == "f" else np.dtype(np.float64)
+
+
+def _wide_mean(src: Exp, axes: tuple[int, ...], keepdims: bool, ddof: Any = 0) -> Exp:
+    """Leave a float16 result in float32, which holds the total and the count."""
+    terms = _as(src, dtypes.accumulator(_float_dtype(src)))
+    return ops.div(
+        _folded(terms, "sum", axes, keepdims), max(_count(src, axes) - ddof, 0)
+    )
+
+
+def mean(src: Exp, axis: Any, keepdims: bool) -> Exp:
+    """Carry out ``src.mean``."""
+    return _as(_wide_mean(src, _axes("mean", src, axis), keepdims), _float_dtype(src))
+
+
+def spread(function: str, src: Exp, axis: Any, ddof: Any, keepdims: bool) -> Exp:
+    """Carry out ``src.var`` or ``src.std``.
+
+    The mean is taken off first. The mean of squares less the squared mean would be one
+    pass, but loses every digit when the data sit far from 0.
+    """
+    axes, lost = _axes(function, src, axis), call.Call(function).number("ddof", ddof)
+    deviations = ops.minus(src, _wide_mean(src, axes, keepdims=True))
+    variance = _wide_mean(ops.square(deviations), axes, keepdims, lost)
+    return _as(ops.sqrt(variance) if function == "std" else variance, _float_dtype(src))
+
+
+def _refuse_empty(function: str, src: Exp, axes: tuple[int, ...]) -> None:
+    if not _count(src, axes):
+        raise call.Call(function).error(
+            f"there is no answer, because the axes {axes} of {src.shape} are empty"
+        )
+
+
+def extreme(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:
+    """Carry out ``src.max`` or ``src.min``."""
+    axes = _axes(function, src, axis)
+    _refuse_empty(function, src, axes)
+    return _folded(src, "maximum" if function == "max" else "minimum", axes, keepdims)
+
+
+def truth(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:
+    """Carry out ``src.any`` or ``src.all``: the greatest or the least of its bools."""
+    reducer = "maximum" if function == "any" else "minimum"
+    return _folded(_as(src, bool), reducer, _axes(function, src, axis), keepdims)
+
+
+def position(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:
+    """Carry out ``src.argmax`` or ``src.argmin``."""
+    if axis is None:
+        axes, rows, along = tuple(range(src.ndim)), late.reshape(src, src.size), 0
+    else:
+        along = call.Call(function).axis("axis", axis, src.ndim)
+        axes, rows = (along,), src
+    _refuse_empty(function, src, axes)
+    reducer = "maximum" if function == "argmax" else "minimum"
+    found = late.reduce_with_axis(rows, reducer, along, return_index=True)
+    return _shaped(found, src, axes, keepdims)

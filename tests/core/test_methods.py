@@ -1,0 +1,168 @@
+"""Methods, operators and indexing do on a tensor what they do on an ndarray."""
+
+import resource
+import warnings
+from operator import attrgetter, itemgetter, methodcaller
+
+import numpy as np
+import pytest
+from children import isolated
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+from properties import for_all
+
+import shadowref as sr
+from shadowref.core.dtypes import DTYPES
+
+ELEMENT_WISE = [
+    methodcaller("astype", "float64"),
+    methodcaller("astype", bool),
+    methodcaller("clip", 1, 3),
+    methodcaller("clip", max=300),
+    methodcaller("ravel"),
+    methodcaller("squeeze"),
+    methodcaller("transpose"),
+    methodcaller("copy"),
+    methodcaller("__mul__", 2),
+    methodcaller("__abs__"),
+]
+#: Their results are not exact, so what follows one could magnify its rounding.
+ROUNDED = ["mean", "var", "std"]
+
+
+def step(draw, shape, is_last):
+    axes = range(len(shape))
+    axis = st.integers(-len(shape), len(shape) - 1) if shape else st.none()
+    some = st.none() | axis | npst.valid_tuple_axes(len(shape))
+    names = ["sum", "max", "min", "any", "all", *ROUNDED * 2 * is_last]
+    keepdims = draw(st.booleans())
+    match draw(st.sampled_from(["reduce", "reduce", "find", "move", "other"])):
+        case "reduce":
+            name = draw(st.sampled_from(names))
+            ddof = {"ddof": draw(st.integers(0, 1))} if name in ("var", "std") else {}
+            return methodcaller(name, draw(some), keepdims=keepdims, **ddof)
+        case "find":
+            name = draw(st.sampled_from(["argmax", "argmin"]))
+            return methodcaller(name, draw(st.none() | axis), keepdims=keepdims)
+        case "move" if shape:
+            order = draw(st.permutations(axes))
+            moves = [
+                methodcaller("transpose", *order),
+                methodcaller("reshape", tuple(shape[a] for a in order)),
+                methodcaller("swapaxes", draw(axis), draw(axis)),
+                itemgetter((None, slice(None, None, -1))),
+                *[attrgetter("mT")] * (len(shape) > 1),
+            ]
+            return draw(st.sampled_from(moves))
+    return draw(st.sampled_from(ELEMENT_WISE))
+
+
+def test_random_chains(backend, share):
+    shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
+
+    @for_all(shapes, st.sampled_from(DTYPES), st.data(), examples=600 * share)
+    def _(shape, dtype, data):
+        theirs = np.random.default_rng(0).integers(0, 5, shape).astype(dtype)
+        ours = sr.Tensor(theirs)
+        for left in reversed(range(data.draw(st.integers(1, 3)))):
+            change = step(data.draw, theirs.shape, is_last=not left)
+            data.draw(st.just(repr(change)))
+            try:
+                with warnings.catch_warnings(action="ignore"):  # of an empty mean
+                    theirs = np.asarray(change(theirs))
+            except ValueError:
+                with pytest.raises(sr.ShapeError, match="empty"):
+                    change(ours)
+                return
+            with sr.use_backend(backend):
+                ours = change(ours)
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        is_rounded = any(f"'{name}'" in repr(change) for name in ROUNDED)
+        # NumPy's own sum adds up to 256 terms one after another.
+        slack = 16 * np.finfo(theirs.dtype).eps if is_rounded else 0
+        np.testing.assert_allclose(ours.numpy(backend), theirs, rtol=slack)
+
+
+def test_integer_sums_widen_and_float16_ones_do_not_overflow_on_the_way(backend):
+    with sr.use_backend(backend):
+        assert sr.Tensor([200, 200], "uint8").sum().item() == 400
+        halves = sr.Tensor.full((2, 1, 2), 60000, "float16")
+        assert (halves.mean().item(), halves.std().item()) == (60000, 0)
+        assert sr.Tensor([1e6 + 1, 1e6 + 3], "float32").var().item() == 1
+
+
+def test_a_reduction_over_no_axis_is_still_no_view():
+    x = sr.Tensor([1.0])
+    for lazy in x.sum(()), x.max(()), x.clip(), +x:
+        assert not isinstance(lazy, sr.Tensor)
+
+
+def test_one_element_has_a_truth_value():
+    x = sr.Tensor([1, 2])
+    assert (x > 1).any()
+    assert not (x > 1).all()
+    with pytest.raises(sr.ShapeError, match="not one number"):
+        x.item()
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda x: x.sum(2), "sum: axis=.* is out of range for 2 axes"),
+        (lambda x: x.mean((0, -2)), "repeats an axis"),
+        (lambda x: x.squeeze(0), "does not have the extent 1"),
+        (lambda x: x[0].mT, "rows, columns"),
+        (lambda x: sr.take([0], x[0, 0]), r"axes \(rows, \.\.\.\)"),
+    ],
+)
+def test_refusals(misuse, message):
+    with pytest.raises(sr.ShapeError, match=message):
+        misuse(sr.Tensor.zeros((2, 3)))
+
+
+def test_a_users_attribute_may_have_a_methods_name():
+    x = sr.Tensor([1.0, 3.0])
+    x.mean = 2
+    assert (x.mean, x.var().item(), np.mean(x)) == (2, 1, 2)
+
+
+def test_power_and_product_assignments_write_where_they_can():
+    array = np.array([[1, 2], [3, 4]])
+    t = same = sr.Tensor(array)
+    t **= 2
+    t @= np.array([[0, 1], [1, 0]])
+    assert t is same
+    assert array.tolist() == [[4, 1], [16, 9]]
+    t **= 0.5
+    same @= np.ones(2, int)
+    assert (t.tolist(), same.tolist()) == ([[2, 1], [4, 3]], [5, 25])
+    assert array.tolist() == [[4, 1], [16, 9]]
+    array.flags.writeable = False
+    locked = sr.Tensor(array)
+    locked **= 2
+    assert locked.tolist() == [[16, 1], [256, 81]]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sr.Tensor])
+def test_an_array_is_converted_as_tcast_converts(wrap):
+    floats = wrap(np.array([1e20, np.nan, -1e20, -2.7]))
+    assert sr.Tensor(floats, "int32").tolist() == [2**31 - 1, 0, -(2**31), -2]
+    assert sr.Tensor(floats, "uint64").tolist() == [2**64 - 1, 0, 0, 0]
+    assert sr.Tensor(wrap(np.array([300])), "uint8").tolist() == [44]
+
+
+def test_0_and_1_can_be_stored_as_bools(backend):
+    flags = sr.Tensor([True, False])
+    with sr.use_backend(backend):
+        flags[0], flags[1] = 0, 1
+    assert flags.tolist() == [False, True]
+    with pytest.raises(sr.DTypeError, match="does not fit bool"):
+        flags[...] = 2
+
+
+@isolated
+def test_large_zeros_touch_no_page():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    zeros = sr.Tensor.zeros((20_000, 20_000))
+    assert zeros[-1, -2:].tolist() == [0, 0]
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 50_000  # KiB
