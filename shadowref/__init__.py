@@ -70,6 +70,7 @@ from shadowref.expr.complex.reference import (
 )
 from shadowref.expr.concat.reference import ConcatExp, concat
 from shadowref.expr.crop.reference import CroppingExp, crop
+from shadowref.expr.dot.matmul import matmul
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
 from shadowref.expr.fill.reference import MatFillRowElementExp, mat_fill_row_element
 from shadowref.expr.flip.reference import FlipExp, flip
@@ -141,12 +142,12 @@ from shadowref.viz.explanation import Explanation
 __version__ = "0.1.0"
 
 _late.bind(
-    DotExp=DotExp,
     F=F,
     ScalarExp=ScalarExp,
     TransposeExp=TransposeExp,
     broadcast_to=broadcast_to,
     flip=flip,
+    matmul=matmul,
     reduce_with_axis=reduce_with_axis,
     reshape=reshape,
     slice=slice,
@@ -263,6 +264,7 @@ __all__ = [
     "mask",
     "mat_choose_row_element",
     "mat_fill_row_element",
+    "matmul",
     "mirror",
     "one_hot_encode",
     "op",

@@ -42,7 +42,7 @@ class Plan:
         self.shape = (math.prod(leading), last)
         device = common_device(roots) or "cpu"
         program = Program(template(roots), device)
-        self._passes = [step.work for step in program.steps]
+        self._passes = program.passes
         self._extras = dict(zip(self._passes, _extras(program, device), strict=True))
         extras = [extra for own in self._extras.values() for extra in own]
         temporaries: list[Exp | Extra] = [

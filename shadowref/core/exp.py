@@ -194,6 +194,14 @@ class Exp(ArrayMethods):
         """Return the axes of a transpose, or () for a reshape, or None for the rest."""
         return None
 
+    def _reduced_axis(self) -> int | None:
+        """Return the axis, if it reduces just one. Then it also has ``_reducing``."""
+        return None
+
+    def _reducing(self, src: Exp, axis: int) -> Exp:
+        """Return the same reduction of another operand, with the axis kept."""
+        raise NotImplementedError
+
     def _sign(self) -> Any:
         """Return its ``Signature``."""
         if self._signature is None:
@@ -220,11 +228,11 @@ class Exp(ArrayMethods):
     __hash__ = object.__hash__
 
     def __matmul__(self, other: Operand) -> Exp:
-        product: Exp = late.build(late.DotExp, self, other)
+        product: Exp = late.build(late.matmul, self, other)
         return product
 
     def __rmatmul__(self, other: Operand) -> Exp:
-        product: Exp = late.build(late.DotExp, other, self)
+        product: Exp = late.build(late.matmul, other, self)
         return product
 
     def __neg__(self) -> Exp:

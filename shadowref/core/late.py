@@ -7,12 +7,12 @@ back end. Both import ``core``, so ``shadowref/__init__.py`` binds these names.
 from typing import Any
 
 # Nodes that operators, methods, indexing and savers build.
-DotExp: Any
 F: Any
 ScalarExp: Any
 TransposeExp: Any
 broadcast_to: Any
 flip: Any
+matmul: Any
 reduce_with_axis: Any
 reshape: Any
 slice: Any

@@ -42,7 +42,7 @@ def dispatch(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
 ) -> Any:
     """Stay lazy where ``op`` has the same operation; otherwise evaluate first."""
-    build = late.DotExp if ufunc is np.matmul else ops.FROM_NUMPY.get(ufunc)
+    build = late.matmul if ufunc is np.matmul else ops.FROM_NUMPY.get(ufunc)
     if build is None or method != "__call__" or options.keys() - {"out"}:
         return _eagerly(ufunc, method, inputs, options)
     node = build(*inputs)

@@ -83,6 +83,43 @@ def test_random_chains(backend, share):
         np.testing.assert_allclose(ours.numpy(backend), theirs, rtol=slack)
 
 
+def test_matmul_at_any_ranks(backend, share):
+    signature = np.matmul.signature
+    pairs = npst.mutually_broadcastable_shapes(
+        signature=signature, min_side=0, max_side=3
+    )
+
+    @for_all(pairs, examples=200 * share)
+    def _(shapes):
+        rng = np.random.default_rng(0)
+        a, b = (rng.integers(-3, 4, shape) for shape in shapes.input_shapes)
+        product = (sr.Tensor(a) @ b).numpy(backend)
+        np.testing.assert_array_equal(product, a @ b, strict=True)
+
+
+def test_arrays_in_any_order_of_axes(fast_backend):
+    orders = st.permutations(range(3))
+
+    def laid_out(array, order):
+        return array.transpose(order).copy().transpose(np.argsort(order))
+
+    @for_all(
+        orders,
+        orders,
+        st.integers(0, 2),
+        examples=36 if fast_backend == "cython" else 4,
+    )
+    def _(first, second, axis):
+        a, b = np.random.default_rng(0).integers(0, 9, (2, 3, 4, 5))
+        x, y = sr.Tensor(laid_out(a, first)), sr.Tensor(laid_out(b.T, second))
+        with sr.use_backend(fast_backend):
+            x += 2 * y.T - sr.Tensor(b[0, :, :1]).astype("int8")
+            wanted = a + 2 * b - b[0, :, :1]
+            assert x.tolist() == wanted.tolist()
+            assert (x * y.T).sum(axis).tolist() == (wanted * b).sum(axis).tolist()
+            assert y.T.argmax(axis).tolist() == b.argmax(axis).tolist()
+
+
 def test_integer_sums_widen_and_float16_ones_do_not_overflow_on_the_way(backend):
     with sr.use_backend(backend):
         assert sr.Tensor([200, 200], "uint8").sum().item() == 400
@@ -111,6 +148,8 @@ def test_one_element_has_a_truth_value():
         (lambda x: x.sum(2), "sum: axis=.* is out of range for 2 axes"),
         (lambda x: x.mean((0, -2)), "repeats an axis"),
         (lambda x: x.squeeze(0), "does not have the extent 1"),
+        (lambda x: x[None, None] @ x, "rows of 3 meet columns of 2"),
+        (lambda x: x[:, None] @ np.ones((3, 3, 1)), "stacks do not broadcast"),
         (lambda x: x[0].mT, "rows, columns"),
         (lambda x: sr.take([0], x[0, 0]), r"axes \(rows, \.\.\.\)"),
     ],

@@ -6,6 +6,7 @@
 ``narrowing``  Storing only the part of a node that is read
 ``rewrites``   Letting a product finish its own result
 ``aliasing``   When a pass may write into memory that it also reads
+``ordering``   Walking a pass's axes as they lie in memory
 ``program``    Where each pass reads and writes
 ``cache``      The programs that were planned lately
 =============  ====================================================================

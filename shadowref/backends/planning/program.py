@@ -7,10 +7,11 @@ gives the addresses of all but the temporaries, each time that it runs.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from shadowref.backends.planning import rewrites
 from shadowref.backends.planning.aliasing import Aliasing
+from shadowref.backends.planning.ordering import in_memory_order
 from shadowref.backends.planning.passes import Pass, copying, plan_passes
 from shadowref.backends.planning.structure import scan
 from shadowref.core import DType, Exp, Placeholder
@@ -93,6 +94,8 @@ class Program:
             passes = rewrites.write_through_views(plan_passes(roots))
         else:
             passes = _passes_into_target(roots[0], Aliasing(tensors, relations))
+        #: As they were planned. A step may walk the axes of one in another order.
+        self.passes = passes
         for work in passes:
             self._add(work)
 
@@ -110,14 +113,12 @@ class Program:
         return spent
 
     def _add(self, work: Pass) -> None:
-        inputs = {
-            node: self._stored.get(node, node)  # a placeholder, if it is not stored
-            for node in work.inputs
-        }
+        # What is not stored is a placeholder already.
+        inputs = {n: self._stored.get(n, cast(Placeholder, n)) for n in work.inputs}
         out = self._stored[work.gives] = self._buffer_for(work)
         if work.epilogue.views is not None:
             out = out._transposed(work.epilogue.axes)
-        self.steps.append(Step(work, inputs, out))  # type: ignore[arg-type]
+        self.steps.append(Step(*in_memory_order(work, inputs, out)))
 
     def _buffer_for(self, work: Pass) -> Placeholder:
         if work.result is not None:

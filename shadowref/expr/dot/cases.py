@@ -17,6 +17,7 @@ from shadowref.casekit.nodes import Values, terms_of
 from shadowref.casekit.specs import Arguments, AxisNames, spec
 from shadowref.core import DType, Exp, Index, Number, Operand, Shape
 from shadowref.core.call import as_exp
+from shadowref.expr.dot.matmul import matmul
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
 
 
@@ -82,6 +83,45 @@ def draw_outer(d: Drawer) -> Arguments:
     return {"lhs": lhs, "rhs": rhs}
 
 
+@spec(matmul, "lhs", "rhs", extents=tuple("MKN"))
+def draw_matmul(d: Drawer) -> Arguments:
+    """A factor has the last axes of one stack, and may have 1 in place of any."""
+    given = {name: d.given(name) for name in ("lhs", "rhs")}
+    extents: dict[str, int] = {}
+    stack = tuple(d.choice((2, 3, 1)) for _ in range(max(d.rank(1, 4) - 2, 0)))
+    for factor, axes in zip(given.values(), (_LEFT, _RIGHT), strict=True):
+        if factor is not None:
+            d.require(factor.ndim > 0, "a factor needs an axis")
+            names = axes[min(factor.ndim, 2) - 1]
+            extents.update(zip(names, factor.shape[-2:], strict=True))
+            stack = factor.shape[:-2]
+    stack = tuple(min(n, d.options.max_extent) if not extents else n for n in stack)
+    _size_free_axes(d, "MKN", extents, math.prod(stack))
+    ndim = d.pinned("ndim")
+    shapes = []
+    for axes in _LEFT, _RIGHT:
+        rank = ndim or d.choice((len(stack) + 2,) * 3 + (2, 1))
+        own = [1 if d.chance(0.2) else n for n in stack][: max(rank - 2, 0)]
+        shapes.append((*own, *(extents[name] for name in axes[min(rank, 2) - 1])))
+    lhs = given["lhs"]
+    lhs = d.array(shapes[0], d.dtype(NUMBERS)) if lhs is None else lhs
+    rhs = given["rhs"]
+    return {
+        "lhs": lhs,
+        "rhs": d.array(shapes[1], _partner(d, lhs)) if rhs is None else rhs,
+    }
+
+
+def _size_free_axes(d: Drawer, axes: str, extents: dict[str, int], beside: int) -> None:
+    """Add to ``extents`` the ``axes`` that no pin has: from ``dims``, or else drawn."""
+    size = d.options.max_work / 2 / max(beside * math.prod(extents.values()), 1)
+    named = {k: d.scenario.extents[k] for k in axes if k in d.options.dims}
+    size = room_beside(size, [n for k, n in named.items() if k not in extents])
+    extents |= named
+    free = [axis for axis in "BMNK" if axis in axes and axis not in extents]
+    extents.update(zip(free, d.shape(len(free), busy=(-1, -1), size=size), strict=True))
+
+
 def product_arguments(d: Drawer, ranks: Shape) -> Arguments:
     """Draw a product whose factors each have one of ``ranks``."""
     left, flip_left = _axes(d, "lhs", "transpose_left", ranks, _LEFT)
@@ -105,12 +145,7 @@ def _factors(d: Drawer, left: str, right: str) -> tuple[Data, Data]:
                 factor.ndim == len(axes), f"{name} cannot have {factor.ndim} axes"
             )
             extents.update(zip(axes, factor.shape, strict=True))
-    size = d.options.max_work / 2 / max(math.prod(extents.values()), 1)
-    named = {k: d.scenario.extents[k] for k in left + right if k in d.options.dims}
-    size = room_beside(size, [n for k, n in named.items() if k not in extents])
-    extents |= named
-    free = [axis for axis in "BMNK" if axis in left + right and axis not in extents]
-    extents.update(zip(free, d.shape(len(free), busy=(-1, -1), size=size), strict=True))
+    _size_free_axes(d, left + right, extents, 1)
     lhs = d.fitted("lhs", tuple(extents[axis] for axis in left), d.dtype(NUMBERS))
     return lhs, d.fitted(
         "rhs", tuple(extents[axis] for axis in right), _partner(d, lhs)

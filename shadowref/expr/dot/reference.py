@@ -125,7 +125,7 @@ def _exchanged(per_axis: tuple[Any, ...], transposed: bool) -> tuple[Any, ...]:
 
 
 def dot(lhs: Operand, rhs: Operand) -> DotExp:
-    r"""Multiply matrices or vectors. ``lhs @ rhs`` is the same.
+    r"""Multiply matrices or vectors. For these, ``lhs @ rhs`` is the same.
 
     .. math:: out[i, j] = \sum_k lhs[i, k] \; rhs[k, j]
 

@@ -7,6 +7,7 @@ import numpy as np
 from shadowref.core import (
     Box,
     Call,
+    Exp,
     Index,
     Kind,
     MakeTensorExp,
@@ -84,6 +85,12 @@ class ReduceWithAxisExp(MakeTensorExp):
 
     def _fan_in(self) -> list[float]:
         return [self.axis_size]
+
+    def _reduced_axis(self) -> int:
+        return self.axis
+
+    def _reducing(self, src: Exp, axis: int) -> Exp:
+        return reduce_keepdim(src, self.reducer, axis, return_index=self.return_index)
 
     def _narrowed(self, box: Box) -> Narrowing:
         needed = (
