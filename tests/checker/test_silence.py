@@ -109,3 +109,8 @@ def test_a_second_fault_does_not_hide_the_cause_of_the_first():
     with pytest.raises(testing.Mismatch) as caught:
         testing.check(pooled, "pool", reducer="maximum", seed=0, **MATRICES)
     assert caught.value.cause == "its maximum starts from 0"
+
+
+def test_a_bool_times_itself_is_still_a_bool():
+    flags = sr.Tensor([True, False])
+    testing.assert_matches(np.array([True, False]), flags * flags)

@@ -9,6 +9,7 @@ import pytest
 import shadowref as sr
 from shadowref import op
 from shadowref.backends.compiling.compile import MAX_RECORDINGS
+from shadowref.core import signatures
 
 
 def counted(function):
@@ -299,3 +300,11 @@ def test_a_write_that_would_be_lost_is_refused():
 def test_a_numpy_float_keeps_its_dtype_inside_an_op():
     function = sr.compile(lambda x, k: sr.F(lambda _: k, x))
     assert function(np.ones(1, np.float32), np.float16(2)).dtype == np.float16
+
+
+def test_a_recording_outlives_the_signatures_that_it_was_made_with():
+    function, calls = counted(lambda x: x + 1)
+    for x in np.ones(2), sr.Tensor(np.ones(2)), np.ones(2):
+        signatures._known.clear()
+        assert values(function(x)) == [2, 2]
+    assert len(calls) == 1

@@ -1,6 +1,7 @@
 """A program that is reused gives the bits that a fresh one does."""
 
 import copy
+import math
 import pickle
 import tracemalloc
 import weakref
@@ -15,6 +16,7 @@ import shadowref as sr
 from shadowref import op
 from shadowref.backends.planning import cache
 from shadowref.backends.planning.structure import scan, substituted
+from shadowref.core import signatures
 from shadowref.core.graph import postorder
 
 
@@ -61,7 +63,11 @@ def with_other_data(root, rng):
     return substituted([root], twins, others)[0]
 
 
-def test_a_cached_program_gives_a_fresh_ones_bits(fast_backend):
+def test_a_cached_program_gives_a_fresh_ones_bits(fast_backend, monkeypatch):
+    # Forgetting signatures half way would make the second evaluation a fresh one too.
+    monkeypatch.setattr(signatures, "_known", {})
+    monkeypatch.setattr(signatures, "_MAX_SIGNATURES", math.inf)
+
     @for_all(trees(), st.integers(0, 99), examples=share_of(fast_backend, 300))
     def _(tree, seed):
         other = with_other_data(tree.root, np.random.default_rng(seed))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.core import Exp, Placeholder, Tensor, signatures, views
+from shadowref.core import Exp, Placeholder, Tensor, views
 from shadowref.core.shortcuts import address_of
 from shadowref.core.symbols import Symbol
 
@@ -89,7 +89,7 @@ class Arguments:
         if kind is np.ndarray:
             flags = value.flags
             layout = value.dtype, value.shape, value.strides, flags.aligned, "cpu"
-            key += signatures.of_layout(layout), flags.writeable
+            key += layout, flags.writeable
             self.arrays.append(value)
             self.addresses.append(address_of(value))
         elif kind is Tensor:
@@ -111,7 +111,9 @@ class Arguments:
             key.append((kind, _hashable(value)))  # 1 == True, but they differ in type
 
     def _add_tensor(self, tensor: Tensor) -> None:
-        self.key += tensor._signature or tensor._sign(), tensor._is_writeable()
+        # Not its signature, which is another object once old ones have been forgotten.
+        layout = (tensor._signature or tensor._sign()).layout
+        self.key += layout, tensor._is_writeable()
         self.arrays.append(tensor)
         self.addresses.append(tensor._address())
 

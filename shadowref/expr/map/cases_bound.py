@@ -103,7 +103,11 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
     pairs = zip(node._operands, node._casts, strict=True)
     operands = [cast(_operand(e, name, known), dtype, rules) for e, dtype in pairs]
     # A square cannot be negative, which the ranges of two factors would not show.
-    if name == "mul" and _are_same(node._operands[0], node._operands[1]):
+    if (
+        name == "mul"
+        and node.dtype.kind == "f"
+        and _are_same(node._operands[0], node._operands[1])
+    ):
         name, operands = "square", operands[:1]
     if name in ("identity", "right"):
         result = operands[-1]
