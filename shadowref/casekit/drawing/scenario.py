@@ -9,7 +9,10 @@ from shadowref.casekit.drawing.patterns import SHORT_AXIS
 from shadowref.core import DType, Shape
 
 #: Themes, each as often as it should come up. ``None`` fills each operand on its own.
-THEMES = (None, None, *("small integers", "sparse", "masked", "offset", "peaks") * 2)
+THEMES = (
+    *(None, "small integers", "sparse", "masked", "offset") * 2,
+    *("masked", "peaks"),
+)
 #: Integers always add exactly, so for them a theme aims at overflow.
 _FOR_INTEGERS = {
     "small integers": "any bits",

@@ -59,7 +59,7 @@ class Sizes:
             self._allow(d, _LONG_SIZE)
         elif d.chance(_LARGE_SHARE):
             d.options, d.long_axis_counts = self._large, (2,)
-        if extent or is_long_anyway or d.chance(_THEMED_SHARE):
+        if extent or d.scenario.tile or is_long_anyway or d.chance(_THEMED_SHARE):
             d.scenario.theme = d.choice(THEMES, stratum=f"theme {bool(extent)}")
             d.scenario.masked_operand = d.choice((0, 0, 0, 1, 2, 3))
 
