@@ -31,9 +31,7 @@ class Layout(NamedTuple):
         highest = sum(max(step, 0) for step in steps)
         return sum(min(step, 0) for step in steps), highest + self.dtype.itemsize
 
-    def at(
-        self, address: int, writeable: bool = True, owner: Any = None
-    ) -> NDArray[Any]:
+    def at(self, address: int, writeable: bool = True) -> NDArray[Any]:
         """Return an ndarray whose first element is at ``address``.
 
         Unless that is real host memory, reading or printing its elements would crash.
@@ -45,7 +43,7 @@ class Layout(NamedTuple):
             "typestr": self.dtype.str,
             "data": (address or 1, not writeable),
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def layout_fields(array: Any, device: str) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from shadowref.backends import evaluation, selection
-from shadowref.backends.compiling.arguments import Arguments, mapped
+from shadowref.backends.compiling.arguments import Arguments, leaves_of, mapped
 from shadowref.backends.compiling.private import private_arrays
 from shadowref.backends.compiling.recorder import (
     Memory,
@@ -99,7 +99,9 @@ class Recording:
                 if self._memories[place].is_local:
                     first_use.setdefault(place, call)
                     last_use[place] = call
-        mapped(self._result, lambda x: type(x) is Memory and last_use.pop(x.place))
+        for leaf in leaves_of(self._result):
+            if type(leaf) is Memory:  # it is returned, and so never released
+                del last_use[leaf.place]
         for place, call in first_use.items():
             call.allocates.append((place, _layout(self._memories[place])))
         for place, call in last_use.items():

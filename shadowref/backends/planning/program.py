@@ -5,6 +5,7 @@ first the tensors that it reads, then its results, and then its temporaries. A c
 gives the addresses of all but the temporaries, each time that it runs.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, cast
@@ -83,8 +84,7 @@ class Program:
         #: The layout of each buffer that the caller gives.
         self.given: list[Layout] = [tensor._sign().layout for tensor in tensors]
         self.given += [target or dense_layout(e.shape, e.dtype, device) for e in roots]
-        #: The layout of each of the others.
-        self.temporaries: list[Layout] = []
+        self._temporary_numbers = itertools.count(len(self.given))
         #: A measure of the memory that it takes.
         self.size = len(nodes)
         self.steps: list[Step] = []
@@ -125,8 +125,7 @@ class Program:
             buffer = self._first_result + work.result
             return Placeholder(buffer, self.given[buffer])
         layout = dense_layout(work.gives.shape, work.gives.dtype, self._device)
-        self.temporaries.append(layout)
-        return Placeholder(len(self.given) + len(self.temporaries) - 1, layout)
+        return Placeholder(next(self._temporary_numbers), layout)
 
 
 def _passes_into_target(root: Exp, aliasing: Aliasing) -> list[Pass]:
