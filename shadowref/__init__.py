@@ -8,6 +8,7 @@ array([[0., 2.]])
 
 import functools as _functools
 import importlib as _importlib
+from typing import Any as _Any
 
 from shadowref import op, red, viz
 from shadowref.backends import evaluation as _evaluation
@@ -30,6 +31,7 @@ from shadowref.core import (
     ShapeError,
     Tensor,
 )
+from shadowref.core import dtypes as _dtypes
 from shadowref.core import late as _late
 from shadowref.core import prototypes as _prototypes
 from shadowref.core.allocation import set_spare_memory
@@ -163,6 +165,14 @@ _late.bind(
         lambda: _importlib.import_module("shadowref.backends.cuda.runner")
     ),
 )
+
+
+def __getattr__(name: str) -> _Any:
+    """Give ``sr.bfloat16``, which is ml_dtypes' own, when it is first asked for."""
+    if name == "bfloat16":
+        return _dtypes.bfloat16().type
+    raise AttributeError(f"module 'shadowref' has no attribute {name!r}")
+
 
 # compile, range and slice are left out, so that `import *` keeps the built-ins.
 __all__ = [

@@ -7,6 +7,7 @@ import numpy as np
 
 from shadowref.casekit.specs import Case, Convention, rebuilt
 from shadowref.core import dtypes, ops
+from shadowref.core.dtypes import is_float
 
 _MIX_UPS = {
     "y and x are swapped in": (1, 0),
@@ -42,7 +43,7 @@ def wrong_starts(case: Case, reducer: str | None = None) -> Iterator[Convention]
         return
     right, clamp = case.expression, ops.BUILT_IN[reducer]
     yield f"its {reducer} starts from 0", partial(clamp, right, right.dtype.type(0))
-    if right.dtype.kind == "f":
+    if is_float(right.dtype):
         limit, sign = ("lowest", -1) if reducer == "maximum" else ("highest", 1)
         start = sign * dtypes.normal_range(right.dtype)[1]
         cause = f"its {reducer} starts from the {limit} finite number"

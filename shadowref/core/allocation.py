@@ -103,7 +103,8 @@ def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
     try:
         if size < LARGE:
             return np.empty(shape, dtype)
-        return np.asarray(_Loan(_spares.take(size + _CACHE_LINE), shape, dtype))
+        loan = _Loan(_spares.take(size + _CACHE_LINE), shape, dtype)
+        return np.asarray(loan).view(dtype)  # the interface has no word for bfloat16
     except ValueError:  # NumPy's word for more than 2**63 bytes
         raise MemoryError(f"cannot allocate {dtype} of shape {shape}") from None
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.core import dtypes, exp, late, reducers, tensor
-from shadowref.core.dtypes import DType, Number
+from shadowref.core.dtypes import DType, Number, is_float
 from shadowref.core.errors import DTypeError, ShapeError
 from shadowref.core.reducers import Reducer
 from shadowref.core.symbols import Symbol, fixed
@@ -88,7 +88,7 @@ class Call:
 
     def floats(self, name: str, operand: exp.Exp) -> exp.Exp:
         """Check that an operand holds floating-point numbers."""
-        if operand.dtype.kind != "f":
+        if not is_float(operand.dtype):
             raise self.dtype_error(
                 f"{name} must hold floats, not {operand.dtype}. Cast it with tcast."
             )

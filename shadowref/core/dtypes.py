@@ -1,7 +1,15 @@
-"""The twelve element types, and how single values move between them."""
+"""The element types, and how single values move between them.
 
+NumPy has twelve of them. The thirteenth is ml_dtypes' bfloat16, which NumPy does not
+know to be a float: its ``kind`` is ``"V"``, and ``np.finfo`` refuses it. So ask this
+module about floats, and not NumPy.
+"""
+
+import functools
 import math
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,30 +22,139 @@ Number: TypeAlias = bool | int | float
 #: One element: a NumPy scalar, whose class is known only at run time.
 Scalar: TypeAlias = Any
 
+
+class FloatFormat(NamedTuple):
+    """A binary floating-point format."""
+
+    #: The bits of the significand, the leading 1 included.
+    bits: int
+    #: The largest power of two that it holds. The smallest normal one is 1 less this.
+    max_exponent: int
+
+    @property
+    def epsilon(self) -> float:
+        """The distance from 1 to the next number. One rounding errs by half of it."""
+        return 2.0 ** (1 - self.bits)
+
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (1 - self.max_exponent)
+
+    @property
+    def smallest_denormal(self) -> float:
+        return self.smallest_normal * self.epsilon
+
+    @property
+    def largest(self) -> float:
+        return (2 - self.epsilon) * 2.0**self.max_exponent
+
+    @property
+    def overflows_at(self) -> int:
+        """Halfway from the largest number to the next power of two rounds up."""
+        return (2 << self.max_exponent) - (1 << (self.max_exponent - self.bits))
+
+
+FLOAT_FORMATS = {
+    "float16": FloatFormat(bits=11, max_exponent=15),
+    "bfloat16": FloatFormat(bits=8, max_exponent=127),
+    "float32": FloatFormat(bits=24, max_exponent=127),
+    "float64": FloatFormat(bits=53, max_exponent=1023),
+}
 _CODES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
-DTYPES: tuple[DType, ...] = tuple(np.dtype(code) for code in _CODES)
-_NATIVE = {d: d for d in DTYPES} | {d.newbyteorder(): d for d in DTYPES}
+NUMPY_DTYPES: tuple[DType, ...] = tuple(np.dtype(code) for code in _CODES)
+NAMES = (*(dtype.name for dtype in NUMPY_DTYPES), "bfloat16")
+_FLOAT16, _FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
+_NATIVE = {d: d for d in NUMPY_DTYPES} | {d.newbyteorder(): d for d in NUMPY_DTYPES}
 _KIND_NAMES = {"c": "complex", "O": "object", "U": "string", "S": "string"}
+#: Earlier releases round a float64 twice, by way of float32.
+_LEAST_ML_DTYPES = "0.7.0"
+
+
+@functools.cache
+def bfloat16() -> DType:
+    """Return that dtype. ml_dtypes takes a second to import, so it waits until now."""
+    library = import_module("ml_dtypes")
+    if np.lib.NumpyVersion(library.__version__) < _LEAST_ML_DTYPES:
+        raise DTypeError(
+            f"bfloat16 needs ml_dtypes {_LEAST_ML_DTYPES} or later, and this is "
+            f"{library.__version__}. Run `pip install --upgrade ml_dtypes`."
+        )
+    return np.dtype(library.bfloat16)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or is_bfloat16(dtype)
+
+
+def kind(dtype: DType) -> str:
+    """Return ``"b"``, ``"i"``, ``"u"`` or ``"f"``."""
+    return "f" if is_float(dtype) else dtype.kind
+
+
+def float_format(dtype: DType) -> FloatFormat:
+    return FLOAT_FORMATS[dtype.type.__name__]
 
 
 def supported(dtype: DTypeLike, where: str) -> DType:
     """Return ``dtype`` in native byte order, or refuse it by name."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return bfloat16()
     try:
         found = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
     except TypeError:
         raise DTypeError(f"{where}: {dtype!r} is not a dtype") from None
-    if found not in _NATIVE:
-        kind = _KIND_NAMES.get(found.kind, found.name)
-        raise DTypeError(
-            f"{where}: {kind} data (dtype {found}) is not supported. Use bool, an "
-            "integer of 8 to 64 bits, float16, float32 or float64."
-        )
-    return _NATIVE[found]
+    if found in _NATIVE:
+        return _NATIVE[found]
+    if is_bfloat16(found):
+        return bfloat16()
+    raise DTypeError(
+        f"{where}: {_KIND_NAMES.get(found.kind, found.name)} data (dtype {found}) is "
+        "not supported. Use bool, an integer of 8 to 64 bits, float16, bfloat16, "
+        "float32 or float64."
+    )
+
+
+def like_numpy(dtype: DType) -> DType:
+    """Return NumPy's dtype whose rules this one follows: float16, for bfloat16."""
+    return _FLOAT16 if is_bfloat16(dtype) else dtype
+
+
+def resolved(rule: Callable[..., Sequence[DType]], *types: Any) -> tuple[DType, ...]:
+    """Apply one of NumPy's type rules to dtypes, and to ``int`` and ``float``.
+
+    bfloat16 follows float16's rules. Where the two meet, neither holds the other, so
+    both become float32.
+    """
+    found = [t for t in types if isinstance(t, np.dtype)]
+    if not any(map(is_bfloat16, found)):
+        return tuple(rule(*types))
+    result = rule(*(like_numpy(t) if isinstance(t, np.dtype) else t for t in types))
+    narrow = _FLOAT32 if _FLOAT16 in found else bfloat16()
+    return tuple(narrow if dtype == _FLOAT16 else dtype for dtype in result)
+
+
+def promoted(*types: Any) -> DType:
+    """Return the dtype in which operands of these types meet."""
+
+    def rule(*given: Any) -> list[DType]:
+        # result_type treats a Python number as weak, but not its class.
+        return [np.result_type(*(t() if isinstance(t, type) else t for t in given))]
+
+    return resolved(rule, *types)[0]
+
+
+def can_store(source: DType, target: DType) -> bool:
+    """Tell whether assignment converts by itself, as NumPy's "same_kind" rule does."""
+    return np.can_cast(like_numpy(source), like_numpy(target), "same_kind")
 
 
 def limits(dtype: DType) -> tuple[Number, Number]:
     """Return the lowest and highest values of ``dtype``, infinities included."""
-    if dtype.kind == "f":
+    if is_float(dtype):
         return -math.inf, math.inf
     if dtype.kind == "b":
         return False, True
@@ -47,19 +164,13 @@ def limits(dtype: DType) -> tuple[Number, Number]:
 
 def normal_range(dtype: DType) -> tuple[float, float]:
     """Return the least and greatest magnitudes that a float holds at full precision."""
-    info = np.finfo(dtype)
-    return float(info.tiny), float(info.max)
+    form = float_format(dtype)
+    return form.smallest_normal, form.largest
 
 
 def greatest_count(dtype: DType) -> int:
     """Return how far ``dtype`` can count without skipping a whole number."""
-    return int(
-        2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else limits(dtype)[1]
-    )
-
-
-# Halfway from the largest finite value to the next power of two rounds to infinity.
-_OVERFLOWS_AT = {2: 65520, 4: 2**128 - 2**103, 8: 2**1024 - 2**970}
+    return int(2 ** float_format(dtype).bits if is_float(dtype) else limits(dtype)[1])
 
 
 def fits(value: Number, dtype: DType) -> bool:
@@ -68,8 +179,8 @@ def fits(value: Number, dtype: DType) -> bool:
         value = value.item()
     elif isinstance(value, Symbol):
         return holds(lambda number: fits(number, dtype), value)
-    if dtype.kind == "f":
-        return not _OVERFLOWS_AT[dtype.itemsize] <= abs(value) < math.inf
+    if is_float(dtype):
+        return not float_format(dtype).overflows_at <= abs(value) < math.inf
     lowest, highest = limits(dtype)
     return lowest <= value <= highest and value == int(value)
 
@@ -94,7 +205,7 @@ def cast(value: Scalar, dtype: DType) -> Scalar:
     """Convert one element as :func:`shadowref.tcast` defines it."""
     if value.dtype == dtype:
         return value
-    if value.dtype.kind != "f" or dtype.kind not in "iu":
+    if not is_float(value.dtype) or dtype.kind not in "iu":
         return value.astype(dtype)
     # C leaves these conversions undefined, and CPUs and GPUs disagree about them.
     if math.isnan(value):
@@ -107,7 +218,7 @@ def cast_array(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
     """Copy an ndarray, converting each element as :func:`cast` does."""
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
-    if array.dtype.kind == "f" and dtype.kind in "iu":
+    if is_float(array.dtype) and dtype.kind in "iu":
         lowest, highest = limits(dtype)
         result[array <= np.float64(lowest)] = lowest
         result[array >= np.float64(highest)] = highest
@@ -117,4 +228,4 @@ def cast_array(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 def accumulator(dtype: DType) -> DType:
     """Return the type that arithmetic on ``dtype`` is carried out in."""
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
+    return _FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype

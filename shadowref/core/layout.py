@@ -43,7 +43,8 @@ class Layout(NamedTuple):
             "typestr": self.dtype.str,
             "data": (address or 1, not writeable),
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface))
+        array = np.asarray(SimpleNamespace(__array_interface__=interface))
+        return array.view(self.dtype)  # the interface has no word for bfloat16
 
 
 def layout_fields(array: Any, device: str) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from shadowref.core import dtypes, late
-from shadowref.core.dtypes import DType, Scalar
+from shadowref.core.dtypes import DType, Scalar, is_float
 from shadowref.core.errors import DTypeError
 
 if TYPE_CHECKING:
@@ -103,7 +103,8 @@ class Primitive(Op):
         # float64 compares equal to float, but it does not hash like it.
         if types not in self._signatures:
             try:
-                found = [dtypes.supported(t, self.name) for t in self._rule(*types)]
+                resolved = dtypes.resolved(self._rule, *types)
+                found = [dtypes.supported(t, self.name) for t in resolved]
             except TypeError:
                 names = " and ".join(getattr(t, "__name__", str(t)) for t in types)
                 raise DTypeError(
@@ -168,9 +169,7 @@ def _as_in(ufunc: np.ufunc) -> TypeRule:
 
 
 def _promoted(*types: OperandType) -> tuple[DType, ...]:
-    # result_type treats a Python number as weak, but not its class.
-    common = np.result_type(*(t() if isinstance(t, type) else t for t in types))
-    return (common,) * (len(types) + 1)
+    return (dtypes.promoted(*types),) * (len(types) + 1)
 
 
 def _selected(condition: OperandType, *choices: OperandType) -> tuple[DType, ...]:
@@ -201,7 +200,7 @@ def _softrelu(x: Scalar) -> Scalar:
 
 def _power(base: Scalar, exponent: Scalar) -> Scalar:
     dtype = base.dtype
-    if dtype.kind == "f":
+    if is_float(dtype):
         return dtype.type(np.float_power(np.float64(base), np.float64(exponent)))
     if exponent < 0 and builtins.abs(int(base)) != 1:
         return dtype.type(0)  # the fraction truncates, and nothing traps
@@ -209,9 +208,13 @@ def _power(base: Scalar, exponent: Scalar) -> Scalar:
 
 
 def _reciprocal(x: Scalar) -> Scalar:
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return 1 / x
     return x if builtins.abs(int(x)) == 1 else x.dtype.type(0)
+
+
+def _sign(x: Scalar) -> Scalar:
+    return np.sign(x) if x else x.dtype.type(0)
 
 
 def _relu(x: Scalar) -> Scalar:
@@ -259,7 +262,7 @@ mul = _like(np.multiply, "mul")
 div = _like(np.true_divide, "div", cost=2)
 negation = _like(np.negative, "negation")
 abs = _like(np.absolute, "abs")
-sign = _like(np.sign, "sign")
+sign = _like(np.sign, "sign", _sign)
 square = _like(np.square, "square")
 sqrt = _like(np.sqrt, "sqrt", cost=2)
 reciprocal = _like(np.reciprocal, "reciprocal", _reciprocal, cost=2)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shadowref.core import dtypes
-from shadowref.core.dtypes import DType, Number, Scalar
+from shadowref.core.dtypes import DType, Number, Scalar, is_float
 
 
 class Reducer:
@@ -73,7 +73,7 @@ class Reducer:
 class _Sum(Reducer):
     def reduce(self, values: Iterable[Scalar], dtype: DType) -> Scalar:
         """Add exactly, then round or wrap once: the answer that kernels aim at."""
-        if dtype.kind == "f":
+        if is_float(dtype):
             return dtype.type(exact_sum(values))
         return dtypes.wrapped(sum(map(int, values)), dtype)
 

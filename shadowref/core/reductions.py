@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shadowref.core import call, dtypes, late, ops
-from shadowref.core.dtypes import DType
+from shadowref.core.dtypes import DType, is_float
 
 if TYPE_CHECKING:
     from shadowref.core.exp import Exp
@@ -65,7 +65,7 @@ def total(src: Exp, axis: Any, keepdims: bool) -> Exp:
 
 
 def _float_dtype(src: Exp) -> DType:
-    return src.dtype if src.dtype.kind == "f" else np.dtype(np.float64)
+    return src.dtype if is_float(src.dtype) else np.dtype(np.float64)
 
 
 def _wide_mean(src: Exp, axes: tuple[int, ...], keepdims: bool, ddof: Any = 0) -> Exp:

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shadowref.core import call, exp, graph, late, ops, tensor, views
+from shadowref.core import call, dlpack, exp, graph, late, ops, tensor, views
+from shadowref.core.dtypes import can_store
 from shadowref.core.errors import DTypeError, ShapeError
 
 Target = TypeVar("Target", bound="exp.Exp")
@@ -35,7 +36,7 @@ def destination(out: Any) -> tensor.Tensor:
     if not hasattr(out, "__dlpack__") and not hasattr(out, "__cuda_array_interface__"):
         raise TypeError(f"out must be a Tensor or an ndarray, not {type(out).__name__}")
     shared = isinstance(out, np.ndarray) or tensor.is_on_gpu(out)
-    return tensor.Tensor(out if shared else np.from_dlpack(out))
+    return tensor.Tensor(out if shared else dlpack.to_array(out))
 
 
 def set_item(target: exp.Exp, key: Any, value: Any) -> None:
@@ -78,7 +79,7 @@ def save_if_it_fits(target: exp.Exp, result: exp.Exp) -> exp.Exp:
         return result
     leaves = [e for e in graph.postorder(target) if isinstance(e, tensor.Tensor)]
     is_writeable = all(leaf._is_writeable() for leaf in leaves)
-    if is_writeable and np.can_cast(result.dtype, target.dtype, "same_kind"):
+    if is_writeable and can_store(result.dtype, target.dtype):
         return save(target, "=", result)
     return result
 
@@ -129,7 +130,7 @@ def _check_broadcast(target: exp.Exp, saver: str, node: exp.Exp) -> None:
 def _conformed(target: exp.Exp, saver: str, node: exp.Exp) -> exp.Exp:
     """Give ``node`` the target's dtype and shape."""
     if node.dtype != target.dtype:
-        if not np.can_cast(node.dtype, target.dtype, "same_kind"):
+        if not can_store(node.dtype, target.dtype):
             raise DTypeError(
                 f"{saver}: cannot store {node.dtype} in a destination of "
                 f"{target.dtype}. If the loss is intended, say so with tcast."

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from shadowref.core import dtypes, ops
-from shadowref.core.dtypes import DType, Number, Scalar
+from shadowref.core.dtypes import DType, Number, Scalar, is_float
 from shadowref.core.exp import Exp, MakeTensorExp, Operand
 from shadowref.core.symbols import Symbol, holds, value_of
 
@@ -41,7 +41,7 @@ class ScaledExp(MakeTensorExp):
         if ops.inside_an_op():  # an op is a tree of maps above its operands
             return None
         # Only a factor that leaves the dtype alone can move inside.
-        weak = (int, float) if self.dtype.kind == "f" else (int,)
+        weak = (int, float) if is_float(self.dtype) else (int,)
         if type(value_of(factor)) not in weak or self.dtype.kind == "b":
             return None
         if not holds(partial(_can_merge, self.dtype), self.scale, factor):
@@ -52,7 +52,7 @@ class ScaledExp(MakeTensorExp):
 
     def _scaled(self, total: Number) -> Scalar:
         """Multiply an exact result by the scale, then round or wrap once."""
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return self.dtype.type(total * float(self.dtype.type(self.scale)))
         if self.dtype.kind == "b":
             return self.dtype.type(total * self.scale)
@@ -68,7 +68,7 @@ def _can_merge(dtype: DType, first: Number, second: Number) -> bool:
     scale = first * second
     if not (dtypes.fits(second, dtype) and dtypes.fits(scale, dtype)):
         return False
-    if first == 1 or dtype.kind != "f":
+    if first == 1 or not is_float(dtype):
         return True
     tiniest, greatest = dtypes.normal_range(dtype)
     return tiniest <= abs(scale) <= greatest

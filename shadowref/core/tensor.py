@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shadowref.core import call, dtypes, late, ops, savers, signatures, symbols
+from shadowref.core import call, dlpack, dtypes, late, ops, savers, signatures, symbols
 from shadowref.core.allocation import host_empty, host_zeros
 from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
@@ -18,8 +18,6 @@ from shadowref.core.exp import Exp, Index, Kind, Shape
 from shadowref.core.layout import layout_fields
 from shadowref.core.shortcuts import address_of
 
-#: DLPack's number for each kind of device, and which device of that kind it is.
-DLPACK_DEVICES = {"cpu": (1, 0), "cuda": (2, 0)}
 _NOT_ON_THE_HOST = (
     "a device tensor cannot share its memory with the host. To copy it there, use "
     '.numpy() or .to("cpu").'
@@ -191,8 +189,8 @@ class Tensor(Exp):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        if self._device != "cpu":
-            raise AttributeError("a device tensor has no __array_interface__")
+        if self._device != "cpu" or dtypes.is_bfloat16(self.dtype):
+            raise AttributeError("__array_interface__ has no bfloat16, and no devices")
         # Given strides, Pillow calls tobytes. Otherwise it needs a buffer, which a
         # Python class can offer only from 3.12 on.
         return {**self.numpy().__array_interface__, "strides": self._data.strides}
@@ -216,11 +214,11 @@ class Tensor(Exp):
 
     def __dlpack__(self, **options: Any) -> Any:
         if self._device == "cpu":
-            return self.numpy().__dlpack__(**options)
+            return dlpack.to_capsule(self.numpy(), **options)
         return _device_capsule(self, options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_DEVICES[self.device]
+        return dlpack.DEVICES[self.device]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.numpy(), self.device)
@@ -255,21 +253,21 @@ def is_on_gpu(data: Any) -> bool:
     if hasattr(data, "__cuda_array_interface__"):
         return True
     only_dlpack = hasattr(data, "__dlpack_device__") and not hasattr(data, "__array__")
-    return only_dlpack and data.__dlpack_device__()[0] == DLPACK_DEVICES["cuda"][0]
+    return only_dlpack and data.__dlpack_device__()[0] == dlpack.DEVICES["cuda"][0]
 
 
 def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
     """Answer ``__dlpack__`` for a device tensor."""
     symbols.refuse_reading_while_recording()
     wanted, copy = options.get("dl_device"), options.get("copy")
-    if wanted == DLPACK_DEVICES["cpu"] and copy is not False:
-        return tensor.numpy().__dlpack__(**{**options, "stream": None})
+    if wanted == dlpack.DEVICES["cpu"] and copy is not False:
+        return dlpack.to_capsule(tensor.numpy(), **{**options, "stream": None})
     # A borrower on the GPU names its stream. NumPy names none, and its own complaint
     # about the device would not say what to do.
     from_numpy = wanted is None and "dl_device" in options and "stream" not in options
-    if from_numpy or wanted == DLPACK_DEVICES["cpu"]:
+    if from_numpy or wanted == dlpack.DEVICES["cpu"]:
         raise BufferError(_NOT_ON_THE_HOST)
-    if wanted not in (None, DLPACK_DEVICES["cuda"]):
+    if wanted not in (None, dlpack.DEVICES["cuda"]):
         raise BufferError(f"a tensor on GPU 0 cannot go to DLPack device {wanted}")
     lent = tensor.eval("cuda") if copy else tensor
     stream, max_version = options.get("stream"), options.get("max_version")
@@ -318,8 +316,8 @@ def _host_array(data: Any, dtype: DType | None) -> NDArray[Any]:
         )
     if isinstance(data, bytes):
         data = memoryview(data)
-    elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
-        data = np.from_dlpack(data)
+    elif dlpack.is_only_way(data):
+        data = dlpack.to_array(data)
     array = np.asarray(data)
     found = dtypes.supported(array.dtype, "Tensor")
     if dtype is None or dtype == found:

@@ -85,6 +85,9 @@ def check(
             exception counts as unsupported.
         values : {"any", "no-nan", "finite"}
             What elements may be.
+        extended : bool
+            Also draw bfloat16, and the ops beyond mshadow's. Otherwise they come up
+            only when pinned.
         magnitude : float or (float, float)
             The largest finite absolute value, or the smallest and the largest.
         layout, out_layout : {"contiguous", "any"}

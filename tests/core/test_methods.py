@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as npst
 from properties import for_all
 
 import shadowref as sr
-from shadowref.core.dtypes import DTYPES
+from shadowref.core.dtypes import NUMPY_DTYPES
 
 ELEMENT_WISE = [
     methodcaller("astype", "float64"),
@@ -60,7 +60,7 @@ def step(draw, shape, is_last):
 def test_random_chains(backend, share):
     shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 
-    @for_all(shapes, st.sampled_from(DTYPES), st.data(), examples=600 * share)
+    @for_all(shapes, st.sampled_from(NUMPY_DTYPES), st.data(), examples=600 * share)
     def _(shape, dtype, data):
         theirs = np.random.default_rng(0).integers(0, 5, shape).astype(dtype)
         ours = sr.Tensor(theirs)

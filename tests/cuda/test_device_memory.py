@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from children import in_a_child
+from properties import DTYPES
 
 import shadowref as sr
 from shadowref import testing
 from shadowref.backends.cuda import cublas, nvcc, runner
 from shadowref.backends.cuda.pool import Pool
-from shadowref.core.dtypes import DTYPES
 
 MIB = 2**20
 simulated = pytest.mark.parametrize("gpu", ["simulated"], indirect=True)

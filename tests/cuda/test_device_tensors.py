@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from children import in_a_child
+from properties import DTYPES
 
 import shadowref as sr
-from shadowref.core.dtypes import DTYPES
 
 
 def on_device(values, dtype=np.float32):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from agreement import assert_evaluates, assert_within, blocks
 from hypothesis import strategies as st
-from properties import EVERYTHING, SPECS, cases, for_all
+from properties import DTYPES, EVERYTHING, SPECS, cases, for_all
 
 import shadowref as sr
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.drawing.values import landmarks
-from shadowref.core.dtypes import DTYPES
+from shadowref.core.dtypes import is_float
 from shadowref.expr.map.cases import OPS
 
 
@@ -41,7 +41,7 @@ def test_op(op, backend, share):
 
 
 def _special_values(dtype):
-    ordinary = [0.5, -0.5, 2.5, -3, 7, 88, -100, 720] if dtype.kind == "f" else [3, 7]
+    ordinary = [0.5, -0.5, 2.5, -3, 7, 88, -100, 720] if is_float(dtype) else [3, 7]
     marks = np.array(landmarks(dtype, "any"), dtype)
     return np.concatenate([marks, np.array(ordinary).astype(dtype)])
 

@@ -13,12 +13,14 @@ from hypothesis import strategies as st
 
 from shadowref import testing
 from shadowref.casekit.specs import SPECS
+from shadowref.core.dtypes import NUMPY_DTYPES, bfloat16
 
 MULTIPLIER = float(os.environ.get("SHADOWREF_EXAMPLES", "1"))
 SEED = os.environ.get("SHADOWREF_SEED", "0")
 
+DTYPES = (*NUMPY_DTYPES, bfloat16())
 #: The widest domain: what we promise to accept, beyond what other kernels must.
-EVERYTHING = {"layout": "raw", "min_extent": 0, "shorthand": True}
+EVERYTHING = {"layout": "raw", "min_extent": 0, "shorthand": True, "extended": True}
 
 
 def cases(name, **pins):

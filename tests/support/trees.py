@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import strategies as st
-from properties import EVERYTHING, SPECS
+from properties import DTYPES, EVERYTHING, SPECS
 
 import shadowref as sr
 from shadowref import op
 from shadowref.casekit.drawing.drawer import Drawer, Misfit
 from shadowref.casekit.drawing.layouts import QUIRKS, laid_out
 from shadowref.casekit.drawing.options import Options
-from shadowref.core.dtypes import DTYPES
+from shadowref.core.dtypes import can_store
 from shadowref.core.graph import postorder
 
 # Every level of a tree costs the reference another pass, so operands are smaller.
@@ -188,7 +188,7 @@ def _stores(dtype, saver, value):
         result = combine(np.zeros((), dtype), value) if combine else value
     except sr.DTypeError:
         return False
-    return np.can_cast(result.dtype, dtype, "same_kind")
+    return can_store(result.dtype, dtype)
 
 
 def _target(d, saver, value, leaf, arena):

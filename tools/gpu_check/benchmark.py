@@ -19,7 +19,7 @@ CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
 _STEP, _STEP_SIDE = "a compiled training step", 8 if SIMULATED else 28
 BANDWIDTH_TARGET = 0.8
 #: How far two libraries' results may differ, as a share of the largest element.
-AGREEMENT = {"float32": 1e-3, "float16": 1e-2}
+AGREEMENT = {"float32": 1e-3, "float16": 1e-2, "bfloat16": 2e-2}
 device: Any = machine().device
 
 

@@ -60,6 +60,16 @@ def torch_by_dlpack(torch: Any) -> None:
     _exchange(torch, _by_dlpack, torch.from_dlpack, device="cuda")
 
 
+def torch_in_bfloat16(torch: Any) -> None:
+    theirs = torch.arange(6, dtype=torch.bfloat16, device="cuda").reshape(2, 3)
+    ours = sr.Tensor(theirs.T)
+    ours += 0.5
+    assert theirs[0].tolist() == [0.5, 1.5, 2.5], "our write did not show"
+    product = torch.from_dlpack((ours.T @ ours).eval())
+    assert product.dtype == torch.bfloat16
+    assert product.tolist() == (theirs @ theirs.T).tolist()
+
+
 def torch_on_a_side_stream(torch: Any) -> None:
     """Follow the recipe in docs/gpu.md."""
     side, default = torch.cuda.Stream(), torch.cuda.default_stream()
@@ -152,6 +162,7 @@ def cupy_in_the_checker(cupy: Any) -> None:
 CHECKS = [
     torch_by_interface,
     torch_by_dlpack,
+    torch_in_bfloat16,
     torch_on_a_side_stream,
     cupy_by_interface,
     cupy_by_dlpack,

@@ -9,6 +9,7 @@ import numpy as np
 
 import shadowref as sr
 from shadowref import op
+from shadowref.core.dtypes import supported
 
 Recipe = Callable[..., Any]
 Shape = tuple[int, ...]
@@ -62,7 +63,7 @@ _BACKENDS = {"cuda": "cuda", "cpu": "cuda-sim"}
 def _filled(shape: Shape, dtype: str, seed: int, device: str) -> sr.Tensor:
     """Shuffle evenly spaced values, so that no window of float32 has a tie."""
     size = math.prod(shape)
-    spaced = np.linspace(-2, 2, min(size, _PERIOD), dtype=dtype)
+    spaced = np.linspace(-2, 2, min(size, _PERIOD), dtype=supported(dtype, "dtype"))
     values = np.random.default_rng(seed).permutation(spaced)
     if size <= _PERIOD:
         return sr.Tensor(values.reshape(shape)).to(device)
@@ -102,6 +103,13 @@ def _maps(sizes: Sizes) -> list[Workload]:
     square, per_channel = sizes.square, (sizes.channels, 1, 1)
     return [
         Workload("a + b", "single", (square, square), *[lambda _, a, b: a + b] * 3),
+        Workload(
+            "bfloat16 a + b",
+            "single",
+            (square, square),
+            *[lambda _, a, b: a + b] * 2,
+            dtypes=("bfloat16",) * 2,
+        ),
         Workload("x ** 2", "single", (square,), *[lambda _, a: a**2] * 3),
         Workload(
             "w - eta * (wd * w + g)",
@@ -287,6 +295,13 @@ def _products(sizes: Sizes) -> list[Workload]:
     pair = sizes.matrix, sizes.matrix
     return [
         Workload("dot", "compute", pair, *[lambda _, a, b: a @ b] * 3),
+        Workload(
+            "dot of bfloat16",
+            "compute",
+            pair,
+            *[lambda _, a, b: a @ b] * 2,
+            dtypes=("bfloat16",) * 2,
+        ),
         Workload(
             "dot of a lazy operand",
             "compute",

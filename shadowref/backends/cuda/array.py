@@ -72,7 +72,8 @@ class DeviceArray:
             **self.interface(),
             "data": (self.address or 1, not self.writeable),
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self))
+        return array.view(self.dtype)  # the interface has no word for bfloat16
 
     def __getitem__(self, key: tuple[Any, ...]) -> DeviceArray:
         """Take a view. ``key`` holds an ellipsis, so NumPy reads no element."""

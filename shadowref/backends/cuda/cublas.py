@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.nvcc import toolkit
-from shadowref.core import BackendError
+from shadowref.core import BackendError, DType
+from shadowref.core.dtypes import is_bfloat16
 
 _POINTER, _INT, _LONG = ctypes.c_void_p, ctypes.c_int, ctypes.c_longlong
 #: Address, type, leading dimension and stack step.
@@ -25,15 +26,16 @@ _GEMM: Any = [
     *_MATRIX,
     *[_INT] * 3,
 ]
-#: By itemsize: the data type, the compute type, and the type of alpha and beta.
+#: For each dtype: the data type, the compute type, and the type of alpha and beta.
 _TYPES = {
-    2: (2, 68, ctypes.c_float),
-    4: (0, 68, ctypes.c_float),
-    8: (1, 70, ctypes.c_double),
+    "float16": (2, 68, ctypes.c_float),
+    "bfloat16": (14, 68, ctypes.c_float),
+    "float32": (0, 68, ctypes.c_float),
+    "float64": (1, 70, ctypes.c_double),
 }
-_NO_REDUCED_PRECISION = 16  # partial sums of float16 stay in float32; TF32 stays off
+_NO_REDUCED_PRECISION = 16  # 16-bit partial sums stay in float32; TF32 stays off
 _DEFAULT_ALGORITHM = -1
-_NOT_INITIALIZED, _ALLOC_FAILED = 1, 3
+_NOT_INITIALIZED, _ALLOC_FAILED, _ARCH_MISMATCH, _NOT_SUPPORTED = 1, 3, 8, 15
 #: For each release of CUDA, newest first, where its wheel puts the library.
 _WHEEL_FOLDERS = {13: "cu13", 12: "cublas"}
 
@@ -48,6 +50,10 @@ class Matrices(NamedTuple):
     by_columns: bool
 
 
+class _NotSupported(BackendError):
+    """cuBLAS works, but not for these types."""
+
+
 class Cublas:
     """A handle of our own: another library's may have TF32 turned on."""
 
@@ -60,6 +66,7 @@ class Cublas:
         self._context, self._retry_if_full = context, retry_if_full
         self._driver_release = driver_release
         self._handle = _POINTER()
+        self._has_bfloat16: bool | None = None
         self._lock = threading.Lock()  # ctypes drops the GIL
 
     def _start(self) -> None:
@@ -70,6 +77,22 @@ class Cublas:
         _check(status)
         _check(library.cublasSetMathMode(handle, _NO_REDUCED_PRECISION))
         self._handle = handle
+
+    def multiplies(self, dtype: DType, empty: Callable[[], DeviceArray]) -> bool:
+        """Tell whether it has products of a float type. Older GPUs lack bfloat16.
+
+        cuBLAS has no way to ask but to try. ``empty`` allocates one element.
+        """
+        if not is_bfloat16(dtype):
+            return True
+        if self._has_bfloat16 is None:
+            factor = Matrices(empty(), pitch=1, stack_step=1, by_columns=False)
+            try:
+                self.gemm(factor, factor, empty(), (1, 1, 1, 1), alpha=1, beta=0)
+                self._has_bfloat16 = True
+            except _NotSupported:
+                self._has_bfloat16 = False
+        return self._has_bfloat16
 
     def gemm(
         self,
@@ -86,7 +109,7 @@ class Cublas:
         factors in the other order gives the transposed product, which is ours.
         """
         stack, rows, terms, columns = extents
-        data, compute, scalar = _TYPES[out.dtype.itemsize]
+        data, compute, scalar = _TYPES[out.dtype.name]
 
         def multiply() -> None:
             if not self._handle:
@@ -109,6 +132,8 @@ class Cublas:
 def _check(status: int) -> None:
     if status == _ALLOC_FAILED:
         raise MemoryError("cuBLAS is out of device memory")
+    if status in (_ARCH_MISMATCH, _NOT_SUPPORTED):
+        raise _NotSupported(f"cuBLAS has no such product on this GPU (status {status})")
     if status:
         raise BackendError(f"cuBLAS failed with status {status}")
 

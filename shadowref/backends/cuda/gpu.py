@@ -5,6 +5,7 @@ Nothing happens when it asks. Each request becomes a command, for the program's 
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,11 @@ class Gpu:
                 memory.copy_in(run.device, run.placed(out), values)
 
         self.commands.append(call)
+
+    def blas_multiplies(self, dtype: DType) -> bool:
+        """Tell whether a library has products of this float type."""
+        blas, empty = self.device.blas, partial(memory.empty, self.device, (1,), dtype)
+        return bool(blas and blas.multiplies(dtype, empty))
 
     def launch(
         self, kernel: Struct, threads: int, family: Sequence[Struct] = ()

@@ -11,7 +11,7 @@ from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.staging import PACK_BYTES, Staging, tile_bytes
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import DType, Reducer, Shape, reducers
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, is_float
 
 _HERE = Path(__file__).parent
 PRELUDE, REMAP, STAGED = (_HERE / f"{n}.cu" for n in ("prelude", "remap", "staged"))
@@ -203,7 +203,7 @@ def _transposed_axes(axes: list[tuple[int, int]]) -> tuple[int, int] | None:
 
 def sum_dtype(dtype: DType, terms: float) -> DType:
     """Return a dtype in which one thread can add up ``terms`` elements."""
-    long_float_sum = dtype.kind == "f" and terms > _LONG_SUM
+    long_float_sum = is_float(dtype) and terms > _LONG_SUM
     return np.dtype(np.float64) if long_float_sum else accumulator(dtype)
 
 

@@ -56,11 +56,27 @@ template <class A, class B> struct Either<false, A, B> {
 
 struct __half;  // defined by cuda_fp16.h, which is included only when it is needed
 
+// The upper half of a float.
+struct Bfloat16 {
+    unsigned short bits;
+
+    Bfloat16() = default;
+    DEVICE explicit Bfloat16(float x) {
+        unsigned all = __float_as_uint(x),
+                 nearest_even = all + 0x7fff + (all >> 16 & 1);
+        bits = (x == x ? nearest_even : all | 0x400000) >> 16;
+    }
+    DEVICE explicit operator float() const {
+        return __int_as_float(unsigned(bits) << 16);
+    }
+};
+
+template <class T> constexpr bool is_narrow = same<T, __half> || same<T, Bfloat16>;
 template <class T>
-constexpr bool is_float = same<T, float> || same<T, double> || same<T, __half>;
+constexpr bool is_float = same<T, float> || same<T, double> || is_narrow<T>;
 
 // The type that arithmetic on T is done in.
-template <class T> using Wide = typename Either<same<T, __half>, float, T>::Type;
+template <class T> using Wide = typename Either<is_narrow<T>, float, T>::Type;
 
 // The same, but integers become unsigned, because signed overflow is undefined.
 template <class T>
@@ -80,10 +96,30 @@ template <class T> DEVICE T lowest() {
     else return T(~highest<T>());
 }
 
+// A number on its way to 16 bits could land on a tie if it were rounded to the nearest
+// float. This "rounds to odd": it truncates, and an odd last bit records "inexact".
+template <class T> DEVICE float round_to_odd(T x) {
+    if constexpr (same<T, float> || sizeof(T) < 4) return float(x);
+    else if constexpr (sizeof(T) == 8 && !is_float<T>) {
+        // A double holds 53 bits, so a longer number first gives up its lowest 11.
+        bool is_long = ::fabs(double(x)) >= 0x1p53;
+        return round_to_odd(
+            double(is_long ? (x | ((x & 0x7ff) + 0x7ff)) & ~T(0x7ff) : x)
+        );
+    } else {
+        float near = float(x);
+        bool is_beyond = ::fabs(double(near)) > ::fabs(double(x));
+        return __int_as_float(
+            (__float_as_uint(near) - is_beyond) | (near != double(x))
+        );
+    }
+}
+
 // Converts as `tcast` defines it.
 template <class To, class From> DEVICE To cast(From x) {
     if constexpr (same<To, From>) return x;
-    else if constexpr (same<From, __half>) return cast<To>(float(x));
+    else if constexpr (is_narrow<From>) return cast<To>(float(x));
+    else if constexpr (same<To, Bfloat16>) return To(round_to_odd(x));
     else if constexpr (same<To, __half>) {
         return To(typename Either<same<From, double>, double, float>::Type(x));
     } else if constexpr (is_float<From> && !is_float<To> && !same<To, bool>) {

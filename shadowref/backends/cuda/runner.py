@@ -66,7 +66,8 @@ def array_at(layout: Layout, address: int) -> DeviceArray:
 def adopt(other: Any) -> DeviceArray:
     """Wrap another library's device array, without a copy."""
     # The interface comes first because it names a stream, and DLPack does not.
-    has_interface = hasattr(other, "__cuda_array_interface__")
+    is_bfloat16 = "bfloat16" in str(getattr(other, "dtype", ""))  # which it lacks
+    has_interface = not is_bfloat16 and hasattr(other, "__cuda_array_interface__")
     array = foreign.from_interface(other) if has_interface else dlpack.borrow(other)
     if array.address % array.dtype.itemsize:
         raise DTypeError(f"Tensor: a GPU cannot read {array.dtype} that is unaligned")

@@ -18,18 +18,19 @@ from shadowref.core import DType, Scalar, dtypes
 from shadowref.core.symbols import Symbol
 
 _C_TYPES = {
-    "b1": "bool",
-    "i1": "signed char",
-    "i2": "short",
-    "i4": "int",
-    "i8": "long long",
-    "u1": "unsigned char",
-    "u2": "unsigned short",
-    "u4": "unsigned",
-    "u8": "unsigned long long",
-    "f2": "__half",
-    "f4": "float",
-    "f8": "double",
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned",
+    "uint64": "unsigned long long",
+    "float16": "__half",
+    "bfloat16": "Bfloat16",
+    "float32": "float",
+    "float64": "double",
 }
 
 
@@ -37,7 +38,7 @@ def c_type(dtype: DType) -> str:
     """Return the C++ spelling of a dtype. One with fields names its own."""
     if dtype.metadata and dtype.names:
         return str(dtype.metadata["c_type"])
-    return _C_TYPES[f"{dtype.kind}{dtype.itemsize}"]
+    return _C_TYPES[dtype.name]
 
 
 @dataclass(frozen=True)

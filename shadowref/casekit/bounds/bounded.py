@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shadowref.core import DType, dtypes
+from shadowref.core.dtypes import is_float
 
 Array: TypeAlias = NDArray[Any]
 
@@ -93,7 +94,7 @@ class Bounded:
         if self.is_exact:
             return self.value
         end = self.value
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             shifted = self.value + (2 * side - 1) * _OUTWARDS * self.error
             end = np.where(self.error > 0, shifted, self.value)
         if self.interval is not None:
@@ -134,7 +135,7 @@ class Bounded:
                 outside = (actual < self.interval.low) | (actual > self.interval.high)
                 outside |= np.isnan(actual) & self.unbounded
                 wrong |= outside & ~self.unspecified
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             flipped = np.signbit(actual) != np.signbit(self.value)
             wrong |= flipped & (self.value == 0) & ~self.varies
         return np.asarray(wrong)
@@ -147,7 +148,7 @@ def bounded(
     value = np.asarray(value)
     # An error is NaN after inf - inf or 0 * inf, and then nothing is known.
     error = np.fmin(error, np.inf, dtype=np.float64)
-    if value.dtype.kind == "f" and np.any(either_zero):
+    if is_float(value.dtype) and np.any(either_zero):
         either_zero = np.logical_and(either_zero, value == 0)
     else:
         either_zero = False
@@ -164,7 +165,7 @@ def is_narrow(dtype: DType) -> bool:
 
 def distance(a: Array, b: Array) -> Array:
     """Return ``|a - b|``, where NaNs are all equal and other integers are far off."""
-    if a.dtype.kind != "f":
+    if not is_float(a.dtype):
         return np.where(a == b, 0.0, np.inf)
     same = (a == b) | (np.isnan(a) & np.isnan(b))
     gap = np.abs(np.subtract(a, b, dtype=np.float64))

@@ -19,7 +19,7 @@ def quanta(values: Array) -> Array:
     """Return the value of each float's lowest set bit. Zero is a multiple of all."""
     size = np.asarray(np.abs(values))
     bits = size.view(f"u{size.itemsize}")
-    has_fraction = bits & (2 ** np.finfo(size.dtype).nmant - 1) != 0
+    has_fraction = bits & (2 ** (dtypes.float_format(size.dtype).bits - 1) - 1) != 0
     without_lowest = np.asarray(bits & (bits - 1)).view(size.dtype)
     lowest = np.where(has_fraction, size - without_lowest, size).astype(np.float64)
     return np.where(lowest > 0, lowest, np.inf)

@@ -23,12 +23,13 @@ from shadowref.casekit.bounds.rules import (
 )
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.core import Number
+from shadowref.core.dtypes import is_float
 
 
 def product(a: Bounded, b: Bounded, rules: Rules, scale: Number = 1) -> Bounded:
     """Bound ``scale * (a @ b)``. The factors have one dtype, which is the result's."""
     dtype = a.dtype
-    if dtype.kind != "f":
+    if not is_float(dtype):
         value = np.multiply(a.value @ b.value, dtype.type(scale))
         return bounded(value, _carried(a, b))
     value = np.asarray(a.value.astype(np.float64) @ b.value.astype(np.float64))

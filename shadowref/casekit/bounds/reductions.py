@@ -18,6 +18,7 @@ from shadowref.casekit.bounds.exactness import add_exactly, summands_of
 from shadowref.casekit.bounds.rules import Arithmetic, Rules
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.core import DType, Reducer, Scalar, dtypes
+from shadowref.core.dtypes import is_float
 from shadowref.core.reducers import MAXIMUM, SUM, is_built_in
 
 #: Adds the right terms into each output element, keeping the dtype that it is given.
@@ -51,7 +52,7 @@ def extreme(src: Bounded, ufunc: np.ufunc, fold: Fold) -> Bounded:
     any_of = partial(fold, np.maximum)
     value = fold(ufunc, src.value)
     either_zero: Any = False
-    if src.dtype.kind == "f" and (value == 0).any():
+    if is_float(src.dtype) and (value == 0).any():
         zero, negative = src.value == 0, np.signbit(src.value)
         tie = any_of(zero & negative) & any_of(zero & ~negative)
         either_zero = tie | any_of(src.varies)
@@ -75,7 +76,7 @@ def summed(
     although others in the same array are not.
     """
     dtype = terms.dtype
-    if dtype.kind == "f":
+    if is_float(dtype):
         wide = wide_sum(terms, add_up, rules.arithmetic(dtype), scale, least)
         return rounded(wide, dtype, rules)
     total = bounded(add_up(terms.value) * dtype.type(scale))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array
+from shadowref.casekit.bounds.bounded import Array, is_narrow
 from shadowref.core import DType, dtypes
 
 #: The statistical bound allows this many times the root of the number of roundings.
@@ -37,7 +37,7 @@ class Rules:
     #: Each ``+ - * / sqrt`` of a map is correctly rounded, and denormals survive.
     #: Otherwise FMA, wider intermediates and multiplying by a reciprocal pass too.
     strict: bool = True
-    #: The dtype of sums. By default the result's, or float32 for float16.
+    #: The dtype of sums. By default the result's, or float32 for a 16-bit float.
     accumulate: DType | None = None
     #: A key of ``PRECISIONS``.
     precision: str | None = None
@@ -53,7 +53,7 @@ class Rules:
         default = dtypes.accumulator(dtype)
         inner = default if self.accumulate is None else np.dtype(self.accumulate)
         smallest, largest = dtypes.normal_range(inner)
-        spacing = float(np.finfo(inner).eps)
+        spacing = dtypes.float_format(inner).epsilon
         return Arithmetic(
             rules=self,
             # The expected value is computed in float64, and so it rounds as well.
@@ -67,17 +67,17 @@ class Rules:
 
     def function_ulps(self, dtype: DType) -> int:
         """How many units in the last place ``exp`` and its kin may be off."""
-        if dtype == np.float16:  # computed in float32, so only the last rounding shows
+        if is_narrow(dtype):  # computed in float32, so only the last rounding shows
             return 1 if self.strict else 2
         return 4 if self.strict else 16
 
     def ulps(self, count: float, size: Array, dtype: DType) -> Array:
         """Return ``count`` units in the last place, at the magnitudes ``size``."""
-        info = np.finfo(dtype)
-        floor = float(info.smallest_subnormal) * count
+        form = dtypes.float_format(dtype)
+        floor = form.smallest_denormal * count
         if not self.strict:
             floor = max(floor, self.arithmetic(dtype).underflow)
-        return np.asarray(count * float(info.eps) * finite_size(size) + floor)
+        return np.asarray(count * form.epsilon * finite_size(size) + floor)
 
 
 @dataclass(frozen=True)

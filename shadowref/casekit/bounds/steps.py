@@ -16,6 +16,7 @@ from shadowref.casekit.bounds.bounded import (
 )
 from shadowref.casekit.bounds.rules import STRICT, Rules, finite_size
 from shadowref.core import DType, Number, dtypes
+from shadowref.core.dtypes import is_float
 
 
 def monotone(
@@ -42,7 +43,7 @@ def monotone(
 
 def _around(value: Array, others: Sequence[Array], either_zero: Array) -> Bounded:
     """Admit all that lies between ``others``, before and after they are rounded."""
-    if value.dtype.kind != "f":
+    if not is_float(value.dtype):
         return bounded(value, spanning(value, *others))
     low, high = (reduce(pick, others, value) for pick in (np.minimum, np.maximum))
     low = np.minimum(low, low.astype(value.dtype), dtype=np.float64)
@@ -139,7 +140,7 @@ def cast(src: Bounded, dtype: DType, rules: Rules = STRICT) -> Bounded:
     """Convert to ``dtype`` as :func:`shadowref.tcast` defines it."""
     if src.dtype == dtype:
         return src
-    if src.dtype.kind == dtype.kind == "f":
+    if is_float(src.dtype) and is_float(dtype):
         return rounded(src, dtype, rules)
     result = monotone(partial(_converted, dtype=dtype), src)
     if dtype.kind == "b":  # true on both sides of zero, so the ends do not tell
@@ -148,7 +149,7 @@ def cast(src: Bounded, dtype: DType, rules: Rules = STRICT) -> Bounded:
 
 
 def _converted(values: Array, dtype: DType) -> Array:
-    if values.dtype.kind != "f" or dtype.kind not in "iu":
+    if not is_float(values.dtype) or dtype.kind not in "iu":
         return values.astype(dtype)
     lowest, highest = dtypes.limits(dtype)
     wide = values.astype(np.float64)

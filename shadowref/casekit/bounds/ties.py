@@ -10,6 +10,7 @@ from shadowref.casekit.bounds.bounded import Array, distance
 from shadowref.casekit.bounds.rules import Rules, finite_size
 from shadowref.casekit.bounds.sliding import fold_into, meetings, spread
 from shadowref.core import Windows
+from shadowref.core.dtypes import float_format, is_float
 
 ROUTINGS = {
     "first": "gives all of a window's gradient to the first of the tied extremes",
@@ -65,9 +66,7 @@ class TiedWindows:
 
     def routed(self, routing: str) -> Array:
         """Return the gradient under one of ``ROUTINGS``."""
-        grad = (
-            self.grad.astype(np.float64) if self.grad.dtype.kind == "f" else self.grad
-        )
+        grad = self.grad.astype(np.float64) if is_float(self.grad.dtype) else self.grad
         if routing == "first":
             return self._handed(
                 grad, self._over_ties(np.minimum, self._order(), np.inf)
@@ -81,7 +80,7 @@ class TiedWindows:
     def _slack(self) -> Array:
         """Bound the rounding of each element, whichever windows it collects from."""
         dtype = self.grad.dtype
-        if dtype.kind != "f":
+        if not is_float(dtype):
             return np.zeros(self.src.shape)
         arithmetic, size = (
             self.rules.arithmetic(dtype),
@@ -90,7 +89,7 @@ class TiedWindows:
         terms = spread(self.axes, np.ones(self.peak.shape)) + 2
         slack = terms * (arithmetic.unit * size + arithmetic.underflow)
         slack += self.rules.ulps(1, size, dtype)
-        return np.where(size > float(np.finfo(dtype).max), np.inf, slack * (size > 0))
+        return np.where(size > float_format(dtype).largest, np.inf, slack * (size > 0))
 
     def follows(self, routing: str, actual: Array) -> bool:
         """Tell whether ``actual`` is the gradient under one of ``ROUTINGS``."""
@@ -122,7 +121,7 @@ class TiedWindows:
             high = sure + self._handed(np.maximum(contested, 0)) + slack
             total = np.where(winners > 0, grad, 0).sum(self.along)
             lost = actual.sum(self.along, np.float64) - total
-            if actual.dtype.kind != "f":  # sums wrap, so only the total says anything
+            if not is_float(actual.dtype):  # sums wrap, so only the total says anything
                 exact = np.where(winners > 0, self.grad, 0).sum(
                     self.along, actual.dtype
                 )

@@ -23,6 +23,7 @@ from shadowref.casekit.drawing.options import USUAL_EXTENT, Options
 from shadowref.casekit.drawing.scenario import Scenario
 from shadowref.casekit.drawing.values import elements, kinds, landmarks
 from shadowref.core import Call, DType, Exp, Number, Shape, dtypes
+from shadowref.core.dtypes import like_numpy
 
 T = TypeVar("T")
 #: An operand: an array, or an expression that was pinned.
@@ -30,7 +31,7 @@ Data: TypeAlias = Array | Exp
 
 # Kernels for floats are the most tuned, so floats come up half of the time.
 FLOATS = tuple(map(np.dtype, ("f4", "f4", "f4", "f4", "f8", "f8", "f2", "f2", "f2")))
-INTEGERS = tuple(dtype for dtype in dtypes.DTYPES if dtype.kind in "iu")
+INTEGERS = tuple(dtype for dtype in dtypes.NUMPY_DTYPES if dtype.kind in "iu")
 NUMBERS = (*FLOATS, *INTEGERS)
 ANY_DTYPE = (*NUMBERS, np.dtype(bool))
 
@@ -295,16 +296,22 @@ class Drawer:
     # Data
 
     def dtype(self, allowed: Sequence[DType] = ANY_DTYPE) -> DType:
-        """Draw a data operand's dtype, or take it from the ``dtype`` pin."""
-        dtype = any_dtype(self.pin("dtype", self.choice(allowed)), "dtype")
-        self.require(dtype in allowed, f"{dtype} is not accepted")
+        """Draw a data operand's dtype, or take it from the ``dtype`` pin.
+
+        Wherever float16 is allowed, so is bfloat16.
+        """
+        drawn = self.choice(allowed)
+        if self.options.extended and drawn == np.float16 and self.chance(0.5):
+            drawn = dtypes.bfloat16()
+        dtype = any_dtype(self.pin("dtype", drawn), "dtype")
+        self.require(like_numpy(dtype) in allowed, f"{dtype} is not accepted")
         return dtype
 
     def number(self, dtype: DType) -> Number:
         """Draw a Python number that ``dtype`` holds."""
         plain = {"f": (2.0, 0.5, -3.0, 0.1, 3), "i": (2, -3, 7), "u": (2, 7), "b": ()}
         marks = landmarks(dtype, self.options.values)
-        number = self.choice((marks[0], *plain[dtype.kind] * 2, *marks[1:]))
+        number = self.choice((marks[0], *plain[dtypes.kind(dtype)] * 2, *marks[1:]))
         if self.options.magnitude is None:
             return number
         within: Number = self._confined(np.array([number], dtype)).item()
@@ -313,7 +320,7 @@ class Drawer:
     def scale(self, dtype: DType) -> Number:
         """Draw the factor that a product or a reduction absorbs."""
         others = {"f": (2, -1.0, 0.1, 0.0, 1e3), "i": (2, -3, 0), "u": (2, 100)}
-        factor = self.choice(others.get(dtype.kind, (1,)))
+        factor = self.choice(others.get(dtypes.kind(dtype), (1,)))
         return self.pin("scale", factor if self.chance(0.4) else 1)
 
     def array(self, shape: Shape, dtype: DType) -> Array:
@@ -365,7 +372,7 @@ class Drawer:
         self.require(
             len(least) <= operand.ndim <= (max_rank or operand.ndim)
             and all(have >= need for have, need in zip(last, least, strict=True))
-            and dtype_of(operand) in dtypes,
+            and like_numpy(dtype_of(operand)) in dtypes,
             f"{name} cannot be {operand.dtype} of shape {operand.shape}",
         )
         self.reads_left = self.options.max_work / max(operand.size, 1)

@@ -6,14 +6,18 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.core import DType, Number, dtypes
+from shadowref.core.dtypes import is_float
 
 
 def magnitude_range(dtype: DType, least: float, most: float) -> tuple[Number, Number]:
     """Move the two limits inward, to numbers that ``dtype`` holds. They may cross."""
-    if dtype.kind != "f":
+    if not is_float(dtype):
         return math.ceil(least), math.floor(min(most, dtypes.limits(dtype)[1]))
     with np.errstate(all="ignore"):
-        low, high = dtype.type(least), dtype.type(min(most, float(np.finfo(dtype).max)))
+        low, high = (
+            dtype.type(least),
+            dtype.type(min(most, dtypes.float_format(dtype).largest)),
+        )
         if float(low) < least:
             low = np.nextafter(low, dtype.type(np.inf))
         if float(high) > most:
@@ -23,7 +27,7 @@ def magnitude_range(dtype: DType, least: float, most: float) -> tuple[Number, Nu
 
 def confined(array: Array, low: Number, high: Number) -> Array:
     """Return ``array`` with every finite magnitude from ``low`` to ``high``."""
-    if array.dtype.kind == "f":
+    if is_float(array.dtype):
         return _floats(array, low, high)
     negative = array < 0
     size = np.where(negative, -array, array).astype(f"u{array.itemsize}")

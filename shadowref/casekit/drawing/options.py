@@ -35,6 +35,8 @@ class Options:
     dims: Mapping[str, Any] = field(default_factory=dict)
     #: Whether axes may count from the end, and a reshape may say -1.
     shorthand: bool = False
+    #: Whether to draw bfloat16, and the ops beyond mshadow's, without being asked to.
+    extended: bool = False
     #: About how many elements an operand has at most, and how many reads a case
     #: takes. The defaults keep the pure-Python reference quick.
     max_size: int = 6000
@@ -44,6 +46,7 @@ class Options:
         one_of("values", self.values, "any", "no-nan", "finite")
         one_of("layout", self.layout, *QUIRKS)
         one_of("shorthand", self.shorthand, False, True)
+        one_of("extended", self.extended, False, True)
         for name in "min_extent", "max_extent", "max_size", "max_work":
             if not is_number(value := getattr(self, name)) or not value >= 0:
                 raise ValueError(f"{name}={value!r} must be a number, at least 0")

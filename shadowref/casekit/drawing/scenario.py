@@ -6,7 +6,8 @@ from typing import Any
 from numpy.random import Generator
 
 from shadowref.casekit.drawing.patterns import SHORT_AXIS
-from shadowref.core import DType, Shape
+from shadowref.core import DType, Shape, dtypes
+from shadowref.core.dtypes import is_float
 
 #: Themes, each as often as it should come up. ``None`` fills each operand on its own.
 THEMES = (
@@ -50,9 +51,9 @@ class Scenario:
         """Choose what fills the next operand, which on its own would get ``drawn``."""
         place, self._operands = self._operands, self._operands + 1
         if self.theme is None or dtype.kind == "b":
-            fresh = _FRESH.get(dtype.kind, ("any bits",))
+            fresh = _FRESH.get(dtypes.kind(dtype), ("any bits",))
             return str(rng.choice(fresh)) if self.refill else drawn
-        if dtype.kind != "f":
+        if not is_float(dtype):
             return _FOR_INTEGERS[self.theme]
         if self.theme == "sparse":  # two sparse factors would leave no term at all
             takes = not self._has_sparse and max(shape, default=0) > SHORT_AXIS

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.patterns import PATTERNS, patterned
 from shadowref.core import DType, Number, Shape, dtypes
+from shadowref.core.dtypes import is_float
 
 Fill: TypeAlias = Callable[[Generator, int, DType], Array]
 
@@ -25,30 +26,34 @@ def landmarks(dtype: DType, values: str) -> tuple[Number, ...]:
     """List the single values that kernels get wrong, as far as ``values`` allows."""
     if dtype.kind == "b":
         return False, True
-    if dtype.kind != "f":
+    if not is_float(dtype):
         lowest, highest = dtypes.limits(dtype)
         return 0, 1, -1 if lowest else 2, highest, lowest, highest - 1, lowest + 1
     tiny, largest = dtypes.normal_range(dtype)
-    denormal = float(np.finfo(dtype).smallest_subnormal)
+    denormal = dtypes.float_format(dtype).smallest_denormal
     infinite = (np.inf, -np.inf, -np.inf)
     special = {"finite": (), "no-nan": infinite, "any": (np.nan, np.nan, *infinite)}
     return 0.0, 1.0, -1.0, -0.0, *special[values], largest, -largest, tiny, denormal
 
 
+def _period(dtype: DType) -> int:
+    """Return a prime that a float counts to: float16 to 2,048, and bfloat16 to 256."""
+    return 251 if dtypes.is_bfloat16(dtype) else 2039
+
+
 def _counting(rng: Generator, size: int, dtype: DType) -> Array:
-    count = np.arange(1, size + 1)
-    period = {"b": 2, "f": 2039}.get(dtype.kind, 2**62)  # float16 counts to 2048
-    return np.asarray(count % period)
+    period = _period(dtype) if is_float(dtype) else 2 if dtype.kind == "b" else 2**62
+    return np.asarray(np.arange(1, size + 1) % period)
 
 
 def _few(rng: Generator, size: int, dtype: DType) -> Array:
-    least = -1 if dtype.kind in "if" else 0
+    least = -1 if dtypes.kind(dtype) in "if" else 0
     return rng.integers(least, least + 3, size)
 
 
 def _distinct(rng: Generator, size: int, dtype: DType) -> Array:
     shuffled = rng.permutation(_counting(rng, size, dtype))
-    middle = min(size, 2039) // 2 if dtype.kind in "if" else 0
+    middle = min(size, _period(dtype)) // 2 if dtypes.kind(dtype) in "if" else 0
     return np.asarray(shuffled - middle)
 
 
@@ -76,7 +81,7 @@ def _lopsided(rng: Generator, size: int, dtype: DType) -> Array:
     """Ones, and a few numbers so large that adding 1 to them changes nothing."""
     large = rng.random(size) < rng.choice([0.02, 0.3])
     large[:1] = True
-    return np.where(large, 2 / float(np.finfo(dtype).eps), 1.0)
+    return np.where(large, 2 / dtypes.float_format(dtype).epsilon, 1.0)
 
 
 def _clustered(rng: Generator, size: int, dtype: DType) -> Array:
@@ -124,7 +129,7 @@ def kinds(dtype: DType) -> tuple[str, ...]:
     if dtype.kind == "b":
         return "counting", "few", "distinct", "constant", "landmarks"
     own = ["any bits", "any bits", "extreme"]
-    if dtype.kind == "f":
+    if is_float(dtype):
         own = [*_FLOAT, "normal", "holed", "holed", "runs"]
     return *_WHOLE, "distinct", "constant", *own, "sprinkled", "landmarks", "runs"
 

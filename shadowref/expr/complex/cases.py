@@ -12,7 +12,7 @@ from shadowref.casekit.bounds.steps import anywhere, cast
 from shadowref.casekit.drawing.drawer import NUMBERS, Drawer, dtype_of
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Exp, ops
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, is_float
 from shadowref.expr.complex import reference
 from shadowref.expr.complex.reference import ComplexExp
 
@@ -90,7 +90,7 @@ def _formulas_differ(function: str, parts: list[Bounded], rules: Rules) -> Array
     """Mark where the textbook's formula, Smith's and C's need not agree."""
     # One gives NaN for an infinite operand where another recovers a number.
     infinite = anywhere(*(np.isinf(part.value) for part in parts))
-    if function == "complex_mul_cc" or parts[0].dtype.kind != "f":
+    if function == "complex_mul_cc" or not is_float(parts[0].dtype):
         return infinite
     sizes = [np.abs(part.value, dtype=np.float64) for part in parts]
     divisor = np.maximum(*sizes[-2:])

@@ -10,7 +10,7 @@ import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, is_float
 from shadowref.expr.complex.reference import FORMULAS
 
 ctypedef fused part:    # narrower integers are widened, and wrap when cast back
@@ -111,7 +111,7 @@ cdef class ComplexMap(Blocks):
         self.lhs, self.rhs = lhs, rhs
         self.lhs_parts, self.rhs_parts = node._operand_parts[0], node._operand_parts[-1]
         self.formula = <Formula><int>list(FORMULAS).index(node.function)
-        self.is_float = lhs.dtype.kind == "f"
+        self.is_float = is_float(lhs.dtype)
         self.slot = scratch_bytes(2 * sizes.block, lhs.itemsize)
         rhs = lhs if rhs is None else rhs
         self.setup(
@@ -145,5 +145,5 @@ cdef class ComplexMap(Blocks):
 
 
 def plan(node, *operands):
-    working = accumulator(node.dtype) if node.dtype.kind == "f" else np.int64
+    working = accumulator(node.dtype) if is_float(node.dtype) else np.int64
     return cast(ComplexMap(node, *[cast(x, working) for x in operands]), node.dtype)

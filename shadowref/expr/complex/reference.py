@@ -14,6 +14,7 @@ from shadowref.core import (
     Shape,
     dtypes,
 )
+from shadowref.core.dtypes import is_float, promoted
 
 #: A formula takes each operand's parts, and gives the result's one or two.
 Formula = Callable[..., tuple[Scalar, ...]]
@@ -71,10 +72,10 @@ class ComplexExp(MakeTensorExp):
         if len(shapes) > 1:
             listed = " and ".join(f"{name} {e.shape}" for name, e in given.items())
             raise call.error(f"the shapes of {listed} hold different counts of numbers")
-        dtype = np.result_type(*(operand.dtype for operand in given.values()))
+        dtype = promoted(*(operand.dtype for operand in given.values()))
         if dtype.kind == "b":
             raise call.dtype_error("bool is not a part of a complex number")
-        if "div" in function and dtype.kind != "f":  # true division, as with /
+        if "div" in function and not is_float(dtype):  # true division, as with /
             dtype = np.dtype(np.float64)
         self._operand_parts, self._result_parts = (
             parts,

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from shadowref.core import (
     Box,
     Call,
@@ -15,6 +13,7 @@ from shadowref.core import (
     Scalar,
     dtypes,
 )
+from shadowref.core.dtypes import promoted
 from shadowref.core.views import Part
 
 
@@ -49,7 +48,7 @@ class ConcatExp(MakeTensorExp):
         if self.src1.kind is self.src2.kind is Kind.RVALUE:
             self.kind = Kind.RVALUE
         shape = self._with(first, self.dcat_src1 + self.dcat_src2)
-        super().__init__(shape, np.result_type(self.src1.dtype, self.src2.dtype))
+        super().__init__(shape, promoted(self.src1.dtype, self.src2.dtype))
 
     def _with(self, per_axis: tuple[Any, ...], item: Any) -> tuple[Any, ...]:
         return (*per_axis[: self.axis], item, *per_axis[self.axis + 1 :])

@@ -17,6 +17,7 @@ from shadowref.casekit.nodes import Values, terms_of
 from shadowref.casekit.specs import Arguments, AxisNames, spec
 from shadowref.core import DType, Exp, Index, Number, Operand, Shape
 from shadowref.core.call import as_exp
+from shadowref.core.dtypes import is_float, promoted
 from shadowref.expr.dot.matmul import matmul
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
 
@@ -132,7 +133,7 @@ def product_arguments(d: Drawer, ranks: Shape) -> Arguments:
         "rhs": rhs,
         "transpose_left": flip_left,
         "transpose_right": flip_right,
-        "scale": d.scale(np.result_type(lhs.dtype, rhs.dtype)),
+        "scale": d.scale(promoted(lhs.dtype, rhs.dtype)),
     }
 
 
@@ -194,5 +195,5 @@ def _terms(node: DotExp, values: Values, index: Index) -> tuple[Array, Number]:
     b = values[node.rhs].mT if node.transpose_right else values[node.rhs]
     row = a[index[: a.ndim - 1]]
     column = b if b.ndim == 1 else b[index[: b.ndim - 2]][:, index[-1]]
-    wide = np.float64 if node.dtype.kind == "f" else node.dtype
+    wide = np.float64 if is_float(node.dtype) else node.dtype
     return row.astype(wide) * column.astype(wide), node.scale

@@ -12,6 +12,7 @@ from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_besid
 from shadowref.backends.cuda.reduction import Reduction, value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct, number
 from shadowref.core import DType, Number, ops
+from shadowref.core.dtypes import is_float
 from shadowref.core.reducers import SUM
 from shadowref.core.symbols import value_of
 from shadowref.expr.dot.reference import DotExp
@@ -39,7 +40,7 @@ class Product:
         """Store the product in ``out``, or with a ``sign``, add or subtract it."""
         if not out.shape:
             self._write_inner(gpu, out, sign)
-        elif gpu.device.blas and self._suits_blas(out.dtype):
+        elif self._suits_blas(out.dtype) and gpu.blas_multiplies(out.dtype):
             self._write_by_blas(gpu, out, sign)
         else:
             self._write_tiled(gpu, out, sign)
@@ -52,7 +53,7 @@ class Product:
     def _suits_blas(self, dtype: DType) -> bool:
         storable = sizes.max_stored_factor // dtype.itemsize if self.may_store else 0
         return (
-            dtype.kind == "f"
+            is_float(dtype)
             and 0 < min(self.extents) <= max(self.extents) < 2**31
             # BLAS would not read the operands, and so lose their NaNs. A scale of 0 is
             # part of the structure, so the example speaks for every run.
@@ -61,7 +62,7 @@ class Product:
         )
 
     def _write_by_blas(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
-        # BLAS would not round the product to float16 before adding it.
+        # BLAS would not round the product to 16 bits before adding it.
         if not out.is_dense or (sign and out.dtype.itemsize == 2):
             product = gpu.empty(
                 out.shape, out.dtype, "the product, before it is stored"

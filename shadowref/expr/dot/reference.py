@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from shadowref.core import (
     Box,
     Call,
@@ -18,6 +16,7 @@ from shadowref.core import (
     Scalar,
     dtypes,
 )
+from shadowref.core.dtypes import is_float, promoted
 from shadowref.core.reducers import exact_sum
 from shadowref.core.scaled import ScaledExp
 from shadowref.expr.reshape.reference import reshape
@@ -74,7 +73,7 @@ class DotExp(ScaledExp):
         inner, *columns = right[stacked:]
         if inner != self._terms:
             raise call.error(f"{shapes}, so rows of {left[-1]} meet columns of {inner}")
-        dtype = call.summable(np.result_type(self.lhs.dtype, self.rhs.dtype))
+        dtype = call.summable(promoted(self.lhs.dtype, self.rhs.dtype))
         super().__init__((*left[:-1], *columns), dtype)
         self._set(**self._scale_attributes(call.input("scale", scale, dtype)))
 
@@ -87,7 +86,7 @@ class DotExp(ScaledExp):
             * self._factor(self.rhs, (*stack, k, *column), self.transpose_right)
             for k in range(self._terms)
         ]
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return self._scaled(exact_sum(products))
         return self._scaled(sum(products))
 

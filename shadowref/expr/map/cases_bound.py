@@ -27,12 +27,13 @@ from shadowref.casekit.bounds.steps import (
     widened,
 )
 from shadowref.core import Exp
+from shadowref.core.dtypes import is_float, normal_range
 from shadowref.expr.map.reference import MapExp
 from shadowref.expr.scalar.reference import ScalarExp
 
 
 def _reciprocal(x: Array) -> Array:
-    return np.reciprocal(x) if x.dtype.kind == "f" else x * (np.abs(x) == 1)
+    return np.reciprocal(x) if is_float(x.dtype) else x * (np.abs(x) == 1)
 
 
 def _integer_power(base: Array, exponent: Array) -> Array:
@@ -54,7 +55,7 @@ _EXACT: dict[str, Callable[..., Array]] = {
     "negation": np.negative,
     "abs": np.abs,
     "square": np.square,
-    "sign": np.sign,
+    "sign": lambda x: np.sign(x) + 0,  # ml_dtypes leaves -0.0 as it is
     "sqrt": np.sqrt,
     "reciprocal": _reciprocal,
     "power": _integer_power,
@@ -105,7 +106,7 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
     # A square cannot be negative, which the ranges of two factors would not show.
     if (
         name == "mul"
-        and node.dtype.kind == "f"
+        and is_float(node.dtype)
         and _are_same(node._operands[0], node._operands[1])
     ):
         name, operands = "square", operands[:1]
@@ -115,12 +116,12 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
         condition, chosen, other = operands
         result = selected(condition.value, chosen, other)
         result = result.unspecified_where(condition.unbounded)
-    elif name in _APPROXIMATE and node.dtype.kind == "f":
+    elif name in _APPROXIMATE and is_float(node.dtype):
         result = _approximated(name, operands, rules)
     else:
         result = _exact_step(name, operands, rules)
     result = result.unspecified_where(_jumps(name, *operands))
-    if node.dtype.kind == "f":
+    if is_float(node.dtype):
         result = _as_terms(name, result, operands, rules)
     return moved(result, lambda array: np.broadcast_to(array, node.shape))
 
@@ -133,7 +134,7 @@ def _operand(operand: Exp, name: str, known: Known) -> Bounded:
     """
     x = known[operand]
     written = operand._written if isinstance(operand, ScalarExp) else None
-    if written is None or known.rules.strict or x.dtype.kind != "f":
+    if written is None or known.rules.strict or not is_float(x.dtype):
         return x
     if written == x.value.item() or not np.isfinite(x.value):
         return x
@@ -169,7 +170,7 @@ def _as_terms(
 
 def _exact_step(name: str, operands: list[Bounded], rules: Rules) -> Bounded:
     result = monotone(_EXACT[name], *operands, turns_at_zero=name in _TURNING)
-    if result.dtype.kind != "f":
+    if not is_float(result.dtype):
         return result
     if name in ("maximum", "minimum"):
         a, b = (operand.value for operand in operands)
@@ -218,7 +219,7 @@ def _is_minus_zero(x: Array) -> Array:
 
 
 def _has_no_reciprocal(x: Array) -> Array:
-    size, smallest = finite_size(x), float(np.finfo(x.dtype).tiny)
+    size, smallest = finite_size(x), normal_range(x.dtype)[0]
     return np.asarray((size > 0) & ((size < smallest) | (size > 1 / smallest)))
 
 

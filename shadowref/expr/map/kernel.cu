@@ -1,4 +1,4 @@
-// Maps. Operands arrive cast and broadcast; float16 ones are widened for the op, whose
+// Maps. Operands arrive cast and broadcast; 16-bit floats are widened for the op, whose
 // result is then rounded to the map's own type. `staged` rebuilds a map over its staged
 // operands: see backends/cuda/staged.cu.
 

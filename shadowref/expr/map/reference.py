@@ -22,6 +22,7 @@ from shadowref.core import (
     dtypes,
     ops,
 )
+from shadowref.core.dtypes import is_float
 from shadowref.core.exp import checked_size, common_device
 from shadowref.core.symbols import fixed, value_of
 from shadowref.expr.scalar.reference import ScalarExp
@@ -239,7 +240,7 @@ def _signature(step: ops.Primitive, operands: Sequence[Exp]) -> tuple[DType, ...
             if value is not None and not dtypes.fits(value, signature[place]):
                 value = fixed(value)
                 wide: DType = np.dtype(np.uint64 if value >= 2**63 else np.int64)
-                whole = signature[place].kind != "f" and dtypes.fits(value, wide)
+                whole = not is_float(signature[place]) and dtypes.fits(value, wide)
                 types[place] = wide if whole else np.dtype(np.float64)
                 return step.signature(tuple(types))
     return signature

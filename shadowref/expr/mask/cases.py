@@ -1,13 +1,12 @@
 """Cases and error bound for ``mask``."""
 
-import numpy as np
-
 from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.steps import cast
 from shadowref.casekit.drawing.drawer import Drawer, dtype_of
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import ops
+from shadowref.core.dtypes import is_float, promoted
 from shadowref.expr.mask.reference import MaskExp, mask
 
 
@@ -25,8 +24,8 @@ def draw_mask(d: Drawer) -> Arguments:
 
 @bound(MaskExp)
 def bound_mask(node: MaskExp, known: Known) -> Bounded:
-    is_float = node.index.dtype.kind == "f"
-    working = np.result_type(node.dtype, node.index.dtype) if is_float else node.dtype
+    index = node.index.dtype
+    working = promoted(node.dtype, index) if is_float(index) else node.dtype
     factors = known[node.index][(..., *[None] * (node.ndim - node.index.ndim))]
     operands = cast(known[node.src], working), cast(factors, working)
     return cast(known.of_formula(ops.mul, *operands), node.dtype, known.rules)

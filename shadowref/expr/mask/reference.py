@@ -10,6 +10,7 @@ from shadowref.core import (
     Scalar,
     dtypes,
 )
+from shadowref.core.dtypes import is_float, promoted
 
 
 class MaskExp(MakeTensorExp):
@@ -32,8 +33,8 @@ class MaskExp(MakeTensorExp):
         self.src = call.one_row_each("src", src, self.index)
         #: The dtype of the multiplication. A fraction must not become 0 before it.
         self._working = self.src.dtype
-        if self.index.dtype.kind == "f":
-            self._working = np.result_type(self.src.dtype, self.index.dtype)
+        if is_float(self.index.dtype):
+            self._working = promoted(self.src.dtype, self.index.dtype)
         super().__init__(self.src.shape, self.src.dtype)
 
     def _at(self, index: Index) -> Scalar:

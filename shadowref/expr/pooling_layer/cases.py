@@ -24,6 +24,7 @@ from shadowref.casekit.nodes import situations_of, window_situations
 from shadowref.casekit.records import RECORDS
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DType, Shape, Windows
+from shadowref.core.dtypes import is_float
 from shadowref.expr.pooling_layer.cases_conventions import (
     forward_readings,
     layer_readings,
@@ -127,7 +128,7 @@ def bound_pooling_layer(node: PoolingLayerExp, known: Known) -> Bounded:
     if node.info.pool_type is PoolingType.L2:
         wide = root_mean_square(src, axes, divisor, rules.arithmetic(node.dtype))
         return rounded(wide, node.dtype, rules)
-    if node.dtype.kind == "f":
+    if is_float(node.dtype):
         return summed(src, add_up, rules, 1 / divisor)
     total = summed(cast(src, np.dtype(np.int64)), add_up, rules)
     whole, rest = np.divmod(np.abs(total.value), divisor.astype(np.int64))

@@ -12,7 +12,7 @@ from shadowref.backends.cpu.plans.elementwise import Map
 from shadowref.backends.cpu.plans.slide import pool
 from shadowref.backends.cpu.plans.view import constant, stretched, table
 from shadowref.core import ops
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, is_float
 from shadowref.core.reducers import MAXIMUM, SUM
 from shadowref.expr.pooling_layer.info import PoolingType
 
@@ -74,5 +74,5 @@ def plan(node, src):
     elif node.info.pool_type is PoolingType.L2:
         result = root_mean_square(node, src)
     else:
-        result = mean(node, src) if node.dtype.kind == "f" else integer_mean(node, src)
+        result = mean(node, src) if is_float(node.dtype) else integer_mean(node, src)
     return cast(result, node.dtype)

@@ -7,7 +7,7 @@ from shadowref.backends.cuda.plans import Plan, folding, source_beside
 from shadowref.backends.cuda.structs import Struct
 from shadowref.backends.cuda.windows import WINDOWS, over_windows
 from shadowref.core import DType, ops
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, is_float
 from shadowref.core.reducers import MAXIMUM, SUM
 from shadowref.expr.map.kernel import apply
 from shadowref.expr.pooling_layer.info import LayerAxis, PoolingType
@@ -37,7 +37,7 @@ def layer(
     if kind is PoolingType.MAX:
         reducer = folding(MAXIMUM, src.dtype)
     else:  # an integer sum must not wrap
-        total = src.dtype if src.dtype.kind == "f" else np.dtype(np.int64)
+        total = src.dtype if is_float(src.dtype) else np.dtype(np.int64)
         reducer = folding(SUM, total, down.windows.size * across.windows.size)
     struct = SOURCE, "PoolingLayer", f"{kind}_POOL", dtype, reducer
     counts = {"rows": counted(down), "columns": counted(across)}

@@ -3,6 +3,7 @@
 import math
 
 from shadowref.core import Call, Index, MakeTensorExp, Operand, Scalar
+from shadowref.core.dtypes import is_float
 from shadowref.core.reducers import MAXIMUM, exact_sum
 from shadowref.expr.pooling_layer.info import PoolingLayerInfo, PoolingType, layer_axes
 
@@ -32,7 +33,7 @@ class PoolingLayerExp(MakeTensorExp):
         if info.pool_type is PoolingType.L2:
             call.floats("src of an L2 pool", self.src)
         narrow = dtype.kind in "iu" and dtype.itemsize <= 4
-        if info.pool_type is PoolingType.AVG and dtype.kind != "f" and not narrow:
+        if info.pool_type is PoolingType.AVG and not is_float(dtype) and not narrow:
             raise call.dtype_error(
                 f"AVG takes floats and integers of up to 32 bits, not {dtype}"
             )
@@ -48,7 +49,7 @@ class PoolingLayerExp(MakeTensorExp):
         divisor = self._down.divisor(y) * self._across.divisor(x)
         if self.info.pool_type is PoolingType.L2:
             return self.dtype.type(root_mean_square(window, divisor))
-        if self.dtype.kind == "f":
+        if is_float(self.dtype):
             return self.dtype.type(exact_sum(window) / divisor)
         total = sum(map(int, window))
         nearest = (2 * abs(total) + divisor) // (2 * divisor)  # halves round up

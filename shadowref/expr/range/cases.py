@@ -9,6 +9,7 @@ from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DTypeError, dtypes
+from shadowref.core.dtypes import is_float
 from shadowref.expr.range import reference
 from shadowref.expr.range.reference import RangeExp
 
@@ -17,7 +18,7 @@ from shadowref.expr.range.reference import RangeExp
 def draw_range(d: Drawer) -> Arguments:
     dtype, (count, repeat) = d.dtype(NUMBERS), d.shape(2, busy=(0, 0))
     step: Any
-    if dtype.kind == "f":
+    if is_float(dtype):
         step = d.pin("step", d.choice((1, -1, 2, 0.5, 0.1, -0.3, 1e-3)))
         start = d.pin("start", d.choice((0, 1, -3, 0.25, -0.1, 1000.7)))
     else:
@@ -27,7 +28,7 @@ def draw_range(d: Drawer) -> Arguments:
         spare = highest - start if step > 0 else start - lowest
         count = min(count, int(spare // abs(step)) + 1)
     # A stop on a value or between two decides whether the last value is in.
-    short = d.choice((0, 0, step / 2 if dtype.kind == "f" else int(step / 2)))
+    short = d.choice((0, 0, step / 2 if is_float(dtype) else int(step / 2)))
     arguments = {
         "start": start,
         "stop": d.pin("stop", start + count * step - short),
@@ -45,7 +46,7 @@ def draw_range(d: Drawer) -> Arguments:
 @bound(RangeExp)
 def bound_range(node: RangeExp, known: Known) -> Bounded:
     steps = np.arange(node.size // node.repeat).repeat(node.repeat)
-    if node.dtype.kind != "f":
+    if not is_float(node.dtype):
         first, step = (np.uint64(int(n) % 2**64) for n in (node.start, node.step))
         return bounded((first + steps.astype(np.uint64) * step).astype(node.dtype))
     value = (float(node.start) + steps * float(node.step)).astype(node.dtype)

@@ -5,14 +5,14 @@ import numpy as np
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor
-from shadowref.core.dtypes import wrapped
+from shadowref.core.dtypes import is_float, wrapped
 from shadowref.expr.range.reference import RangeExp
 
 SOURCE = source_beside(__file__)
 
 
 def plan(gpu: Gpu, node: RangeExp) -> Plan:
-    exact = np.dtype(np.float64 if node.dtype.kind == "f" else np.uint64)
+    exact = np.dtype(np.float64 if is_float(node.dtype) else np.uint64)
     start, step = (
         wrapped(n, exact) if isinstance(n, int) else np.float64(n)
         for n in (node._first, node._stride)

@@ -13,6 +13,7 @@ from shadowref.core import (
     Scalar,
     dtypes,
 )
+from shadowref.core.dtypes import is_float
 
 
 class RangeExp(MakeTensorExp):
@@ -46,7 +47,7 @@ class RangeExp(MakeTensorExp):
         count = _count(call, self.start, self.stop, self.step)
         #: The numbers that elements are computed from: exact, or in float64.
         self._first, self._stride = float(self.start), float(self.step)
-        if element.kind != "f":
+        if not is_float(element):
             if self.start % 1 or self.step % 1:
                 raise call.dtype_error(
                     f"start={start} and step={step} must be whole for {element}"

@@ -13,6 +13,7 @@ from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DType, Exp, Operand, ShapeError, dtypes, ops
 from shadowref.core.call import as_exp
+from shadowref.core.dtypes import is_float
 from shadowref.expr.reduce_with_axis.reference import reduce_with_axis
 from shadowref.expr.reshape.reference import reshape
 from shadowref.expr.transpose.reference import transpose
@@ -40,7 +41,7 @@ def _as(x: Exp, dtype: DType) -> Exp:
 
 
 def _floats(x: Exp) -> Exp:
-    return x if x.dtype.kind == "f" else tcast(x, np.float64)
+    return x if is_float(x.dtype) else tcast(x, np.float64)
 
 
 def _sum(src: Operand, axis: Axis = None) -> Exp:

@@ -14,6 +14,7 @@ from shadowref.core import (
     ReducerLike,
     Scalar,
 )
+from shadowref.core.dtypes import is_float
 from shadowref.core.reducers import SUM, exact_sum
 from shadowref.core.scaled import ScaledExp
 
@@ -52,7 +53,7 @@ class ReduceTo1DExp(ScaledExp):
         ranges = [range(extent) for extent in self.src.shape]
         ranges[self.dimkeep] = range(index[0], index[0] + 1)
         values = (self.src.at(*source) for source in product(*ranges))
-        if self.reducer is SUM and self.dtype.kind == "f":
+        if self.reducer is SUM and is_float(self.dtype):
             return self._scaled(exact_sum(values))  # a mean is rounded only once
         return self._scaled(self.reducer.reduce(values, self.dtype).item())
 

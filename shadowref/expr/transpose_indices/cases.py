@@ -25,9 +25,11 @@ def draw_transpose_indices(d: Drawer) -> Arguments:
     shape = tuple(d.pin("src_shape", d.shape(rank, least)))
     size, axes = math.prod(shape), [d.spelled(a, rank) for a in d.shuffled(range(rank))]
     roomy = [t for t in (np.dtype(np.int64), *NUMBERS) if greatest_count(t) >= size - 1]
-    flat = indices(
-        d, "src_indices", index_shape(d, "src_indices", 1), size, d.dtype(roomy)
-    )
+    flat_shape, dtype = index_shape(d, "src_indices", 1), d.dtype(roomy)
+    if greatest_count(dtype) < size - 1:  # bfloat16 counts less far than float16
+        d.require(not d.is_pinned("dtype"), f"{dtype} cannot count to {size}")
+        dtype = np.dtype(np.float16)
+    flat = indices(d, "src_indices", flat_shape, size, dtype)
     return {"src_indices": flat, "src_shape": shape, "axes": tuple(d.pin("axes", axes))}
 
 

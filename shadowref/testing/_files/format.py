@@ -11,12 +11,13 @@ from shadowref.casekit import records
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.drawing.layouts import footprint
 from shadowref.core import dtypes, ops
+from shadowref.core.dtypes import is_float
 from shadowref.testing._running.standard import Answer
 
 FORMAT, VERSION = "shadowref-cases", 1
 
 _SPECIAL = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
-_DTYPES = {dtype.name: dtype for dtype in dtypes.DTYPES}
+_DTYPE_NAMES = {name: name for name in dtypes.NAMES}
 _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "an integer"}
 #: Lists nest no deeper than the axes of an array can.
 _MAX_DEPTH = 64
@@ -105,6 +106,10 @@ def _known(table: dict[str, Any], record: Any, name: str) -> Any:
     return table[key]
 
 
+def _dtype(record: Any, name: str) -> dtypes.DType:
+    return dtypes.supported(_known(_DTYPE_NAMES, record, name), name)
+
+
 def _integers(
     record: Any, name: str, least: float = 0, below: float = 2**63
 ) -> list[int]:
@@ -120,7 +125,7 @@ def _decode_elements(record: Any, name: str, shape: list[int], dtype: Any) -> Ar
         raise ValueError(
             f"{name!r} has {len(values)} elements, but the shape is {shape}"
         )
-    if dtype.kind == "f":
+    if is_float(dtype):
         values = [_SPECIAL.get(v, v) if isinstance(v, str) else v for v in values]
     for value in values:
         if not isinstance(value, int | float) or not dtypes.fits(value, dtype):
@@ -129,7 +134,7 @@ def _decode_elements(record: Any, name: str, shape: list[int], dtype: Any) -> Ar
 
 
 def _decode_array(record: Any) -> Array:
-    shape, dtype = _integers(record, "shape"), _known(_DTYPES, record, "dtype")
+    shape, dtype = _integers(record, "shape"), _dtype(record, "dtype")
     array = _decode_elements(record, "data", shape, dtype)
     if "strides" not in record or not array.size:
         return array
@@ -154,7 +159,7 @@ def _decode_record(default: Any, record: Any) -> Any:
 _DECODERS = {
     "array": _decode_array,
     "scalar": lambda record: _decode_array(record)[()],
-    "dtype": lambda record: _known(_DTYPES, record, "name"),
+    "dtype": lambda record: _dtype(record, "name"),
     "op": lambda record: _known(ops.BUILT_IN, record, "name"),
     "number": lambda record: _known(_SPECIAL, record, "value"),
 }
@@ -185,7 +190,7 @@ def _decode_bound(record: Any) -> Bounded:
     value = _decode_array(field(record, "expected", dict))
     error: Any = 0.0
     if field(record, "bound") != 0:
-        error = _decode_elements(record, "bound", list(value.shape), _DTYPES["float64"])
+        error = _decode_elements(record, "bound", list(value.shape), np.dtype(float))
         if not (error >= 0).all():
             raise ValueError("'bound' holds a negative number or NaN")
     either_zero = np.zeros(value.size, bool)

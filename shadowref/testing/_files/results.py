@@ -12,6 +12,7 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.core import dtypes
+from shadowref.core.dtypes import is_float
 from shadowref.testing._files import format as form
 from shadowref.testing._files.reader import DamagedFile, StoredCase, blaming, records_in
 from shadowref.testing._files.verdict import cases_to_judge, verdict
@@ -142,7 +143,7 @@ def _array(record: Any, bound: Bounded) -> Array:
     items = np.array(record, object)
     for item in items.flat:
         if not isinstance(item, int | float) or not (
-            dtype.kind == "f" or dtypes.fits(item, dtype)
+            is_float(dtype) or dtypes.fits(item, dtype)
         ):
             raise ValueError(f"{repr(item)[:40]} is not a {dtype}")
     with np.errstate(over="ignore"):

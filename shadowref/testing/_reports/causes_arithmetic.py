@@ -10,6 +10,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.bounds.rules import PRECISIONS, finite_size
 from shadowref.core import Exp, dtypes
+from shadowref.core.dtypes import is_float
 from shadowref.testing._reports import causes_sums
 from shadowref.testing._reports.suspect import Guess, Suspect
 
@@ -28,7 +29,7 @@ def guesses(suspect: Suspect, factor: float | None, may_fit: bool) -> Iterator[G
     yield from _of_nan(suspect)
     if may_fit:  # one or two zeros are no evidence
         yield "its result is all zeros", lambda: not suspect.actual.any()
-    if suspect.may_evaluate and suspect.actual.dtype.kind == "f":
+    if suspect.may_evaluate and is_float(suspect.actual.dtype):
         cause = "a truncating cast: it cuts bits off, where it must round to nearest"
         yield cause, partial(_truncates, suspect)
     if factor is not None:
@@ -55,11 +56,11 @@ def _truncates(suspect: Suspect) -> bool:
 
 def _of_operands(suspect: Suspect) -> Iterator[Guess]:
     for name in (*PRECISIONS, "float32"):
-        bits = PRECISIONS[name].bits if name in PRECISIONS else np.finfo(name).nmant + 1
+        bits = (PRECISIONS.get(name) or dtypes.FLOAT_FORMATS[name]).bits
         wider = {
             k: v
             for k, v in suspect.float_leaves.items()
-            if np.finfo(v.dtype).nmant >= bits
+            if dtypes.float_format(v.dtype).bits > bits
         }
         advice = f". If that is intended, pass precision={name!r}" * (
             name in PRECISIONS
@@ -84,10 +85,11 @@ def _equals_cut(
 def _cut(array: Array, bits: int, whole: Callable[[Array], Array], name: str) -> Array:
     """Keep ``bits`` bits of each significand, in the range of the format ``name``."""
     _, exponent = np.frexp(array)
-    limits = np.finfo(np.float16 if name == "float16" else np.float32)
-    last_bit = np.maximum(exponent, limits.minexp + 1) - bits
+    holder = np.dtype(np.float16 if name == "float16" else np.float32)
+    least = 2 - dtypes.float_format(holder).max_exponent  # as frexp counts
+    last_bit = np.maximum(exponent, least) - bits
     cut = np.ldexp(whole(np.ldexp(array.astype(np.float64), -last_bit)), last_bit)
-    return np.asarray(cut).astype(limits.dtype).astype(array.dtype)
+    return np.asarray(cut).astype(holder).astype(array.dtype)
 
 
 def common_factor(suspects: Sequence[Suspect]) -> float | None:
@@ -117,11 +119,13 @@ def _factor_range(suspect: Suspect) -> tuple[Array, Array, Array]:
 
 
 def _epsilon(bound: Bounded) -> float:
-    return float(np.finfo(bound.dtype).eps) if bound.dtype.kind == "f" else 0.0
+    return dtypes.float_format(bound.dtype).epsilon if is_float(bound.dtype) else 0.0
 
 
 def _times(bound: Bounded, factor: float) -> Bounded:
-    if bound.dtype.kind != "f":  # only a whole factor, which wraps as the kernel's does
+    if not is_float(
+        bound.dtype
+    ):  # only a whole factor, which wraps as the kernel's does
         return bounded(
             bound.value * np.array(int(factor)).astype(bound.dtype), bound.error
         )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, distance
+from shadowref.core.dtypes import is_float
 from shadowref.testing._reports.suspect import Guess, Suspect
 
 #: How often a call is made again, to see whether its result varies.
@@ -25,7 +26,7 @@ def guesses(suspect: Suspect) -> Iterator[Guess]:
     if failure.wrong is None:
         return
     actual, value = suspect.actual[failure.wrong], failure.bound.value[failure.wrong]
-    if actual.dtype.kind == "f":
+    if is_float(actual.dtype):
         yield (
             "it loses NaN: only elements that should be NaN are wrong",
             np.isnan(value).all,

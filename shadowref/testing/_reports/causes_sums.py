@@ -9,6 +9,7 @@ from shadowref.casekit.bounds.bounded import Array, distance
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.nodes import terms_of
 from shadowref.core import DType, Tensor, dtypes
+from shadowref.core.dtypes import is_float
 from shadowref.testing._reports.suspect import Guess, Suspect
 
 #: How many of the wrong elements are added up again.
@@ -21,9 +22,9 @@ _MOST_STEPS = 1024
 
 def guesses(suspect: Suspect, may_fit: bool) -> Iterator[Guess]:
     sums, dtype = _Sums(suspect), suspect.actual.dtype
-    if dtype.kind == "f":
+    if is_float(dtype):
         allowed = suspect.standard.rules.accumulate or dtypes.accumulator(dtype)
-        for narrow in map(np.dtype, ("float32", "float16")):
+        for narrow in dict.fromkeys([*map(np.dtype, ("float32", "float16")), dtype]):
             if narrow.itemsize < allowed.itemsize:
                 cause = f"a narrow accumulator: it is as if it summed in {narrow}"
                 yield cause, partial(sums.accumulate_in, narrow)
@@ -67,7 +68,7 @@ class _Sums:
             tuple(map(int, np.unravel_index(p, node.shape))) for p in self._places
         ]
         found = [one for index in indices if (one := terms_of(node, values, index))]
-        wide = np.float64 if node.dtype.kind == "f" else node.dtype
+        wide = np.float64 if is_float(node.dtype) else node.dtype
         rows = np.zeros((len(found), max(terms.size for terms, _ in found)), wide)
         for row, (terms, _) in zip(rows, found, strict=True):
             row[: terms.size] = terms
@@ -101,9 +102,9 @@ class _Sums:
             if not np.isfinite(row[-1]):
                 continue
             run = (row[ends] - row[starts]) * terms.dtype.type(scale)
-            if terms.dtype.kind == "f":
+            if is_float(terms.dtype):
                 exact = row[-1] * scale + sign * run
-                slack = error + np.finfo(value.dtype).eps * abs(actual)
+                slack = error + dtypes.float_format(value.dtype).epsilon * abs(actual)
                 fits = (abs(exact - actual) <= slack) & (run != 0) & np.isfinite(slack)
             else:
                 fits = (value + run if sign > 0 else value - run) == actual

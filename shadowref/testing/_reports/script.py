@@ -23,6 +23,7 @@ from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.layouts import footprint
 from shadowref.casekit.specs import Case, arrays_of
 from shadowref.core import ops
+from shadowref.core.dtypes import DType, is_bfloat16, is_float
 from shadowref.testing._running.executable import Executable
 from shadowref.testing._running.judging import Judge
 from shadowref.testing._running.standard import Failure
@@ -192,22 +193,26 @@ def _array(array: Array) -> str:
         layout = (
             f"bytearray(1) + {_flat(memory)}.tobytes(), {offset + 1}, {array.strides}"
         )
-    return f"np.ndarray({array.shape}, {array.dtype.str!r}, {layout})"
+    return f"np.ndarray({array.shape}, {_dtype(array.dtype)}, {layout})"
 
 
 def _flat(values: Array) -> str:
-    has_odd_nan = (
-        values.dtype.kind == "f" and np.signbit(values[np.isnan(values)]).any()
-    )
+    has_odd_nan = is_float(values.dtype) and np.signbit(values[np.isnan(values)]).any()
     if values.size > _LISTED or has_odd_nan:
         packed = base64.b64encode(zlib.compress(values.tobytes())).decode()
         pieces = " ".join(map(repr, textwrap.wrap(packed, 76)))  # Python joins them
         data = f"zlib.decompress(base64.b64decode( {pieces}))"
-        return f"np.frombuffer({data}, {values.dtype.str!r}).copy()"
+        return f"np.frombuffer({data}, {_dtype(values.dtype)}).copy()"
     # A NumPy scalar prints the shortest digits that give it back in its own dtype.
     items = [
-        _literal(float(str(x)) if values.dtype.kind == "f" else x.item())
-        for x in values
+        _literal(float(str(x)) if is_float(values.dtype) else x.item()) for x in values
     ]
-    dtype = values.dtype.name if values.dtype.isnative else values.dtype.str
-    return f"np.array([{', '.join(items)}], {dtype!r})"
+    return f"np.array([{', '.join(items)}], {_dtype(values.dtype)})"
+
+
+def _dtype(dtype: DType) -> str:
+    if is_bfloat16(dtype):  # NumPy knows the name only once ml_dtypes is imported
+        return (
+            "sr.bfloat16" if dtype.isnative else "np.dtype(sr.bfloat16).newbyteorder()"
+        )
+    return repr(dtype.name if dtype.isnative else dtype.str)

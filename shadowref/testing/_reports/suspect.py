@@ -11,6 +11,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.specs import Case
 from shadowref.core import Exp, Tensor
+from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 from shadowref.testing._running.judging import Judge
 from shadowref.testing._running.standard import Failure, Standard
@@ -39,7 +40,7 @@ class Suspect:
     def float_leaves(self) -> dict[Exp, Array]:
         """The operands that hold floats, with their elements."""
         nodes = postorder(self.expression) if self.may_evaluate else ()
-        leaves = [e for e in nodes if isinstance(e, Tensor) and e.dtype.kind == "f"]
+        leaves = [e for e in nodes if isinstance(e, Tensor) and is_float(e.dtype)]
         return {leaf: np.array(leaf.numpy(), leaf.dtype) for leaf in leaves}
 
     def equals(self, other: Bounded) -> bool:

@@ -13,6 +13,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, distance
 from shadowref.casekit.bounds.evaluate import has_vast_empty_node
 from shadowref.casekit.specs import Arguments
 from shadowref.core import Exp, Index, Tensor
+from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 from shadowref.core.memory import same_elements
 from shadowref.testing._running.standard import Failure
@@ -24,7 +25,8 @@ _MAX_TRACE = 5000
 
 def _number(value: Any) -> str:
     """Write the shortest digits that give a value back, as Python would: 2048.0."""
-    return str(float(str(value))) if isinstance(value, np.floating) else str(value)
+    is_a_float = isinstance(value, np.generic) and is_float(value.dtype)
+    return str(float(str(value))) if is_a_float else str(value)
 
 
 def wrapped(text: str) -> list[str]:

@@ -5,12 +5,18 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.layouts import footprint, laid_out
 from shadowref.core import Shape
+from shadowref.core.dtypes import is_float
 
 #: In every dtype this byte makes a large number, so that a stray read shows.
 _GUARD = 0x7B
 ALIGNMENT = 64
-#: NaNs with a payload that no arithmetic makes, by itemsize.
-_POISON = {2: 0x7EAD, 4: 0x7FCADEAD, 8: 0x7FFADEADDEADDEAD}
+#: NaNs with a payload that no arithmetic makes, by dtype.
+_POISON = {
+    "float16": 0x7EAD,
+    "bfloat16": 0x7FED,
+    "float32": 0x7FCADEAD,
+    "float64": 0x7FFADEADDEADDEAD,
+}
 #: The strides that ``out`` may have, the usual ones first.
 OUT_LAYOUTS = (
     *("contiguous", "fortran", "gaps", "reversed", "permuted"),
@@ -96,8 +102,8 @@ def _aligned(size: int) -> int:
 def poison(expected: Array, layout: str = "contiguous") -> Array:
     """Return what an output holds before the call: nowhere the right answer."""
     dtype = expected.dtype
-    if dtype.kind == "f":
-        bits = np.full(expected.shape, _POISON[dtype.itemsize], f"u{dtype.itemsize}")
+    if is_float(dtype):
+        bits = np.full(expected.shape, _POISON[dtype.name], f"u{dtype.itemsize}")
         marks = bits.view(dtype)
     elif dtype.kind == "b":
         marks = np.array(~expected, order="C")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
-from shadowref.core import Exp, Tensor
+from shadowref.core import Exp, Tensor, dlpack, dtypes
 from shadowref.core.tensor import is_on_gpu
 from shadowref.testing._outcomes import Unsupported, UsageError
 from shadowref.testing._running.buffers import Guarded
@@ -23,9 +23,7 @@ def on_host(result: Any) -> Array:
         result = result.detach().cpu()
     if is_on_gpu(result) and not isinstance(result, np.ndarray):
         return np.asarray(result.get() if hasattr(result, "get") else Tensor(result))
-    if hasattr(result, "__dlpack__") and not hasattr(result, "__array__"):
-        return np.from_dlpack(result)
-    return np.asarray(result)
+    return dlpack.to_array(result) if dlpack.is_only_way(result) else np.asarray(result)
 
 
 class Operand:
@@ -59,7 +57,7 @@ class _Converted(Operand):
     def _contents(self) -> Array | None:
         with contextlib.suppress(Exception):
             found = np.array(on_host(self._sent))
-            return found if found.dtype.kind in "biuf" else None
+            return found if dtypes.kind(found.dtype) in "biuf" else None
         return None
 
     def fetch(self) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded, distance, moved
 from shadowref.core import Shape
+from shadowref.core.dtypes import is_float
 from shadowref.testing._outcomes import Inconclusive, Report
 from shadowref.testing._running.standard import Answer, Standard, bounds_in
 
@@ -160,4 +161,4 @@ class Coverage:
 
 def _probe_names(bound: Bounded) -> list[str]:
     """Only zeros make sense in place of integers."""
-    return list(_PROBES)[: None if bound.dtype.kind == "f" else 1]
+    return list(_PROBES)[: None if is_float(bound.dtype) else 1]

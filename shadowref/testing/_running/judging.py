@@ -12,6 +12,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.drawing.options import is_number, one_of
 from shadowref.casekit.specs import Case, results_of
 from shadowref.core import Exp
+from shadowref.core.dtypes import is_float
 from shadowref.testing._outcomes import Unsupported
 from shadowref.testing._running.buffers import OUT_LAYOUTS, still_poisoned
 from shadowref.testing._running.calling import Caller, Outcome, Request
@@ -134,7 +135,7 @@ class Judge:
         if not self.caller.has_out:
             return found
         missed = still_poisoned(actual, bound.value)
-        if bound.dtype.kind != "f":  # where anything passes, so does the poison
+        if not is_float(bound.dtype):  # where anything passes, so does the poison
             missed &= ~bound.unspecified
         if not missed.any():
             return found

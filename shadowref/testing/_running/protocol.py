@@ -17,7 +17,8 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.records import leaves, record_name
 from shadowref.casekit.specs import Arguments
-from shadowref.core import Op
+from shadowref.core import Op, dtypes
+from shadowref.core.dtypes import is_float
 from shadowref.testing._outcomes import Unsupported, UsageError
 from shadowref.testing._running.buffers import ALIGNMENT
 
@@ -55,12 +56,12 @@ def _item(name: str, value: Any) -> Item:
         text = np.frombuffer(value.encode() + b"\0", np.uint8).copy()
         return Item(name, "text", text, text)
     array = np.asarray(value)
-    if array.dtype.kind not in "biuf" or array.ndim > _MAX_AXES:
+    if dtypes.kind(array.dtype) not in "biuf" or array.ndim > _MAX_AXES:
         raise UsageError(f"{name}={value!r} cannot be sent to a program")
     if not (array.dtype.isnative and array.flags.aligned):
         raise Unsupported("a program gets only aligned arrays, in native byte order")
     if array is not value:  # numbers, which arrive as int64 or float64
-        array = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+        array = array.astype(np.float64 if is_float(array.dtype) else np.int64)
     owner = array.base
     if isinstance(owner, np.ndarray) and owner.dtype == np.uint8 and owner.ndim == 1:
         # A guarded copy. The markers around it go along, and so show an overrun.

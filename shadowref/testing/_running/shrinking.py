@@ -19,6 +19,7 @@ from shadowref.casekit.drawing.arrays import Arrays
 from shadowref.casekit.drawing.drawer import Misfit
 from shadowref.casekit.specs import Arguments, Case, arrays_of, results_of
 from shadowref.core import ShadowrefError
+from shadowref.core.dtypes import is_float
 from shadowref.testing._domain.domain import Domain
 from shadowref.testing._outcomes import Unsupported
 from shadowref.testing._running.buffers import Guarded
@@ -195,7 +196,7 @@ def _with_total(before: Arguments, cropped: Arguments, axis: int) -> Arguments:
     """Add what was cut off to the first element left, so a long sum stays large."""
     changes = dict(cropped)
     for name, array in cropped.items():
-        if array.dtype.kind == "f":
+        if is_float(array.dtype):
             with np.errstate(all="ignore"):
                 lost = before[name].sum(axis, np.float64) - array.sum(axis, np.float64)
                 summed = np.array(array, order="C")

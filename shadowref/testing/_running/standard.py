@@ -14,6 +14,7 @@ from shadowref.casekit.drawing.drawer import any_dtype
 from shadowref.casekit.drawing.options import is_number, one_of
 from shadowref.casekit.specs import Case
 from shadowref.core import Exp
+from shadowref.core.dtypes import is_float
 
 #: The right answer to a case: a tuple, if the spec returns one.
 Answer: TypeAlias = Bounded | tuple[Bounded, ...]
@@ -61,7 +62,7 @@ class Standard:
         one_of("bound", bound, "rigorous", "statistical")
         if accumulate is not None:
             accumulate = any_dtype(accumulate, "accumulate")
-            if accumulate.kind != "f":
+            if not is_float(accumulate):
                 raise ValueError(f"accumulate={accumulate} is not a float dtype")
         self.atol, self.any_ties = atol, ties == "any"
         self.rules = replace(
@@ -80,7 +81,7 @@ class Standard:
         """Mark the elements that are outside their bound, and ``atol`` beyond it."""
         if not self.atol:
             return bound.wrong(actual)
-        if bound.dtype.kind == "f":
+        if is_float(bound.dtype):
             wider = bounded(bound.value, bound.error + self.atol)
             if bound.interval is not None:
                 low, high = bound.interval

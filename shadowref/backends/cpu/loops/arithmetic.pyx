@@ -12,6 +12,7 @@ from functools import cache
 
 from shadowref.backends.cpu.loops.working import specialised
 from shadowref.core import ops
+from shadowref.core.dtypes import is_float
 
 cdef extern from "elementary.h" nogil:
     float sr_positive_pow32(float x, float y)
@@ -284,7 +285,7 @@ def loop_for(op, dtypes):
     dtype = dtypes[-1]
     if op is ops.where:
         return specialised(own_loops, dtype)(0, 0)[1]
-    code = (FLOAT_CODES if dtype.kind == "f" else INTEGER_CODES).get(op)
+    code = (FLOAT_CODES if is_float(dtype) else INTEGER_CODES).get(op)
     if code is None:
         return numpy_loop(UFUNCS[op], dtypes)
     return specialised(own_loops, dtype)(0, code)[0]

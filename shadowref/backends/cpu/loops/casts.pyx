@@ -9,19 +9,20 @@ from shadowref.backends.cpu.loops.numbers cimport hot, idx, integer, number, rea
 
 from functools import cache
 
-import numpy as np
-
 from shadowref.backends.cpu.loops.working import specialised
+from shadowref.core.dtypes import NAMES, accumulator
 
 cdef extern from "simd.h" nogil:
     float sr_from_half(uint16_t bits)
     uint16_t sr_to_half(float x)
-    uint16_t sr_double_to_half(double x)
+    float sr_from_bfloat(uint16_t bits)
+    uint16_t sr_to_bfloat(float x)
+    float sr_double_to_odd(double x)
+    float sr_integer_to_odd(uint64_t n)
 
-cdef enum Target:
-    BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, HALF, FLOAT, DOUBLE
-
-TARGETS = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()]
+cdef enum Target:   # in the order of dtypes.NAMES
+    BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+    HALF, FLOAT, DOUBLE, BFLOAT
 
 
 cdef inline void to_integer(integer* out, const number* src, idx n) noexcept nogil:
@@ -55,13 +56,33 @@ cdef inline void to_bool(uint8_t* out, const number* src, idx n) noexcept nogil:
         out[i] = src[i] != zero
 
 
+cdef inline float before_narrowing(number x) noexcept nogil:
+    """Return a float that rounds to 16 bits as `x` would."""
+    if number is uint64_t:
+        return sr_integer_to_odd(x)
+    elif number is int64_t:
+        return -sr_integer_to_odd(-<uint64_t>x) if x < 0 else sr_integer_to_odd(x)
+    elif number is double or number is int32_t or number is uint32_t:
+        return sr_double_to_odd(x)
+    else:
+        return x
+
+
 cdef inline void to_half(uint16_t* out, const number* src, idx n) noexcept nogil:
     cdef idx i
     for i in range(n):
         if number is double:
-            out[i] = sr_double_to_half(src[i])
-        else:
+            out[i] = sr_to_half(sr_double_to_odd(src[i]))
+        else:  # an integer that a float would round is infinite here anyway
             out[i] = sr_to_half(<float>src[i])
+
+
+cdef inline void to_bfloat(uint16_t* out, const number* src, idx n) noexcept nogil:
+    cdef idx i
+    cdef number x
+    for i in range(n):
+        x = src[i]
+        out[i] = sr_to_bfloat(before_narrowing(x))
 
 
 cdef hot convert(void* out, const number* src, idx n, Target target) noexcept nogil:
@@ -71,6 +92,8 @@ cdef hot convert(void* out, const number* src, idx n, Target target) noexcept no
         to_real(<double*>out, src, n)
     elif target == HALF:
         to_half(<uint16_t*>out, src, n)
+    elif target == BFLOAT:
+        to_bfloat(<uint16_t*>out, src, n)
     elif target == BOOL:
         to_bool(<uint8_t*>out, src, n)
     elif target == INT8:
@@ -103,14 +126,18 @@ cdef void cast_loop(
     repeat_if_scalar(<char*>arrays[1], n[0], steps)
 
 
-cdef hot widen_half_loop(
-    char** arrays, const idx* n, const idx* steps, void* _
+cdef hot widen_loop(
+    char** arrays, const idx* n, const idx* steps, void* source
 ) noexcept nogil:
     cdef const uint16_t* src = <const uint16_t*>arrays[0]
     cdef float* out = <float*>arrays[1]
-    cdef idx i
-    for i in range(n[0] if steps[0] else 1):
-        out[i] = sr_from_half(src[i])
+    cdef idx i, count = n[0] if steps[0] else 1
+    if <idx>source == HALF:
+        for i in range(count):
+            out[i] = sr_from_half(src[i])
+    else:
+        for i in range(count):
+            out[i] = sr_from_bfloat(src[i])
     repeat_if_scalar(arrays[1], n[0], steps)
 
 
@@ -120,6 +147,7 @@ def loop_from(number _, idx target):
 
 @cache
 def loop_for(source, target):
-    if source == np.float16:
-        return make_loop(<void*>widen_half_loop)
-    return specialised(loop_from, source)(0, TARGETS.index(target))
+    """Return the loop of one cast. A 16-bit float goes only to float32."""
+    if accumulator(source) != source:
+        return make_loop(<void*>widen_loop, <void*><idx>NAMES.index(source.name))
+    return specialised(loop_from, source)(0, NAMES.index(target.name))

@@ -162,7 +162,7 @@ def install_loops(number _, Fold fold):
 
 @cache
 def fold_for(reducer, dtype):
-    """Return the loops of a built-in reducer, for any dtype but float16."""
+    """Return the loops of a built-in reducer, for any dtype but a 16-bit float."""
     cdef Fold fold = Fold()
     identity = np.array(reducer.identity(dtype))
     fold.how, fold.itemsize = HOW[reducer], dtype.itemsize

@@ -1,5 +1,5 @@
 # The element types that kernels are compiled for, and arithmetic on one element.
-# float16 is widened to float32 first, and bool travels as uint8.
+# A 16-bit float is widened to float32 first, and bool travels as uint8.
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t

@@ -79,11 +79,25 @@ static inline uint16_t sr_to_half(float x) {
     uint32_t special = sr_pick(rest > 0x7f800000, 0x7e00, 0x7c00);
     return sign | sr_pick(rest >= 143u << 23, special, finite);
 }
-/* Rounding to float first could land on a tie. An odd last bit records "inexact". */
-static inline uint16_t sr_double_to_half(double x) {
+
+/* bfloat16 is the upper half of a float. */
+static inline float sr_from_bfloat(uint16_t h) { return sr_float((uint32_t)h << 16); }
+static inline uint16_t sr_to_bfloat(float x) {
+    uint32_t bits = sr_bits32(x), nearest_even = bits + 0x7fff + (bits >> 16 & 1);
+    return sr_pick(x != x, bits | 0x400000, nearest_even) >> 16;
+}
+
+/* A number on its way to 16 bits could land on a tie if it were rounded to the nearest
+   float. These "round to odd": they truncate, and an odd last bit records "inexact". */
+static inline float sr_double_to_odd(double x) {
     float near = (float)x;
     uint32_t toward_zero = sr_bits32(near) - (__builtin_fabs(near) > __builtin_fabs(x));
-    return sr_to_half(sr_float(toward_zero | (near != x)));
+    return sr_float(toward_zero | (near != x));
+}
+static inline float sr_integer_to_odd(uint64_t n) {
+    /* A double holds 53 bits, so a longer number first gives up its lowest 11. */
+    uint64_t shortened = n >> 53 ? (n | ((n & 0x7ff) + 0x7ff)) & ~0x7ffull : n;
+    return sr_double_to_odd((double)shortened);
 }
 
 typedef uint32_t sr_quad __attribute__((vector_size(16), aligned(1), may_alias));

@@ -6,9 +6,9 @@ import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.core import DType
-from shadowref.core.dtypes import DTYPES, accumulator
+from shadowref.core.dtypes import NUMPY_DTYPES, accumulator, is_float
 
-_C_NAMES = {dtype: f"{dtype}_t" for dtype in DTYPES if dtype.kind in "iu"} | {
+_C_NAMES = {dtype: f"{dtype}_t" for dtype in NUMPY_DTYPES if dtype.kind in "iu"} | {
     np.dtype(bool): "uint8_t",
     np.dtype(np.float32): "float",
     np.dtype(np.float64): "double",
@@ -27,6 +27,6 @@ def longest_narrow_sum() -> int:
 
 def sum_dtype(dtype: DType, terms: int) -> DType:
     """Return a dtype in which ``terms`` elements can be added one after another."""
-    if dtype.kind == "f" and terms > longest_narrow_sum():
+    if is_float(dtype) and terms > longest_narrow_sum():
         return np.dtype(np.float64)
     return accumulator(dtype)

@@ -13,6 +13,7 @@ import numpy as np
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
 from shadowref.core.indices import as_index
+from shadowref.core.dtypes import is_float
 
 
 cdef hot check_whole(
@@ -46,7 +47,7 @@ cdef class CheckIndices(Job):
 
     def __init__(self, Leaf indices, idx limit, function, operand):
         self.indices, self.limit, self.names = indices, limit, (function, operand)
-        self.is_float = indices.dtype.kind == "f"
+        self.is_float = is_float(indices.dtype)
         self.widened = cast(indices, np.float64 if self.is_float else np.int64)
         self.tile = self.work = min(sizes.tile(), indices.size)
         self.staging = scratch_bytes(self.tile, self.widened.itemsize)

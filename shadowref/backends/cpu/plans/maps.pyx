@@ -9,8 +9,7 @@ from shadowref.backends.cpu.loops.arithmetic import loop_for, sum_loop_for
 from shadowref.backends.cpu.plans.elementwise import Map, scalar_run
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
-
-HALF, FLOAT = np.dtype(np.float16), np.dtype(np.float32)
+from shadowref.core.dtypes import accumulator, is_float
 
 
 def cast(plan, dtype):
@@ -18,11 +17,16 @@ def cast(plan, dtype):
     if plan.dtype == dtype:
         return plan
     dtype = np.dtype(dtype)
-    if plan.dtype == np.float16 and dtype != np.float32:
-        plan = cast(plan, np.float32)
+    if dtype != accumulator(plan.dtype):
+        plan = widened(plan)
     if plan.dtype.kind == "b":  # any byte but 0 is true, and Pillow writes 255
         plan = Map(casts.loop_for(np.dtype(np.uint8), plan.dtype), plan.dtype, (plan,))
     return Map(casts.loop_for(plan.dtype, dtype), dtype, (plan,))
+
+
+def widened(plan):
+    """Return a plan of the same values, in the dtype that arithmetic is done in."""
+    return cast(plan, accumulator(plan.dtype))
 
 
 def apply(op, *operands, dtype=None):
@@ -34,10 +38,9 @@ def apply(op, *operands, dtype=None):
     dtype = last.dtype if dtype is None else dtype
     if op is ops.identity or op is ops.right:
         return last
-    if last.dtype == HALF:  # no CPU arithmetic exists for it; NumPy widens too
-        wide = [cast(p, FLOAT) if p.dtype == HALF else p for p in operands]
-        return cast(apply(op, *wide, dtype=FLOAT if dtype == HALF else dtype), dtype)
-    if dtype.kind == "f" and (op is ops.plus or op is ops.minus):
+    if accumulator(last.dtype) != last.dtype:  # loops do no 16-bit arithmetic
+        return cast(apply(op, *map(widened, operands), dtype=accumulator(dtype)), dtype)
+    if is_float(dtype) and (op is ops.plus or op is ops.minus):
         folded = weighted_sum(operands[0], last, op is ops.minus)
         if folded is not None:
             return folded

@@ -30,7 +30,7 @@ from shadowref.backends.cpu.plans.save import save
 from shadowref.backends.cpu.plans.view import constant, temporary, view_of
 from shadowref.backends.cpu.runtime import schedule
 from shadowref.core import ops
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, is_float
 from shadowref.core.symbols import Symbol
 
 cdef enum:
@@ -139,7 +139,7 @@ cdef class Panels(Job):
 
     cdef idx task_limit(self) except -1:
         """Multiplications between two looks for Ctrl-C. Integers have no BLAS."""
-        return <idx>1 << (32 if self.lhs.plan.dtype.kind == "f" else 27)
+        return <idx>1 << (32 if is_float(self.lhs.plan.dtype) else 27)
 
     cdef int divide(self, idx stack) except -1:
         """Choose panels that fit the cache, and enough of them for every thread."""

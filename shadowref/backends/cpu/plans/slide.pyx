@@ -239,7 +239,7 @@ def pool(Plan src, reducer, down, across):
 
 
 def reduce_axis(Plan src, reducer, outer, extent, inner):
-    """Fold the middle axis of ``(outer, extent, inner)``. float16 comes out wider.
+    """Fold the middle axis of ``(outer, extent, inner)``. A 16-bit float is widened.
 
     A long axis is folded as a tree: short runs first, then runs of their results.
     That keeps float sums accurate, and gives every thread some of the runs.

@@ -6,6 +6,6 @@ struct __half {
     uint16_t bits;
     __half() = default;
     explicit __half(float x) : bits(sr_to_half(x)) {}
-    explicit __half(double x) : bits(sr_double_to_half(x)) {}
+    explicit __half(double x) : bits(sr_to_half(sr_double_to_odd(x))) {}
     explicit operator float() const { return sr_from_half(bits); }
 };

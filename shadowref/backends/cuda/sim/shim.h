@@ -39,6 +39,7 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
     return (unsigned __int128)a * b >> 64;
 }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 
 #define SIM_UNARY(name)                                                                \
     inline float name(float x) { return __builtin_##name##f(x); }                      \

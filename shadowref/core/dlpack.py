@@ -1,0 +1,122 @@
+"""DLPack, the format in which libraries lend each other tensors.
+
+A tensor travels as a C struct inside a Python capsule. NumPy makes and takes such
+capsules, but not of bfloat16. That passes through NumPy as uint16, and we correct the
+type in the struct.
+"""
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shadowref.core import dtypes
+from shadowref.core.errors import DTypeError
+
+#: DLPack's number for each kind of device, and which device of that kind it is.
+DEVICES = {"cpu": (1, 0), "cuda": (2, 0)}
+VERSION = (1, 0)
+_UINT, _BFLOAT = 1, 4
+#: NumPy's names for DLPack's type codes.
+_KINDS = {
+    0: "int",
+    _UINT: "uint",
+    2: "float",
+    _BFLOAT: "bfloat",
+    5: "complex",
+    6: "bool",
+}
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("type_code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class Versioned(ctypes.Structure):
+    """The header that DLPack 1.0 put in front of the tensor."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", DLTensor),
+    )
+
+
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def contents(capsule: Any) -> tuple[DLTensor, Versioned | None]:
+    """Return the tensor in a capsule, and its header if it has one."""
+    name = _name_of(capsule)
+    if name == b"dltensor":
+        return DLTensor.from_address(_pointer_in(capsule, name)), None
+    header = Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
+    if header.major != VERSION[0]:
+        raise BufferError(f"Tensor: DLPack {header.major} is not supported, only 1")
+    return header.tensor, header
+
+
+def dtype_of(tensor: DLTensor) -> dtypes.DType:
+    """Return the dtype of a lent tensor, or refuse it by name."""
+    kind = _KINDS.get(tensor.type_code, f"DLPack type {tensor.type_code} of width ")
+    name = f"{kind}{tensor.bits}".replace("bool8", "bool")
+    if name in dtypes.NAMES and tensor.lanes == 1:
+        return dtypes.supported(name, "Tensor")
+    lanes = f" in vectors of {tensor.lanes}" if tensor.lanes != 1 else ""
+    raise DTypeError(f"Tensor: {name}{lanes} is not supported")
+
+
+def to_capsule(array: NDArray[Any], **options: Any) -> Any:
+    """Do as ``array.__dlpack__(**options)`` does."""
+    if not dtypes.is_bfloat16(array.dtype):
+        return array.__dlpack__(**options)
+    bits = np.dtype(np.uint16).newbyteorder(array.dtype.byteorder)
+    capsule = array.view(bits).__dlpack__(**options)
+    contents(capsule)[0].type_code = _BFLOAT
+    return capsule
+
+
+def is_only_way(lender: Any) -> bool:
+    """Tell whether ``np.asarray`` cannot take an array that DLPack can."""
+    if isinstance(lender, np.ndarray) or not hasattr(lender, "__dlpack__"):
+        return False
+    dtype = getattr(lender, "dtype", None)
+    is_torch = type(dtype).__module__ == "torch"
+    return not hasattr(lender, "__array__") or (is_torch and "bfloat16" in str(dtype))
+
+
+def to_array(lender: Any) -> NDArray[Any]:
+    """Do as ``np.from_dlpack(lender)`` does."""
+    was_bfloat16 = False
+
+    def lend(**options: Any) -> Any:
+        nonlocal was_bfloat16
+        capsule = lender.__dlpack__(**options)
+        tensor, _ = contents(capsule)
+        if was_bfloat16 := (tensor.type_code, tensor.bits) == (_BFLOAT, 16):
+            tensor.type_code = _UINT
+        return capsule
+
+    array = np.from_dlpack(SimpleNamespace(__dlpack__=lend))
+    return array.view(dtypes.bfloat16()) if was_bfloat16 else array
