@@ -23,7 +23,9 @@ from shadowref.core.windows import Pair, Windows
 # Exp's methods reach these through this package, because they need Exp themselves.
 from shadowref.core import call as call
 from shadowref.core import reductions as reductions
+from shadowref.core import savers as savers
 from shadowref.core import ufuncs as ufuncs
+from shadowref.core import views as views
 
 __all__ = [
     "BackendError",

@@ -79,7 +79,8 @@ def bfloat16() -> DType:
             f"bfloat16 needs ml_dtypes {_LEAST_ML_DTYPES} or later, and this is "
             f"{library.__version__}. Run `pip install --upgrade ml_dtypes`."
         )
-    return np.dtype(library.bfloat16)
+    dtype: DType = np.dtype(library.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: DType) -> bool:

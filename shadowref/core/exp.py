@@ -13,6 +13,7 @@ from shadowref.core import dtypes, graph, late, ops, signatures
 from shadowref.core.dtypes import DType, Scalar
 from shadowref.core.errors import BackendError, ShapeError
 from shadowref.core.methods import METHOD_NAMES, ArrayMethods
+from shadowref.core.operators import Operators
 
 if TYPE_CHECKING:
     from shadowref.core.tensor import Tensor
@@ -42,33 +43,7 @@ class Kind(enum.StrEnum):
     COMPLEX = "complex"
 
 
-def _operator(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
-    def apply(self: Exp, other: Operand) -> Exp:
-        node: Exp = late.build_map(op, self, other)
-        return node
-
-    return apply
-
-
-def _reflected(op: ops.Op) -> Callable[[Exp, Operand], Exp]:
-    def apply(self: Exp, other: Operand) -> Exp:
-        node: Exp = late.build_map(op, other, self)
-        return node
-
-    return apply
-
-
-def _equality(op: ops.Op) -> Callable[[Exp, object], Any]:
-    def apply(self: Exp, other: Any) -> Any:
-        # Tools compare whatever they hold with None and with strings.
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return op(self, other)
-
-    return apply
-
-
-class Exp(ArrayMethods):
+class Exp(ArrayMethods, Operators):
     """A lazy tensor: a formula for one element, with a shape and a dtype.
 
     Building an expression checks it and computes nothing. Operands are read when it
@@ -217,57 +192,6 @@ class Exp(ArrayMethods):
     def _label(self) -> str:
         return type(self).__name__
 
-    __add__, __radd__ = _operator(ops.plus), _reflected(ops.plus)
-    __sub__, __rsub__ = _operator(ops.minus), _reflected(ops.minus)
-    __mul__, __rmul__ = _operator(ops.mul), _reflected(ops.mul)
-    __truediv__, __rtruediv__ = _operator(ops.div), _reflected(ops.div)
-    __pow__, __rpow__ = _operator(ops.power), _reflected(ops.power)
-    __lt__, __le__ = _operator(ops.lt), _operator(ops.le)
-    __gt__, __ge__ = _operator(ops.gt), _operator(ops.ge)
-    __eq__, __ne__ = _equality(ops.eq), _equality(ops.ne)
-    __hash__ = object.__hash__
-
-    def __matmul__(self, other: Operand) -> Exp:
-        product: Exp = late.build(late.matmul, self, other)
-        return product
-
-    def __rmatmul__(self, other: Operand) -> Exp:
-        product: Exp = late.build(late.matmul, other, self)
-        return product
-
-    def __neg__(self) -> Exp:
-        return ops.negation(self)
-
-    def __pos__(self) -> Exp:
-        return ops.identity(self)
-
-    def __abs__(self) -> Exp:
-        return ops.abs(self)
-
-    def __getitem__(self, key: Any) -> Exp:
-        return views.subscript(self, key)
-
-    def __setitem__(self, key: Any, value: Operand) -> None:
-        savers.set_item(self, key, value)
-
-    def __iadd__(self, value: Operand) -> Self:
-        return savers.save(self, "+=", value)
-
-    def __isub__(self, value: Operand) -> Self:
-        return savers.save(self, "-=", value)
-
-    def __imul__(self, value: Operand) -> Self:
-        return savers.save(self, "*=", value)
-
-    def __itruediv__(self, value: Operand) -> Self:
-        return savers.save(self, "/=", value)
-
-    def __ipow__(self, value: Operand) -> Exp:
-        return savers.save_if_it_fits(self, self**value)
-
-    def __imatmul__(self, value: Operand) -> Exp:
-        return savers.save_if_it_fits(self, self @ value)
-
     def __repr__(self) -> str:
         return graph.outline(self)
 
@@ -377,4 +301,4 @@ def common_device(operands: Iterable[Exp]) -> str | None:
 
 
 # These need the classes above, and the classes' methods need them.
-from shadowref.core import attributes, call, savers, views  # noqa: E402
+from shadowref.core import attributes, call, savers  # noqa: E402

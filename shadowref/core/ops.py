@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
-import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from shadowref.core import dtypes, late
-from shadowref.core.dtypes import DType, Scalar, is_float
+from shadowref.core import definitions, dtypes, late
+from shadowref.core.definitions import in_double, widened
+from shadowref.core.dtypes import DType, Scalar
 from shadowref.core.errors import DTypeError
 
 if TYPE_CHECKING:
@@ -172,57 +171,16 @@ def _promoted(*types: OperandType) -> tuple[DType, ...]:
     return (dtypes.promoted(*types),) * (len(types) + 1)
 
 
+def _as_in_round(operand: OperandType) -> tuple[DType, ...]:
+    """Keep integers as they are, and make floats of bools."""
+    return _as_in(np.rint)(operand) if operand == np.dtype(bool) else _promoted(operand)
+
+
 def _selected(condition: OperandType, *choices: OperandType) -> tuple[DType, ...]:
     return (np.dtype(bool), *_promoted(*choices))
 
 
-# Definitions on one element
-
-
-def _in_double(function: Callable[..., Any]) -> Callable[..., Scalar]:
-    """Evaluate in float64 and round once."""
-
-    @functools.wraps(function)
-    def rounded(x: Scalar) -> Scalar:
-        return x.dtype.type(function(np.float64(x)))
-
-    return rounded
-
-
-def _sigmoid(x: Scalar) -> Scalar:
-    small = np.exp(-np.abs(x))  # never overflows
-    return (1 if x >= 0 else small) / (1 + small)
-
-
-def _softrelu(x: Scalar) -> Scalar:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def _power(base: Scalar, exponent: Scalar) -> Scalar:
-    dtype = base.dtype
-    if is_float(dtype):
-        return dtype.type(np.float_power(np.float64(base), np.float64(exponent)))
-    if exponent < 0 and builtins.abs(int(base)) != 1:
-        return dtype.type(0)  # the fraction truncates, and nothing traps
-    return dtypes.wrapped(pow(int(base), builtins.abs(int(exponent)), 2**64), dtype)
-
-
-def _reciprocal(x: Scalar) -> Scalar:
-    if is_float(x.dtype):
-        return 1 / x
-    return x if builtins.abs(int(x)) == 1 else x.dtype.type(0)
-
-
-def _sign(x: Scalar) -> Scalar:
-    return np.sign(x) if x else x.dtype.type(0)
-
-
-def _relu(x: Scalar) -> Scalar:
-    return x.dtype.type(0) if x < 0 else x
-
-
-def _relu_grad(y: Scalar) -> Scalar:
-    return y if math.isnan(y) else y.dtype.type(y > 0)
+# The table
 
 
 def _primitive(
@@ -247,6 +205,10 @@ def _like(
     return op
 
 
+def _to_float(name: str, function: Callable[..., Scalar], cost: int) -> Primitive:
+    return _primitive(name, function, 1, _as_in(np.exp), cost)
+
+
 def _composite(name: str, function: Callable[..., Exp]) -> Op:
     BUILT_IN[name] = op = Op(function, name)
     return op
@@ -262,21 +224,21 @@ mul = _like(np.multiply, "mul")
 div = _like(np.true_divide, "div", cost=2)
 negation = _like(np.negative, "negation")
 abs = _like(np.absolute, "abs")
-sign = _like(np.sign, "sign", _sign)
+sign = _like(np.sign, "sign", definitions.sign)
 square = _like(np.square, "square")
 sqrt = _like(np.sqrt, "sqrt", cost=2)
-reciprocal = _like(np.reciprocal, "reciprocal", _reciprocal, cost=2)
-power = _like(np.power, "power", _power, cost=24)
+reciprocal = _like(np.reciprocal, "reciprocal", definitions.reciprocal, cost=2)
+power = _like(np.power, "power", definitions.power, cost=24)
 maximum = _like(np.maximum, "maximum")
 minimum = _like(np.minimum, "minimum")
 floor = _like(np.floor, "floor")
 ceil = _like(np.ceil, "ceil")
 
-exp = _like(np.exp, "exp", _in_double(np.exp), cost=8)
-log = _like(np.log, "log", _in_double(np.log), cost=8)
-sin = _like(np.sin, "sin", _in_double(np.sin), cost=8)
-cos = _like(np.cos, "cos", _in_double(np.cos), cost=8)
-tanh = _like(np.tanh, "tanh", _in_double(np.tanh), cost=8)
+exp = _like(np.exp, "exp", in_double(np.exp), cost=8)
+log = _like(np.log, "log", in_double(np.log), cost=8)
+sin = _like(np.sin, "sin", in_double(np.sin), cost=8)
+cos = _like(np.cos, "cos", in_double(np.cos), cost=8)
+tanh = _like(np.tanh, "tanh", in_double(np.tanh), cost=8)
 
 lt = _like(np.less, "lt")
 le = _like(np.less_equal, "le")
@@ -286,13 +248,40 @@ eq = _like(np.equal, "eq")
 ne = _like(np.not_equal, "ne")
 COMPARISONS = (lt, le, gt, ge, eq, ne)
 
-sigmoid = _primitive("sigmoid", _in_double(_sigmoid), 1, _as_in(np.exp), cost=8)
-softrelu = _primitive("softrelu", _in_double(_softrelu), 1, _as_in(np.exp), cost=24)
-relu = _primitive("relu", _relu, 1, _promoted)
-relu_grad = _primitive("relu_grad", _relu_grad, 1, _promoted)
+sigmoid = _to_float("sigmoid", definitions.sigmoid, cost=8)
+softrelu = _to_float("softrelu", definitions.softrelu, cost=24)
+relu = _primitive("relu", definitions.relu, 1, _promoted)
+relu_grad = _primitive("relu_grad", definitions.relu_grad, 1, _promoted)
 
 clip = _composite("clip", lambda x, low, high: minimum(maximum(x, low), high))
 sigmoid_grad = _composite("sigmoid_grad", lambda y: y * (1 - y))
 tanh_grad = _composite("tanh_grad", lambda y: 1 - y * y)
 
 FROM_NUMPY.update({np.positive: identity, np.where: where, np.clip: clip})
+
+#: NumPy's ufuncs for the ops above give expressions, and the checker draws them
+#: unasked. Released programs rely on neither being so for the rest.
+CLASSIC = frozenset(BUILT_IN.values())
+
+log1p = _like(np.log1p, "log1p", in_double(np.log1p), cost=8)
+expm1 = _like(np.expm1, "expm1", in_double(np.expm1), cost=8)
+erf = _to_float("erf", in_double(math.erf), cost=16)
+rsqrt = _to_float("rsqrt", definitions.rsqrt, cost=4)
+silu = _to_float("silu", definitions.silu, cost=8)
+gelu = _to_float("gelu", definitions.gelu, cost=16)
+gelu_tanh = _to_float("gelu_tanh", definitions.gelu_tanh, cost=12)
+
+round = FROM_NUMPY[np.round] = _primitive(
+    "round", definitions.nearest_even, 1, _as_in_round
+)
+floor_divide = _like(np.floor_divide, "floor_divide", widened(np.floor_divide), cost=24)
+remainder = _like(np.remainder, "remainder", widened(np.remainder), cost=24)
+
+isnan = _like(np.isnan, "isnan")
+isinf = _like(np.isinf, "isinf")
+isfinite = _like(np.isfinite, "isfinite")
+
+bitwise_and = _like(np.bitwise_and, "bitwise_and")
+bitwise_or = _like(np.bitwise_or, "bitwise_or")
+bitwise_xor = _like(np.bitwise_xor, "bitwise_xor")
+invert = _like(np.invert, "invert")

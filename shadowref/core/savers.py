@@ -1,4 +1,4 @@
-"""The five savers, and ``eval``: everything that writes a result somewhere.
+"""The savers, and ``eval``: everything that writes a result somewhere.
 
 Each comes down to one request to a back end: fill this tensor from an expression of
 the same shape and dtype.
@@ -16,7 +16,17 @@ from shadowref.core.errors import DTypeError, ShapeError
 
 Target = TypeVar("Target", bound="exp.Exp")
 
-_UPDATES = {"+=": ops.plus, "-=": ops.minus, "*=": ops.mul, "/=": ops.div}
+UPDATES = {
+    "+=": ops.plus,
+    "-=": ops.minus,
+    "*=": ops.mul,
+    "/=": ops.div,
+    "//=": ops.floor_divide,
+    "%=": ops.remainder,
+    "&=": ops.bitwise_and,
+    "|=": ops.bitwise_or,
+    "^=": ops.bitwise_xor,
+}
 
 
 def evaluate_into(out: Any, node: exp.Exp, backend: str | None) -> tensor.Tensor:
@@ -101,7 +111,7 @@ def _new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
         node = _without_leading_ones(node, target.ndim)
         _check_broadcast(target, saver, node)
     if saver != "=":
-        node = _UPDATES[saver](target, node)
+        node = UPDATES[saver](target, node)
     elif isinstance(node, late.ScalarExp) and node.is_weak:
         call.Call(saver).input("value", node.scalar, target.dtype)
         node = ops.right(np.zeros((), target.dtype)[()], node)  # takes on that dtype

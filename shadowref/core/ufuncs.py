@@ -7,6 +7,7 @@ import numpy as np
 
 from shadowref.core import exp, late, ops, savers
 
+_LAZY = {ufunc: op for ufunc, op in ops.FROM_NUMPY.items() if op in ops.CLASSIC}
 #: These would call the method of their name, and so return an expression.
 _CALL_A_METHOD = {
     *(np.sum, np.mean, np.var, np.std, np.max, np.min, np.amax, np.amin),
@@ -41,8 +42,8 @@ def _evaluated_within(value: Any) -> Any:
 def dispatch(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
 ) -> Any:
-    """Stay lazy where ``op`` has the same operation; otherwise evaluate first."""
-    build = late.matmul if ufunc is np.matmul else ops.FROM_NUMPY.get(ufunc)
+    """Stay lazy for a product or a classic op, and otherwise evaluate first."""
+    build = late.matmul if ufunc is np.matmul else _LAZY.get(ufunc)
     if build is None or method != "__call__" or options.keys() - {"out"}:
         return _eagerly(ufunc, method, inputs, options)
     node = build(*inputs)

@@ -40,6 +40,9 @@ def test_op(op, backend, share):
         assert_evaluates(case.expression, backend, block)
 
 
+BITWISE = "bitwise_and", "bitwise_or", "bitwise_xor", "invert"
+
+
 def _special_values(dtype):
     ordinary = [0.5, -0.5, 2.5, -3, 7, 88, -100, 720] if is_float(dtype) else [3, 7]
     marks = np.array(landmarks(dtype, "any"), dtype)
@@ -56,7 +59,7 @@ def test_op_on_all_special_values_of_every_dtype(op, backend, share):
         try:
             expression = sr.F(OPS[op], *operands)
         except sr.DTypeError:
-            assert dtype.kind == "b"
+            assert is_float(dtype) if op in BITWISE else dtype.kind == "b"
         else:
             assert_evaluates(expression, backend, block=8)
 

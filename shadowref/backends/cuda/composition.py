@@ -13,6 +13,7 @@ _PACKAGE = _HERE.parent.parent
 #: The shared pieces, each after those that it uses, with the names that call for it.
 _SHARED = {
     "prelude": "",
+    "ops": "UnaryMap",
     "remap": "Strides",
     "windows": "Windows|Spread",
     "staged": "Spread",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.casekit.drawing.drawer import ANY_DTYPE, NUMBERS, Drawer
+from shadowref.casekit.drawing.drawer import INTEGERS, NUMBERS, Drawer
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DType, DTypeError, Exp, Op, Shape, ops
 from shadowref.core.call import as_exp
@@ -39,6 +39,9 @@ _WRITTEN = (_leaky_relu, _swish, _hypotenuse, _descent, _multiply_add)
 OPS = {"plus": ops.plus, **ops.BUILT_IN} | {
     function.__name__[1:]: Op(function, function.__name__[1:]) for function in _WRITTEN
 }
+_CLASSIC = [
+    op for op in OPS.values() if op in ops.CLASSIC or op.name not in ops.BUILT_IN
+]
 #: ``F`` takes its operands by position. A case needs names for them.
 _NAMES = ("a", "b", "c")
 
@@ -54,7 +57,8 @@ def _by_keyword(function: Callable[..., Exp]) -> Callable[..., Exp]:
 def draw_map(d: Drawer) -> Arguments:
     pinned = {name: d.pinned(name) for name in _NAMES if d.pinned(name) is not None}
     needed = max((_NAMES.index(name) + 1 for name in pinned), default=1)
-    op = d.pin("op", d.choice([op for op in OPS.values() if _arity(op) >= needed]))
+    known = OPS.values() if d.options.extended else _CLASSIC
+    op = d.pin("op", d.choice([op for op in known if _arity(op) >= needed]))
     op = OPS[op] if isinstance(op, str) else ops.FROM_NUMPY.get(op, op)
     names = _NAMES[: _arity(op)]
     shape, dtype = _common_type(d, op, list(pinned.values()))
@@ -95,8 +99,14 @@ def _common_type(d: Drawer, op: Op, pinned: list[Any]) -> tuple[Shape, DType]:
     if tensors:
         shapes = {tensor.shape for tensor in tensors}
         return np.broadcast_shapes(*shapes), tensors[0].dtype
-    takes_bool = _accepts(op, *[np.True_] * _arity(op))
-    return d.shape(d.rank()), d.dtype(ANY_DTYPE if takes_bool else NUMBERS)
+    return d.shape(d.rank()), d.dtype(_accepted_dtypes(op))
+
+
+def _accepted_dtypes(op: Op) -> list[DType]:
+    takes_bool, takes_float = (
+        _accepts(op, *[x] * _arity(op)) for x in (np.True_, np.float32(1))
+    )
+    return [*(NUMBERS if takes_float else INTEGERS), *[np.dtype(bool)] * takes_bool]
 
 
 def _companion(d: Drawer, shape: Shape, dtype: DType) -> Any:

@@ -1,6 +1,5 @@
 """The error bound of a map, from what its step computes on whole arrays."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,64 +26,23 @@ from shadowref.casekit.bounds.steps import (
     widened,
 )
 from shadowref.core import Exp
-from shadowref.core.dtypes import is_float, normal_range
+from shadowref.core.dtypes import (
+    accumulator,
+    float_format,
+    greatest_count,
+    is_float,
+    normal_range,
+)
+from shadowref.expr.map.cases_steps import APPROXIMATE, EXACT
 from shadowref.expr.map.reference import MapExp
 from shadowref.expr.scalar.reference import ScalarExp
 
-
-def _reciprocal(x: Array) -> Array:
-    return np.reciprocal(x) if is_float(x.dtype) else x * (np.abs(x) == 1)
-
-
-def _integer_power(base: Array, exponent: Array) -> Array:
-    wrapped = np.power(base.astype(np.uint64), exponent.astype(np.uint64))
-    fraction = (exponent < 0) & (np.abs(base) != 1)
-    return np.where(fraction, np.uint64(0), wrapped).astype(base.dtype)
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))))
-
-
-#: Steps with one right answer for given operands.
-_EXACT: dict[str, Callable[..., Array]] = {
-    "plus": np.add,
-    "minus": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "negation": np.negative,
-    "abs": np.abs,
-    "square": np.square,
-    "sign": lambda x: np.sign(x) + 0,  # ml_dtypes leaves -0.0 as it is
-    "sqrt": np.sqrt,
-    "reciprocal": _reciprocal,
-    "power": _integer_power,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "relu": lambda x: np.where(x < 0, x.dtype.type(0), x),
-    "relu_grad": lambda y: np.where(y != y, y, (y > 0).astype(y.dtype)),
-}
-#: Those of them that round, which a lenient check lets a kernel do in its own way.
+#: Exact steps that round, which a lenient check lets a kernel do in its own way.
 _ARITHMETIC = {"plus", "minus", "mul", "div", "square", "sqrt", "reciprocal"}
-#: Steps on floats that libraries only approximate. These take float64.
-_APPROXIMATE: dict[str, Callable[..., Array]] = {
-    "exp": np.exp,
-    "log": np.log,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tanh": np.tanh,
-    "sigmoid": _sigmoid,
-    "softrelu": lambda x: np.logaddexp(0, x),
-    "power": np.float_power,
-}
+#: Steps that rise and fall, with the steepest slope of each.
+_SLOPES = {"sin": 1, "cos": 1, "silu": 1.1, "gelu": 1.13, "gelu_tanh": 1.13}
+#: Steps that multiply x by a gate from 0 to 1, with the -x at which it surely is 0.
+_CLOSED_AT = {"silu": 750, "gelu": 10, "gelu_tanh": 10}
 #: Steps that fall as their first operand nears zero, and rise again beyond it.
 _TURNING = {"abs", "square", "power"}
 #: Steps that a kernel has no reason to do by multiplying a sum's terms beforehand.
@@ -116,7 +74,7 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
         condition, chosen, other = operands
         result = selected(condition.value, chosen, other)
         result = result.unspecified_where(condition.unbounded)
-    elif name in _APPROXIMATE and is_float(node.dtype):
+    elif name in APPROXIMATE and is_float(node.dtype):
         result = _approximated(name, operands, rules)
     else:
         result = _exact_step(name, operands, rules)
@@ -169,7 +127,7 @@ def _as_terms(
 
 
 def _exact_step(name: str, operands: list[Bounded], rules: Rules) -> Bounded:
-    result = monotone(_EXACT[name], *operands, turns_at_zero=name in _TURNING)
+    result = monotone(EXACT[name], *operands, turns_at_zero=name in _TURNING)
     if not is_float(result.dtype):
         return result
     if name in ("maximum", "minimum"):
@@ -177,6 +135,8 @@ def _exact_step(name: str, operands: list[Bounded], rules: Rules) -> Bounded:
         return _either_zero(result, (a == b) & (np.signbit(a) != np.signbit(b)))
     if name in ("relu", "sign") and not rules.strict:  # of -0.0, libraries give either
         return _either_zero(result, _is_minus_zero(operands[0].value))
+    if name in ("floor_divide", "remainder") and not rules.strict:
+        return _either_zero(result, result.value == 0)
     if rules.strict or name not in _ARITHMETIC:
         return result
     return _loosened(name, result, operands, rules)
@@ -226,9 +186,9 @@ def _has_no_reciprocal(x: Array) -> Array:
 def _approximated(name: str, operands: list[Bounded], rules: Rules) -> Bounded:
     dtype, x = operands[0].dtype, operands[0]
     wide = [cast(operand, np.dtype(np.float64)) for operand in operands]
-    true = monotone(_APPROXIMATE[name], *wide, turns_at_zero=name in _TURNING)
-    if name in ("sin", "cos"):  # waves rise and fall, but never more steeply than 1
-        true = bounded(true.value, x.error, true.either_zero)
+    true = monotone(APPROXIMATE[name], *wide, turns_at_zero=name in _TURNING)
+    if name in _SLOPES:
+        true = bounded(true.value, _SLOPES[name] * x.error, true.either_zero)
     elif name == "power" and true.interval is None:
         true = true.within(true.value, true.value)
     # tanh(-0.0) is -0.0, and so on: zero from zero is no approximation.
@@ -239,7 +199,25 @@ def _approximated(name: str, operands: list[Bounded], rules: Rules) -> Bounded:
         lambda size: np.where(is_zero, 0, rules.ulps(count, size, dtype)),
         keeps_sign=True,
     )
+    if name in _CLOSED_AT:
+        loose = _with_gate_error(name, loose, x, rules)
     return rounded(loose, dtype, rules)
+
+
+def _with_gate_error(name: str, result: Bounded, x: Bounded, rules: Rules) -> Bounded:
+    """Allow for the error of a gate that is nearly closed, which ``-x`` multiplies.
+
+    A sigmoid may underflow. ``(1 + erf) / 2`` cancels, and keeps the error of a 1.
+    """
+    inner = accumulator(x.dtype)
+    form = float_format(inner)
+    gate_error = rules.function_ulps(inner) * form.epsilon
+    if name == "silu":
+        gate_error = form.smallest_normal
+    reach = np.clip(-x.low.astype(np.float64), 0, _CLOSED_AT[name])
+    result = widened(result, lambda _: np.nan_to_num(reach) * gate_error)
+    # At -inf most libraries give NaN, and not the limit.
+    return result.unspecified_where(not rules.strict and x.low == -np.inf)
 
 
 def _jumps(name: str, *operands: Bounded) -> Array | bool:
@@ -248,8 +226,16 @@ def _jumps(name: str, *operands: Bounded) -> Array | bool:
         return False
     if name in ("eq", "ne"):
         return may_be_equal(*operands)
-    if name in ("div", "reciprocal"):
+    if name in ("div", "reciprocal", "floor_divide", "rsqrt"):
         return near_zero(operands[-1])
+    if name == "remainder":
+        quotient = monotone(EXACT["floor_divide"], *operands)
+        # A quotient too large to count by ones would hide its steps.
+        is_vast = finite_size(quotient.value, np.inf) >= greatest_count(quotient.dtype)
+        inexact = (operands[0].error > 0) | (operands[1].error > 0)
+        return np.asarray(
+            (quotient.error > 0) | (inexact & is_vast) | near_zero(operands[1])
+        )
     if name == "power":
         base, exponent = operands
         # A negative base has a power only where the exponent is a whole number.

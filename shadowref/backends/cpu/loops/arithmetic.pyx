@@ -1,43 +1,34 @@
 """The loop behind each op: ours where that is faster or safer, otherwise NumPy's."""
-from libc.math cimport INFINITY, fabs, fabsf, log1p, pow
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t
 
 from shadowref.backends.cpu.loops.loop cimport make_loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport (
-    exponential, hot, idx, integer, larger, number, or_nan, real, select, smaller,
-    sr_all_moderate, sr_moderate_exp32,
+    hot, idx, larger, number, or_nan, real, select, smaller
 )
 
 from functools import cache
 
+import numpy as np
+
+from shadowref.backends.cpu.loops import functions, powers
 from shadowref.backends.cpu.loops.working import specialised
 from shadowref.core import ops
 from shadowref.core.dtypes import is_float
 
-cdef extern from "elementary.h" nogil:
-    float sr_positive_pow32(float x, float y)
-
 cdef enum Code:
-    PLUS, MINUS, MUL, DIV, MAXIMUM, MINIMUM, POWER, POSITIVE_POWER, SQUARE
-    RELU, RELU_GRAD, EXP, SIGMOID, SOFTRELU, RECIPROCAL
-    MODERATE_EXP, MODERATE_SIGMOID
+    PLUS, MINUS, MUL, DIV, MAXIMUM, MINIMUM, RELU, RELU_GRAD, RECIPROCAL
 
 ANY_CODES = {
-    ops.maximum: MAXIMUM, ops.minimum: MINIMUM, ops.power: POWER,
-    ops.relu: RELU, ops.relu_grad: RELU_GRAD,
+    ops.maximum: MAXIMUM, ops.minimum: MINIMUM, ops.relu: RELU, ops.relu_grad: RELU_GRAD
 }
-FLOAT_CODES = ANY_CODES | {
-    ops.plus: PLUS, ops.minus: MINUS, ops.mul: MUL, ops.div: DIV,
-    ops.exp: EXP, ops.sigmoid: SIGMOID, ops.softrelu: SOFTRELU,
-}
+FLOAT_CODES = ANY_CODES | {ops.plus: PLUS, ops.minus: MINUS, ops.mul: MUL, ops.div: DIV}
 INTEGER_CODES = ANY_CODES | {ops.reciprocal: RECIPROCAL}
-UFUNCS = {op: ufunc for ufunc, op in ops.FROM_NUMPY.items()}
+UFUNCS = {op: ufunc for ufunc, op in ops.FROM_NUMPY.items()} | {ops.round: np.rint}
 
 
-# One element. Constants are typed variables: a bare 1 would make the loop a double's.
-
-cdef inline real float_op(Code code, real a, real b) noexcept nogil:
-    cdef real one = 1, small
+cdef inline number one_op(Code code, number a, number b) noexcept nogil:
+    """Constants are typed variables: a bare 1 would make the loop a double's."""
+    cdef number zero = 0, one = 1
     if code == PLUS:
         return a + b
     if code == MINUS:
@@ -46,44 +37,6 @@ cdef inline real float_op(Code code, real a, real b) noexcept nogil:
         return a * b
     if code == DIV:
         return a / b
-    if code == SQUARE:
-        return a * a
-    if code == POWER:
-        return <real>pow(a, b)
-    if code == POSITIVE_POWER:
-        return sr_positive_pow32(<float>a, <float>b)
-    if code == EXP:
-        return exponential(a)
-    if code == MODERATE_EXP:
-        return sr_moderate_exp32(<float>a)
-    if code == MODERATE_SIGMOID:
-        small = sr_moderate_exp32(-fabsf(<float>a))
-    elif real is float:
-        small = exponential(-fabsf(a))  # never overflows
-    else:
-        small = exponential(-fabs(a))
-    if code == SIGMOID or code == MODERATE_SIGMOID:
-        return select(a >= 0, one, small) / (one + small)
-    return <real>((a if a > 0 else 0) + log1p(small))
-
-
-cdef inline integer integer_op(Code code, integer a, integer b) noexcept nogil:
-    """Powers by squaring. A negative one truncates to 0, where NumPy would raise."""
-    cdef uint64_t result = 1, base = a, exponent = b
-    if code == RECIPROCAL or b < 0:
-        if a != 1 and not (a < 0 and a == <integer>-1):
-            return 0
-        return a if code == RECIPROCAL or b & 1 else 1
-    while exponent:
-        if exponent & 1:
-            result *= base
-        base *= base
-        exponent >>= 1
-    return <integer>result
-
-
-cdef inline number one_op(Code code, number a, number b) noexcept nogil:
-    cdef number zero = 0, one = 1
     if code == MAXIMUM:
         return larger(a, b)
     if code == MINIMUM:
@@ -92,10 +45,8 @@ cdef inline number one_op(Code code, number a, number b) noexcept nogil:
         return zero if zero > a else a  # keeps NaN
     if code == RELU_GRAD:
         return or_nan(select(a > zero, one, zero), a)
-    if number is float or number is double:
-        return float_op(code, a, b)
-    else:
-        return integer_op(code, a, b)
+    # An integer's reciprocal truncates to 0, and nothing traps.
+    return a if a == one or (a < zero and a == <number>-1) else zero
 
 
 # Loops. Each is inlined with a literal code, so the tests above cost nothing.
@@ -138,29 +89,6 @@ cdef inline void binary(
             out[i] = a0
 
 
-cdef inline bint all_between(
-    const float* values, idx n, float low, float high
-) noexcept nogil:
-    cdef int inside = 1
-    cdef idx i
-    for i in range(n):
-        inside &= (values[i] > low) & (values[i] < high)
-    return inside
-
-
-cdef inline bint is_plain_power(float** arrays, idx n, const idx* steps) noexcept nogil:
-    """Tell whether a block has none of pow's special cases."""
-    return (
-        all_between(arrays[0], n if steps[0] else 1, 0, INFINITY)
-        and all_between(arrays[1], n if steps[1] else 1, -INFINITY, INFINITY)
-    )
-
-
-cdef inline bint is_moderate(real** arrays, idx n, const idx* steps) noexcept nogil:
-    """Tell whether exp can skip its care for overflow and denormals in this block."""
-    return real is float and sr_all_moderate(<float*>arrays[0], n if steps[0] else 1)
-
-
 cdef inline void float_loop(
     Code code, real** arrays, idx n, const idx* steps
 ) noexcept nogil:
@@ -170,24 +98,8 @@ cdef inline void float_loop(
         binary(MINUS, arrays, n, steps)
     elif code == MUL:
         binary(MUL, arrays, n, steps)
-    elif code == DIV:
-        binary(DIV, arrays, n, steps)
-    elif code == EXP and is_moderate(arrays, n, steps):
-        unary(MODERATE_EXP, arrays, n, steps)
-    elif code == SIGMOID and is_moderate(arrays, n, steps):
-        unary(MODERATE_SIGMOID, arrays, n, steps)
-    elif code == EXP:
-        unary(EXP, arrays, n, steps)
-    elif code == SIGMOID:
-        unary(SIGMOID, arrays, n, steps)
-    elif code == SOFTRELU:
-        unary(SOFTRELU, arrays, n, steps)
-    elif steps[1] == 0 and arrays[1][0] == 2:  # x ** 2, which is exact as a product
-        binary(SQUARE, arrays, n, steps)
-    elif real is float and is_plain_power(<float**>arrays, n, steps):
-        binary(POSITIVE_POWER, arrays, n, steps)
     else:
-        binary(POWER, arrays, n, steps)
+        binary(DIV, arrays, n, steps)
 
 
 cdef hot op_loop(
@@ -205,10 +117,8 @@ cdef hot op_loop(
         binary(MINIMUM, arrays, n, steps)
     elif number is float or number is double:
         float_loop(code, arrays, n, steps)
-    elif code == RECIPROCAL:
-        unary(RECIPROCAL, arrays, n, steps)
     else:
-        binary(POWER, arrays, n, steps)
+        unary(RECIPROCAL, arrays, n, steps)
 
 
 cdef inline void choose(
@@ -285,6 +195,10 @@ def loop_for(op, dtypes):
     dtype = dtypes[-1]
     if op is ops.where:
         return specialised(own_loops, dtype)(0, 0)[1]
+    if op is ops.power:
+        return powers.loop_for(dtype)
+    if op in functions.CODES:
+        return functions.loop_for(op, dtype)
     code = (FLOAT_CODES if is_float(dtype) else INTEGER_CODES).get(op)
     if code is None:
         return numpy_loop(UFUNCS[op], dtypes)

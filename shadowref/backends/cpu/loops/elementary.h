@@ -1,4 +1,4 @@
-/* exp and pow without branches or table look-ups, so that loops over them vectorise.
+/* exp, erf and pow without branches or tables, so that loops over them vectorise.
    The C library's take one element per call. */
 #ifndef SHADOWREF_ELEMENTARY_H
 #define SHADOWREF_ELEMENTARY_H
@@ -58,6 +58,32 @@ static inline double sr_exp64(double x) {
              half = biased / 2;
     return (1.0 + (r + r2 * tail)) * sr_double(half << 52) *
            sr_double((biased - half) << 52);
+}
+
+/* The area under the normal curve beyond x >= 0, over exp(-x * x / 2). That ratio is
+   close to a multiple of t. A polynomial, fitted for the least greatest error, does the
+   rest. */
+static inline float sr_tail_ratio32(float x) {
+    float t = 1.0f / (1.0f + 0.3125f * x), t2 = t * t;
+    float low =
+        (0.124633114f + t * 0.125453619f) + t2 * (0.105385725f + t * 0.123489305f);
+    float high = (-0.0498827347f + t * 0.209858344f) +
+                 t2 * ((-0.199597624f + t * 0.0675277036f) + t2 * -0.00686740496f);
+    return t * (low + t2 * t2 * high);
+}
+
+static inline float sr_normal_tail32(float x) {
+    return sr_tail_ratio32(x) * sr_exp32(-0.5f * x * x);
+}
+
+/* erf is 1 less two tails. Near 0 that would cancel, so a polynomial takes over. */
+static inline float sr_erf32(float x) {
+    float size = __builtin_fabsf(x), s = x * x, s2 = s * s;
+    float far = 1.0f - 2.0f * sr_tail_ratio32(size * 1.41421356f) * sr_exp32(-s);
+    float series =
+        (0.128379166f + s * -0.376126258f) + s2 * (0.112835851f + s * -0.026853811f) +
+        s2 * s2 * ((0.0051883256f + s * -0.000801017329f) + s2 * 7.85378759e-5f);
+    return __builtin_copysignf(sr_select32(size < 1.0f, size + size * series, far), x);
 }
 
 /* x**y = 2**(y * log2 x) for a positive, finite x and a finite y. The product

@@ -1,5 +1,6 @@
 # The element types that kernels are compiled for, and arithmetic on one element.
 # A 16-bit float is widened to float32 first, and bool travels as uint8.
+from libc.math cimport fabs, fabsf, sqrt, sqrtf
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -83,3 +84,17 @@ cdef inline real exponential(real x) noexcept nogil:
         return sr_exp32(x)
     else:
         return sr_exp64(x)
+
+
+cdef inline real absolute(real x) noexcept nogil:
+    if real is float:
+        return fabsf(x)
+    else:
+        return fabs(x)
+
+
+cdef inline real square_root(real x) noexcept nogil:
+    if real is float:
+        return sqrtf(x)
+    else:
+        return sqrt(x)

@@ -44,14 +44,17 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 #define SIM_UNARY(name)                                                                \
     inline float name(float x) { return __builtin_##name##f(x); }                      \
     inline double name(double x) { return __builtin_##name(x); }
+#define SIM_BINARY(name)                                                               \
+    inline float name(float x, float y) { return __builtin_##name##f(x, y); }          \
+    inline double name(double x, double y) { return __builtin_##name(x, y); }
 namespace sim::math {
-SIM_UNARY(exp) SIM_UNARY(log) SIM_UNARY(log1p) SIM_UNARY(sin) SIM_UNARY(cos)
-SIM_UNARY(tanh) SIM_UNARY(sqrt) SIM_UNARY(fabs) SIM_UNARY(floor) SIM_UNARY(ceil)
-inline float pow(float x, float y) {
-    return __builtin_powf(x, y);
-}
-inline double pow(double x, double y) { return __builtin_pow(x, y); }
+// clang-format off
+SIM_UNARY(exp) SIM_UNARY(expm1) SIM_UNARY(log) SIM_UNARY(log1p) SIM_UNARY(sin)
+SIM_UNARY(cos) SIM_UNARY(tanh) SIM_UNARY(erf) SIM_UNARY(erfc) SIM_UNARY(sqrt)
+SIM_UNARY(fabs) SIM_UNARY(floor) SIM_UNARY(ceil) SIM_UNARY(rint)
+SIM_BINARY(pow) SIM_BINARY(fmod) SIM_BINARY(copysign)
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+// clang-format on
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 }  // namespace sim::math
 using namespace sim::math;
