@@ -71,7 +71,9 @@ from shadowref.expr.complex.reference import (
     conj,
 )
 from shadowref.expr.concat.reference import ConcatExp, concat
+from shadowref.expr.concatenate.reference import ConcatenateExp, concatenate, stack
 from shadowref.expr.crop.reference import CroppingExp, crop
+from shadowref.expr.cumsum.reference import CumsumExp, cumsum
 from shadowref.expr.dot.matmul import matmul
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
 from shadowref.expr.fill.reference import MatFillRowElementExp, mat_fill_row_element
@@ -89,6 +91,7 @@ from shadowref.expr.mirror.reference import MirroringExp, mirror
 from shadowref.expr.one_hot.reference import OneHotEncodeExp, one_hot_encode
 from shadowref.expr.pack_col2patch.reference import PackColToPatchXExp, pack_col2patch
 from shadowref.expr.pad.reference import PaddingExp, pad
+from shadowref.expr.pad_axes.reference import PadAxesExp, pad_axes
 from shadowref.expr.pooling_layer.info import (
     DimensionRoundingType,
     PadStrideInfo,
@@ -102,6 +105,7 @@ from shadowref.expr.pooling_layer_grad.reference import (
 )
 from shadowref.expr.range.reference import RangeExp
 from shadowref.expr.range.reference import range as range
+from shadowref.expr.reduce.reference import ReduceExp, reduce_axes
 from shadowref.expr.reduce_with_axis.reference import (
     ReduceWithAxisExp,
     reduce_keepdim,
@@ -125,8 +129,10 @@ from shadowref.expr.spatial_upsampling_nearest.reference import (
     UpSamplingNearestExp,
     upsampling_nearest,
 )
+from shadowref.expr.subsample.reference import SubsampleExp, subsample
 from shadowref.expr.swapaxis.reference import SwapAxisExp, swapaxis
 from shadowref.expr.take.reference import TakeExp, take
+from shadowref.expr.take_along_axis.reference import TakeAlongAxisExp, take_along_axis
 from shadowref.expr.take_grad.reference import TakeGradExp, take_grad
 from shadowref.expr.transpose.reference import TransposeExExp, TransposeExp, transpose
 from shadowref.expr.transpose_indices.reference import (
@@ -148,11 +154,16 @@ _late.bind(
     ScalarExp=ScalarExp,
     TransposeExp=TransposeExp,
     broadcast_to=broadcast_to,
+    concatenate=concatenate,
+    cumsum=cumsum,
     flip=flip,
     matmul=matmul,
+    reduce_axes=reduce_axes,
     reduce_with_axis=reduce_with_axis,
     reshape=reshape,
     slice=slice,
+    subsample=subsample,
+    take_along_axis=take_along_axis,
     tcast=tcast,
     transpose=transpose,
     build=_prototypes.build,
@@ -187,7 +198,9 @@ __all__ = [
     "ComplexBinaryMapExp",
     "ComplexUnitaryExp",
     "ConcatExp",
+    "ConcatenateExp",
     "CroppingExp",
+    "CumsumExp",
     "DTypeError",
     "DimensionRoundingType",
     "DotExp",
@@ -205,6 +218,7 @@ __all__ = [
     "OneHotEncodeExp",
     "Op",
     "PackColToPatchXExp",
+    "PadAxesExp",
     "PadStrideInfo",
     "PaddingExp",
     "Plan",
@@ -214,6 +228,7 @@ __all__ = [
     "PoolingLayerInfo",
     "PoolingType",
     "RangeExp",
+    "ReduceExp",
     "ReduceTo1DExp",
     "ReduceWithAxisExp",
     "Reducer",
@@ -225,7 +240,9 @@ __all__ = [
     "SliceExp",
     "SoftmaxExp",
     "SoftmaxGradExp",
+    "SubsampleExp",
     "SwapAxisExp",
+    "TakeAlongAxisExp",
     "TakeExp",
     "TakeGradExp",
     "Tensor",
@@ -260,9 +277,11 @@ __all__ = [
     "complex_sum_real_imag",
     "complex_toreal",
     "concat",
+    "concatenate",
     "conj",
     "crop",
     "cuda_source",
+    "cumsum",
     "dot",
     "evaluate",
     "flip",
@@ -281,10 +300,12 @@ __all__ = [
     "outer",
     "pack_col2patch",
     "pad",
+    "pad_axes",
     "pool",
     "pooling_layer",
     "pooling_layer_grad",
     "red",
+    "reduce_axes",
     "reduce_except_dim",
     "reduce_keepdim",
     "reduce_with_axis",
@@ -294,10 +315,13 @@ __all__ = [
     "set_spare_memory",
     "softmax",
     "softmax_grad",
+    "stack",
+    "subsample",
     "sum_rows",
     "sumall_except_dim",
     "swapaxis",
     "take",
+    "take_along_axis",
     "take_grad",
     "tcast",
     "transpose",

@@ -22,10 +22,10 @@ from shadowref.core.windows import Pair, Windows
 # isort: split
 # Exp's methods reach these through this package, because they need Exp themselves.
 from shadowref.core import call as call
+from shadowref.core import indexing as indexing
 from shadowref.core import reductions as reductions
 from shadowref.core import savers as savers
 from shadowref.core import ufuncs as ufuncs
-from shadowref.core import views as views
 
 __all__ = [
     "BackendError",

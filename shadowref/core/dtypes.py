@@ -230,3 +230,10 @@ def cast_array(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
 def accumulator(dtype: DType) -> DType:
     """Return the type that arithmetic on ``dtype`` is carried out in."""
     return _FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
+
+
+def of_sum(dtype: DType) -> DType:
+    """Return NumPy's dtype for a sum. The sum of a uint8 image does not wrap."""
+    if is_float(dtype):
+        return dtype
+    return np.dtype(np.uint64 if dtype.kind == "u" else np.int64)

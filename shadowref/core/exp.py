@@ -91,6 +91,8 @@ class Exp(ArrayMethods, Operators):
     _takes_epilogue = False
     #: Whether it shows a box of its operand, as slices and crops do.
     _is_a_part = False
+    #: The least value in an index operand. It is negative if they count from the end.
+    _lowest_index = 0
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -169,12 +171,20 @@ class Exp(ArrayMethods, Operators):
         """Return the axes of a transpose, or () for a reshape, or None for the rest."""
         return None
 
-    def _reduced_axis(self) -> int | None:
-        """Return the axis, if it reduces just one. Then it also has ``_reducing``."""
+    def _nested(self, weights: Sequence[int]) -> int:
+        """Count the nodes below it in one kernel, given each operand's count."""
+        return sum(weights)
+
+    def _joined_axis(self) -> int | None:
+        """Return the axis, if it concatenates its operands."""
         return None
 
-    def _reducing(self, src: Exp, axis: int) -> Exp:
-        """Return the same reduction of another operand, with the axis kept."""
+    def _reduced_axes(self) -> tuple[int, ...] | None:
+        """Return the axes, if it is a reduction. Then it also has ``_reducing``."""
+        return None
+
+    def _reducing(self, src: Exp, axes: tuple[int, ...]) -> Exp:
+        """Return the same reduction of another operand, with the axes kept."""
         raise NotImplementedError
 
     def _sign(self) -> Any:
@@ -255,7 +265,8 @@ class MakeTensorExp(Exp):
     def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
         name, state = self._label(), self.__dict__
         if self._is_built_in:
-            operands = [state[operand] for operand in self._operand_names]
+            # A class with any number of operands has stored them already.
+            operands = [*self._operands, *(state[one] for one in self._operand_names)]
         else:
             operands = attributes.expressions_in(state.values())
         extents = call.Call(name).shape("shape", shape)

@@ -1,7 +1,9 @@
 """Index arithmetic, and indices that come from data."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from shadowref.core.dtypes import Scalar
 
@@ -32,12 +34,35 @@ def row_major_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...
     return tuple(reversed(strides))
 
 
-def as_index(value: Scalar, limit: int, function: str, operand: str) -> int:
-    """Return ``value`` as an integer in ``range(limit)``, or refuse it."""
+def with_item(per_axis: tuple[Any, ...], axis: int, item: Any) -> tuple[Any, ...]:
+    """Return a shape, an index or a box with another item for one axis."""
+    return (*per_axis[:axis], item, *per_axis[axis + 1 :])
+
+
+def merged_axes(
+    shape: Sequence[int], axes: Sequence[int]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Drop extents of 1, and merge neighbours that are both in ``axes`` or both not.
+
+    Return the new shape, and which of its axes stand for ``axes``.
+    """
+    long = (axis for axis, extent in enumerate(shape) if extent != 1)
+    runs = [
+        (math.prod(shape[axis] for axis in run), is_chosen)
+        for is_chosen, run in itertools.groupby(long, axes.__contains__)
+    ]
+    chosen = tuple(axis for axis, (_, is_chosen) in enumerate(runs) if is_chosen)
+    return tuple(extent for extent, _ in runs), chosen
+
+
+def as_index(
+    value: Scalar, limit: int, function: str, operand: str, lowest: int = 0
+) -> int:
+    """Return ``value`` as an integer in ``range(lowest, limit)``, or refuse it."""
     number = value.item()
-    if math.isfinite(number) and number == int(number) and 0 <= number < limit:
+    if math.isfinite(number) and number == int(number) and lowest <= number < limit:
         return int(number)
     raise IndexError(
         f"{function}: {operand} holds {value}, but an index must be a whole number "
-        f"that is at least 0 and below {limit}"
+        f"that is at least {lowest} and below {limit}"
     )

@@ -11,11 +11,16 @@ F: Any
 ScalarExp: Any
 TransposeExp: Any
 broadcast_to: Any
+concatenate: Any
+cumsum: Any
 flip: Any
 matmul: Any
+reduce_axes: Any
 reduce_with_axis: Any
 reshape: Any
 slice: Any
+subsample: Any
+take_along_axis: Any
 tcast: Any
 transpose: Any
 #: ``build(function, *operands)`` and ``build_map(op, *operands)``.

@@ -78,6 +78,10 @@ class ArrayMethods:
         """Find the first least element, along one axis or in row-major order."""
         return core.reductions.position("argmin", self._exp, axis, keepdims)
 
+    def cumsum(self, axis: int | None = None) -> Exp:
+        """Add up the elements so far, along one axis or in row-major order."""
+        return cast("Exp", late.cumsum(self, axis))
+
     # Layout
 
     def reshape(self, *shape: int | Sequence[int]) -> Exp:

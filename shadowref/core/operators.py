@@ -89,10 +89,10 @@ class Operators:
         return ops.invert(self)
 
     def __getitem__(self: Any, key: Any) -> Exp:
-        return core.views.subscript(self, key)
+        return core.indexing.get_item(self, key)
 
     def __setitem__(self: Any, key: Any, value: Operand) -> None:
-        core.savers.set_item(self, key, value)
+        core.indexing.set_item(self, key, value)
 
     def __iadd__(self, value: Operand) -> Self:
         core.savers.save(cast("Exp", self), "+=", value)

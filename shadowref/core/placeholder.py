@@ -17,7 +17,7 @@ from shadowref.core.layout import (
     layout_fields,
 )
 from shadowref.core.shortcuts import address_of
-from shadowref.core.tensor import Tensor, basic_key
+from shadowref.core.tensor import Tensor
 
 
 class Placeholder(Tensor):
@@ -67,15 +67,15 @@ class Placeholder(Tensor):
     def _is_writeable(self) -> bool:
         return self._writeable
 
-    def __getitem__(self, key: Any) -> Placeholder:
+    def _view(self, key: tuple[Any, ...]) -> Placeholder:
         whole = self._addresses()
-        return self._view(whole, whole[basic_key(key)])
+        return self._part(whole, whole[key])
 
     def _transposed(self, axes: tuple[int, ...]) -> Placeholder:
         whole = self._addresses()
-        return self._view(whole, whole.transpose(axes))
+        return self._part(whole, whole.transpose(axes))
 
-    def _view(self, whole: NDArray[Any], part: NDArray[Any]) -> Placeholder:
+    def _part(self, whole: NDArray[Any], part: NDArray[Any]) -> Placeholder:
         offset = self._offset + address_of(part) - address_of(whole)
         layout = Layout(*layout_fields(part, self.device))
         if not self._layout.aligned:  # by how much is not known

@@ -1,8 +1,7 @@
-"""NumPy's reductions, as formulas over mshadow's reduction of one axis."""
+"""NumPy's reductions, as formulas over the one reduction of a set of axes."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +12,6 @@ from shadowref.core.dtypes import DType, is_float
 
 if TYPE_CHECKING:
     from shadowref.core.exp import Exp
-
-#: NumPy adds integers in 64 bits, so that the sum of a uint8 image does not wrap.
-_SUMMED_IN = {"b": np.int64, "i": np.int64, "u": np.uint64}
 
 
 def _axes(function: str, src: Exp, axis: Any) -> tuple[int, ...]:
@@ -32,36 +28,15 @@ def _as(src: Exp, dtype: Any) -> Exp:
     return src if src.dtype == dtype else late.tcast(src, dtype)
 
 
-def _shaped(result: Exp, src: Exp, axes: tuple[int, ...], keepdims: bool) -> Exp:
-    """Give a result the shape of ``src``, with ``axes`` gone or of extent 1."""
-    shape = tuple(
-        1 if axis in axes else extent
-        for axis, extent in enumerate(src.shape)
-        if keepdims or axis not in axes
-    )
-    is_ready = result.shape == shape and result is not src
-    return result if is_ready else late.reshape(result, shape)
-
-
 def _folded(src: Exp, reducer: str, axes: tuple[int, ...], keepdims: bool) -> Exp:
-    """Merge each run of neighbouring axes, and reduce the runs from the last on."""
-    runs = [
-        (is_reduced, _count(src, tuple(run)))
-        for is_reduced, run in itertools.groupby(range(src.ndim), axes.__contains__)
-    ]
-    merged = tuple(extent for _, extent in runs)
-    result = src if merged == src.shape else late.reshape(src, merged)
-    for place, (is_reduced, _) in reversed(list(enumerate(runs))):
-        if is_reduced:
-            result = late.reduce_with_axis(result, reducer, place)
-    return _shaped(result, src, axes, keepdims)
+    reduction: Exp = late.reduce_axes(src, reducer, axes, keepdims=keepdims)
+    return reduction
 
 
 def total(src: Exp, axis: Any, keepdims: bool) -> Exp:
     """Carry out ``src.sum``."""
-    dtype = np.dtype(_SUMMED_IN.get(src.dtype.kind, src.dtype))
-    terms = _as(src, dtypes.accumulator(dtype))
-    return _as(_folded(terms, "sum", _axes("sum", src, axis), keepdims), dtype)
+    terms = _as(src, dtypes.of_sum(src.dtype))
+    return _folded(terms, "sum", _axes("sum", src, axis), keepdims)
 
 
 def _float_dtype(src: Exp) -> DType:
@@ -69,7 +44,7 @@ def _float_dtype(src: Exp) -> DType:
 
 
 def _wide_mean(src: Exp, axes: tuple[int, ...], keepdims: bool, ddof: Any = 0) -> Exp:
-    """Leave a float16 result in float32, which holds the total and the count."""
+    """Leave a 16-bit result in float32, which holds the total and the count."""
     terms = _as(src, dtypes.accumulator(_float_dtype(src)))
     return ops.div(
         _folded(terms, "sum", axes, keepdims), max(_count(src, axes) - ddof, 0)
@@ -122,5 +97,6 @@ def position(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:
         axes, rows = (along,), src
     _refuse_empty(function, src, axes)
     reducer = "maximum" if function == "argmax" else "minimum"
-    found = late.reduce_with_axis(rows, reducer, along, return_index=True)
-    return _shaped(found, src, axes, keepdims)
+    found: Exp = late.reduce_with_axis(rows, reducer, along, return_index=True)
+    kept = [1 if a in axes else extent for a, extent in enumerate(src.shape)]
+    return late.reshape(found, kept) if keepdims else found

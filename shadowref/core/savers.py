@@ -49,18 +49,6 @@ def destination(out: Any) -> tensor.Tensor:
     return tensor.Tensor(out if shared else dlpack.to_array(out))
 
 
-def set_item(target: exp.Exp, key: Any, value: Any) -> None:
-    """Carry out ``target[key] = value``."""
-    if (memory := views.as_tensor(target)) is not None:
-        save(memory[key], "=", value)
-    elif key is ... or target.kind is not exp.Kind.RVALUE:
-        save(target, "=", value)
-    else:  # part of a concat: change a copy, and write all of it back
-        copy = target.eval()
-        copy[key] = value
-        save(target, "=", copy)
-
-
 def save(target: Target, saver: str, value: Any, backend: str | None = None) -> Target:
     """Carry out ``target <saver> value``, as if ``value`` were computed first."""
     if target.kind is not exp.Kind.RVALUE:
@@ -70,10 +58,10 @@ def save(target: Target, saver: str, value: Any, backend: str | None = None) -> 
         )
     if (memory := views.as_tensor(target)) is not None:
         _check_writeable(memory, saver)
-        late.assign(memory, _new_value(memory, saver, value), backend)
+        late.assign(memory, new_value(memory, saver, value), backend)
         return target
     result = tensor.Tensor._allocate(target.shape, target.dtype, target.device)
-    late.assign(result, _new_value(target, saver, value), backend)
+    late.assign(result, new_value(target, saver, value), backend)
     pieces = list(views.pieces(target, result))
     for piece, share in pieces:  # all are checked before any is written
         _check_writeable(piece, saver)
@@ -99,7 +87,7 @@ def _check_writeable(memory: tensor.Tensor, saver: str) -> None:
         raise ValueError(f"cannot use {saver} on a read-only destination")
 
 
-def _new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
+def new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
     """Return the expression that ``target`` is to hold."""
     listed = isinstance(value, list | tuple) and target.dtype.kind == "u"
     if listed and np.asarray(value).dtype.kind == "i":  # signed only by NumPy's guess

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -174,8 +173,16 @@ class Tensor(Exp):
         array = self._data
         return bool(array.flags.writeable if self._device == "cpu" else array.writeable)
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return Tensor._of(self._data[basic_key(key)], self._device or "cpu")
+    @overload
+    def __getitem__(self, key: Exp | NDArray[Any] | list[Any]) -> Exp: ...
+    @overload
+    def __getitem__(self, key: Any) -> Tensor: ...
+    def __getitem__(self, key: Any) -> Exp:
+        view = view_key(key)
+        return Exp.__getitem__(self, key) if view is None else self._view(view)
+
+    def _view(self, key: tuple[Any, ...]) -> Tensor:
+        return Tensor._of(self._data[key], self._device or "cpu")
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
@@ -278,27 +285,18 @@ def _unpickled(array: NDArray[Any], device: str) -> Tensor:
     return Tensor(array).to(device)
 
 
-def basic_key(key: Any) -> tuple[Any, ...]:
-    """Check that ``key`` selects a view, and make it give one even of one element."""
+def view_key(key: Any) -> tuple[Any, ...] | None:
+    """Make ``key`` select a view even of one element. Give ``None`` if it cannot."""
     parts = key if isinstance(key, tuple) else (key,)
     for part in parts:
-        if type(part) is not slice:
-            break
-    else:  # the commonest key needs no checks
-        return (*parts, ...)
-    checked = tuple([_basic_part(part) for part in parts])
-    return checked if ... in checked else (*checked, ...)
+        if type(part) is not slice and not _is_basic(part):
+            return None
+    return parts if ... in parts else (*parts, ...)
 
 
-def _basic_part(part: Any) -> Any:
-    if part is None or part is ... or isinstance(part, slice):
-        return part
-    if isinstance(part, int | np.integer) and not isinstance(part, bool):
-        return operator.index(part)
-    raise TypeError(
-        f"index with integers, slices, ... and None, not {type(part).__name__}: "
-        "anything else would be a copy and not a view"
-    )
+def _is_basic(part: Any) -> bool:
+    is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
+    return is_integer or part is None or part is ...
 
 
 def _known(device: str) -> str:

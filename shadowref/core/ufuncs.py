@@ -11,7 +11,7 @@ _LAZY = {ufunc: op for ufunc, op in ops.FROM_NUMPY.items() if op in ops.CLASSIC}
 #: These would call the method of their name, and so return an expression.
 _CALL_A_METHOD = {
     *(np.sum, np.mean, np.var, np.std, np.max, np.min, np.amax, np.amin),
-    *(np.any, np.all, np.argmax, np.argmin, np.clip),
+    *(np.any, np.all, np.argmax, np.argmin, np.cumsum, np.clip),
     *(np.reshape, np.squeeze, np.transpose, np.swapaxes, np.moveaxis, np.rollaxis),
 }
 

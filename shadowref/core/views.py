@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from shadowref.core import late
 from shadowref.core.exp import Box, Exp, Kind, MakeTensorExp, Narrowing
-from shadowref.core.tensor import Tensor, basic_key
+from shadowref.core.tensor import Tensor
 
 
 class Part(NamedTuple):
@@ -90,45 +89,3 @@ def pieces(target: Exp, values: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         elif share.size:
             parts = reversed(node._parts(box))
             pending += [(part.operand, part.box, share[part.key]) for part in parts]
-
-
-def subscript(node: Exp, key: Any) -> Exp:
-    """Carry out ``node[key]`` lazily, with slices, flips and a reshape."""
-    if (tensor := as_tensor(node)) is not None:
-        return tensor[key]
-    parts = list(basic_key(key))
-    spare = node.ndim - sum(part is not None and part is not ... for part in parts)
-    if spare < 0 or parts.count(...) > 1:
-        raise IndexError(f"{key!r} does not index the shape {node.shape}")
-    parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * spare
-    axes = iter(whole(node))
-    taken, shape = [], []
-    for part in parts:
-        along = range(1) if part is None else _taken(next(axes), part)
-        taken += [] if part is None else [along]
-        shape += [] if isinstance(part, int) else [len(along)]
-    result = _boxed(node, taken)
-    return result if result.shape == tuple(shape) else late.reshape(result, shape)
-
-
-def _taken(axis: range, part: int | slice) -> range:
-    if isinstance(part, int):
-        if not -len(axis) <= part < len(axis):
-            raise IndexError(f"index {part} is outside an axis of extent {len(axis)}")
-        return range(axis[part], axis[part] + 1)
-    if abs(axis[part].step) != 1:
-        raise TypeError(
-            f"a lazy expression takes steps of 1 and -1 only, not {part.step}. "
-            "Evaluate it first, or use pool(e, 'maximum', 1, step) on image axes."
-        )
-    return axis[part]
-
-
-def _boxed(node: Exp, taken: list[range]) -> Exp:
-    _, box, key = part_of(node, taken, tuple(range(len(along)) for along in taken))
-    if box != whole(node):
-        node = late.slice(node, [r.start for r in box], [r.stop for r in box])
-    for axis, direction in enumerate(key):
-        if direction.step < 0:
-            node = late.flip(node, axis)
-    return node

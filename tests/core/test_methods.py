@@ -1,5 +1,6 @@
 """Methods, operators and indexing do on a tensor what they do on an ndarray."""
 
+import operator
 import resource
 import warnings
 from operator import attrgetter, itemgetter, methodcaller
@@ -25,9 +26,97 @@ ELEMENT_WISE = [
     methodcaller("copy"),
     methodcaller("__mul__", 2),
     methodcaller("__abs__"),
+    operator.invert,
 ]
 #: Their results are not exact, so what follows one could magnify its rounding.
 ROUNDED = ["mean", "var", "std"]
+
+
+OPERATORS = ["add", "sub", "mul", "floordiv", "mod", "and_", "or_", "xor", "lt", "ge"]
+OPERATORS += [
+    "eq",
+    "matmul",
+    "iadd",
+    "imul",
+    "ifloordiv",
+    "imod",
+    "iand",
+    "ior",
+    "ixor",
+]
+KINDS = ["reduce", "reduce", "find", "move", "operate", "operate", "index", "index"]
+KINDS += ["join", "assign", "other"]
+
+
+class Step:
+    """Calls ``function(library, x)``, where the library is NumPy or shadowref."""
+
+    def __init__(self, text, function):
+        self.text, self.function = text, function
+
+    def __call__(self, x):
+        return self.function(sr if isinstance(x, sr.Exp) else np, x)
+
+    def __repr__(self):
+        return self.text
+
+
+def operation(draw, shape):
+    name = draw(st.sampled_from(OPERATORS))
+    other_shape = draw(st.sampled_from([shape, shape[-1:], None]))
+    if name == "matmul":
+        other_shape = (*shape[-1:], 2) if shape else None
+    other = draw(st.integers(0, 3))
+    if other_shape is not None:
+        dtype = draw(st.sampled_from(["?", "i1", "u2", "i8", "f4"]))
+        other = np.random.default_rng(other).integers(-3, 4, other_shape).astype(dtype)
+    swap = name[0] != "i" and name != "matmul" and draw(st.booleans())
+
+    def operate(library, x):
+        y = sr.Tensor(other) if library is sr and other_shape is not None else other
+        x = x.copy() if name[0] == "i" else x
+        return getattr(operator, name)(*((y, x) if swap else (x, y)))
+
+    return Step(f"{name} with {other!r}, swapped: {swap}", operate)
+
+
+def key(draw, shape):
+    """Draw a basic index, and perhaps make one of its parts an array."""
+    basic = draw(npst.basic_indices(shape, allow_newaxis=True))
+    parts = list(basic) if isinstance(basic, tuple) else [basic]
+    integers = [i for i, part in enumerate(parts) if isinstance(part, int)]
+    if integers and draw(st.integers(0, 3)):
+        place = draw(st.sampled_from(integers))
+        choices = [parts[place], 0, -1]
+        array = np.resize(
+            choices, draw(npst.array_shapes(min_dims=0, max_dims=2, max_side=3))
+        )
+        parts[place] = draw(
+            st.sampled_from([array, array.astype("i1"), array.tolist()])
+        )
+    return tuple(parts)
+
+
+def joining(draw, shape, axis):
+    widths = [draw(st.tuples(*[st.integers(0, 5)] * 2)) for _ in shape]
+    mode = draw(st.sampled_from(["constant", "edge", "reflect", "wrap"]))
+    pad = {np: np.pad, sr: sr.pad_axes}
+    joins = [
+        Step(f"stack on {axis}", lambda lib, x: lib.stack([x, x * x], axis or 0)),
+        Step(f"join on {axis}", lambda lib, x: lib.concatenate([x, x > 1, x], axis)),
+        methodcaller("cumsum", axis),
+        Step(f"pad {widths} by {mode}", lambda lib, x: pad[lib](x, widths, mode)),
+    ]
+    return draw(st.sampled_from(joins if 0 < len(shape) < 4 else joins[:-1]))
+
+
+def masking(rank):
+    def assign(_, x):
+        x = x.copy()
+        x[(x > 2).any(tuple(range(rank, x.ndim)))] = 1
+        return x
+
+    return Step(f"assign through a mask of rank {rank}", assign)
 
 
 def step(draw, shape, is_last):
@@ -36,7 +125,7 @@ def step(draw, shape, is_last):
     some = st.none() | axis | npst.valid_tuple_axes(len(shape))
     names = ["sum", "max", "min", "any", "all", *ROUNDED * 2 * is_last]
     keepdims = draw(st.booleans())
-    match draw(st.sampled_from(["reduce", "reduce", "find", "move", "other"])):
+    match draw(st.sampled_from(KINDS)):
         case "reduce":
             name = draw(st.sampled_from(names))
             ddof = {"ddof": draw(st.integers(0, 1))} if name in ("var", "std") else {}
@@ -50,32 +139,48 @@ def step(draw, shape, is_last):
                 methodcaller("transpose", *order),
                 methodcaller("reshape", tuple(shape[a] for a in order)),
                 methodcaller("swapaxes", draw(axis), draw(axis)),
-                itemgetter((None, slice(None, None, -1))),
                 *[attrgetter("mT")] * (len(shape) > 1),
             ]
             return draw(st.sampled_from(moves))
+        case "operate":
+            return operation(draw, shape)
+        case "index":
+            return itemgetter(key(draw, shape))
+        case "join":
+            return joining(draw, shape, draw(st.none() | axis))
+        case "assign":
+            return masking(draw(st.integers(0, len(shape))))
     return draw(st.sampled_from(ELEMENT_WISE))
+
+
+def is_defined_otherwise(change, x):
+    """mshadow's rule stands for a product of bools, which NumPy makes an "or"."""
+    return x.dtype == bool and repr(change).startswith("matmul")
 
 
 def test_random_chains(backend, share):
     shapes = npst.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 
-    @for_all(shapes, st.sampled_from(NUMPY_DTYPES), st.data(), examples=600 * share)
+    @for_all(shapes, st.sampled_from(NUMPY_DTYPES), st.data(), examples=1000 * share)
     def _(shape, dtype, data):
         theirs = np.random.default_rng(0).integers(0, 5, shape).astype(dtype)
         ours = sr.Tensor(theirs)
-        for left in reversed(range(data.draw(st.integers(1, 3)))):
+        for left in reversed(range(data.draw(st.integers(1, 4)))):
             change = step(data.draw, theirs.shape, is_last=not left)
             data.draw(st.just(repr(change)))
             try:
                 with warnings.catch_warnings(action="ignore"):  # of an empty mean
-                    theirs = np.asarray(change(theirs))
-            except ValueError:
-                with pytest.raises(sr.ShapeError, match="empty"):
+                    wanted = np.asarray(change(theirs))
+            except (ValueError, TypeError):
+                with pytest.raises((sr.ShapeError, sr.DTypeError)):
+                    change(ours)
+                return
+            if is_defined_otherwise(change, wanted):
+                with pytest.raises(sr.DTypeError, match="a sum of bool"):
                     change(ours)
                 return
             with sr.use_backend(backend):
-                ours = change(ours)
+                theirs, ours = wanted, change(ours)
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         is_rounded = any(f"'{name}'" in repr(change) for name in ROUNDED)
         # NumPy's own sum adds up to 256 terms one after another.

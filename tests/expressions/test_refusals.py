@@ -82,7 +82,6 @@ REFUSALS = [
     (lambda: BYTES.__setitem__(0, [1, -1]), DTypeError, "-1"),
     (lambda: sr.conj(V), ShapeError, "even"),
     (lambda: sr.complex_mul_cr(BYTES, BYTES), ShapeError, "different counts"),
-    (lambda: (V + 1)[::2], TypeError, "steps of 1"),
     (lambda: X + V, ShapeError, "do not broadcast"),
     (lambda: BYTES + 256, DTypeError, "256"),
     (lambda: X * 1e39, DTypeError, r"1e\+39"),

@@ -108,7 +108,9 @@ def _applied(d, names, base, nodes):
                 arguments[name] = _lazy(d, arguments[name], nodes)
         for name in {"index", "label"} & (arguments.keys() - set(spec.operands)):
             if d.chance(0.3):
-                arguments[name] = op.abs(arguments[name])  # indices may be lazy too
+                arguments[name] = op.identity(
+                    arguments[name]
+                )  # indices may be lazy too
         if len(spec.operands) > 1 and spec.build is SPECS["F"].build:
             _shuffle_operands(d, arguments)
         try:

@@ -85,7 +85,7 @@ class Processor:
             else:
                 operands = [plans[operand] for operand in node._operands]
                 plans[node] = folders[node].plan(node, *operands)
-        if work.fused and work.root._takes_epilogue:
+        if hasattr(plans[work.root], "write"):  # it cannot be read a span at a time
             plans[work.root].write(leaf(step.out), work.epilogue.sign)
         else:
             self._save.save(plans[work.root], leaf(step.out))
@@ -93,8 +93,8 @@ class Processor:
     def _check_indices(self, node: Exp, plans: dict[Exp, Any], schedule: Any) -> None:
         for name, operand, limit in node._index_operands():
             if operand.size:
-                check = self._indices.CheckIndices
-                schedule.add(check(plans[operand], limit, node._label(), name))
+                valid, names = range(node._lowest_index, limit), (node._label(), name)
+                schedule.add(self._indices.CheckIndices(plans[operand], valid, names))
 
 
 #: Returns the one ``Processor``.

@@ -3,13 +3,13 @@
 template <class Src> struct FindBadIndex {
     Src src;
     unsigned long long* from_the_end;  // of the first bad one; stays 0 if there is none
-    Index size, limit;
+    Index size, lowest, limit;
 
     DEVICE void run() const {
         for (Count i = first_thread(); i < Count(size); i += all_threads()) {
             auto value = cast<Wide<typename Src::Value>>(src.eval(i));
             long long whole = cast<long long>(value);
-            if (whole < 0 || whole >= limit || decltype(value)(whole) != value)
+            if (whole < lowest || whole >= limit || decltype(value)(whole) != value)
                 atomicMax(from_the_end, (unsigned long long)(size - i));
         }
     }

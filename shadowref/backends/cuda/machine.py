@@ -129,7 +129,7 @@ def _add_pass(gpu: Gpu, work: Pass, plans: dict[Exp, Plan], out: DeviceArray) ->
     }
     for node in work.fused:
         for name, operand, limit in node._index_operands():
-            _check_indices(gpu, plans[operand], limit, node._label(), name)
+            _check_indices(gpu, plans[operand], limit, node, name)
     if not out.size:
         return
     for node in work.fused:
@@ -144,20 +144,22 @@ def _add_pass(gpu: Gpu, work: Pass, plans: dict[Exp, Plan], out: DeviceArray) ->
     gpu.save(plans[work.root], out)
 
 
-def _check_indices(gpu: Gpu, src: Plan, limit: int, function: str, name: str) -> None:
+def _check_indices(gpu: Gpu, src: Plan, limit: int, node: Exp, name: str) -> None:
     """Have a kernel find the first bad index, and wait to hear whether there is one."""
     indices = src.memory
     if indices is None or not indices.size:
         return
     flag = gpu.empty((1,), _COUNTER, "the place of a bad index")
     gpu.on_host(lambda: [np.zeros(1)], [], [flag])
-    fields = {"src": src, "from_the_end": flag, "size": src.size, "limit": limit}
+    function, lowest = node._label(), node._lowest_index
+    fields = {"src": src, "from_the_end": flag, "size": src.size}
+    fields |= {"lowest": lowest, "limit": limit}
     gpu.launch(Struct(_INDICES, "FindBadIndex", src, **fields), src.size)
 
     def refuse_it(run: Run) -> None:
         if from_the_end := int(memory.copy_out(run.device, run.placed(flag))[0]):
             index = unravel(indices.size - from_the_end, indices.shape)
             bad = memory.copy_out(run.device, run.placed(indices)[(*index, ...)])
-            as_index(bad[()], limit, function, name)
+            as_index(bad[()], limit, function, name, lowest)
 
     gpu.commands.append(refuse_it)

@@ -1,5 +1,6 @@
 """Launching the passes of a reduction. The kernels are in reduce.cu."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from shadowref.backends.cuda.device import WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, in_memory
 from shadowref.backends.cuda.structs import Divisor, Struct, number
-from shadowref.core import DType, Number
+from shadowref.core import DType, Number, Shape
 from shadowref.core.dtypes import accumulator
+from shadowref.core.indices import merged_axes, with_item
 
 _SOURCE = Path(__file__).with_name("reduce.cu")
 
@@ -46,14 +48,31 @@ class Reduction:
         """Fold the middle axis of ``(outer, length, inner)``."""
         self.finish(src, outer, length, inner, self._both(src) + self.later_kernels())
 
-    def all_but_one_axis(self, src: Plan, before: int, kept: int, after: int) -> None:
-        """Fold the first and last axes of ``(before, kept, after)``."""
+    def axes(self, src: Plan, shape: Shape, axes: tuple[int, ...]) -> None:
+        """Fold some axes of ``shape``, from the last on."""
         family = self._both(src) + self.later_kernels()
-        if before * after == 0 or before == 1:
-            self.finish(src, kept, before * after, 1, family)
-        elif after == 1:
-            self.finish(src, 1, before, kept, family)
-        elif after >= WARP:
+        kept = math.prod(n for axis, n in enumerate(shape) if axis not in axes)
+        shape, axes = merged_axes(shape, axes)
+        if not (src.size and axes):
+            return self.finish(src, kept, min(src.size, 1), 1, family)
+        while (len(shape), axes) != (3, (0, 2)):
+            last, partial = axes[-1], None
+            outer, inner = math.prod(shape[:last]), math.prod(shape[last + 1 :])
+            if len(axes) > 1:
+                partial = self.gpu.empty((outer * inner,), self.total)
+            self.finish(src, outer, shape[last], inner, family, into=partial)
+            if partial is None:
+                return None
+            src = in_memory(partial)
+            shape, axes = merged_axes(with_item(shape, last, 1), axes)
+        return self._all_but_the_middle(src, shape, family)
+
+    def _all_but_the_middle(
+        self, src: Plan, shape: Shape, family: list[Struct]
+    ) -> None:
+        """Fold the first and last of three axes. Two passes do for that."""
+        before, kept, after = shape
+        if after >= WARP:
             runs = _count_runs(after, WARP * sizes.run_length)
             partial = self.gpu.empty((kept * before * runs,), self.total)
             kernel = self._rows(src, partial, before, kept, after, runs)

@@ -19,8 +19,8 @@ def in_memory_order(
     work: Pass, inputs: Inputs, out: Placeholder
 ) -> tuple[Pass, Inputs, Placeholder]:
     """Return an equal pass with its inputs and its output, which may be the same."""
-    root, axis = work.root, work.root._reduced_axis()
-    is_reduction = axis is not None and bool(work.fused)
+    root, axes = work.root, work.root._reduced_axes()
+    is_reduction = axes is not None and bool(work.fused)
     top = root._operands[0] if is_reduction else root
     body = work.fused[:-1] if is_reduction else work.fused
     if top.ndim < 2 or not top.size or not all(_can_permute(n, top) for n in body):
@@ -32,9 +32,12 @@ def in_memory_order(
     if order == unchanged:
         return work, inputs, out
     root = _permuted(top, order, inputs)
-    if axis is not None and is_reduction:
-        root = work.root._reducing(root, order.index(axis))
-        out = out if out.ndim == top.ndim else out[(*[slice(None)] * axis, None)]
+    if axes is not None and is_reduction:
+        root = work.root._reducing(root, tuple(sorted(map(order.index, axes))))
+        if out.ndim < top.ndim:
+            out = out._view(
+                (*(None if a in axes else slice(None) for a in unchanged), ...)
+            )
     nodes = postorder(root)
     leaves: Inputs = {node: node for node in nodes if isinstance(node, Placeholder)}
     fused = [node for node in nodes if node not in leaves]
@@ -66,7 +69,11 @@ def _permuted(node: Exp, order: Order, inputs: Inputs) -> Exp:
     missing = len(order) - node.ndim  # as broadcasting would supply them
     if node in inputs:
         leaf = inputs[node]
-        return leaf[(None,) * missing]._transposed(order) if node.ndim else leaf
+        return (
+            leaf._view((*[None] * missing, ...))._transposed(order)
+            if node.ndim
+            else leaf
+        )
     if not node._operands:
         return node
     if axes := node._source_axes():

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from shadowref.backends.planning.joins import with_joins_merged
 from shadowref.backends.planning.narrowing import narrowed
 from shadowref.core import Exp, Kind, Tensor
 from shadowref.core.graph import postorder, postorder_of_all
@@ -61,6 +62,7 @@ class Pass:
 
 def plan_passes(roots: Sequence[Exp]) -> list[Pass]:
     """Return the passes that compute ``roots``, in the order in which they run."""
+    roots = with_joins_merged(roots)
     nodes = postorder_of_all(roots)
     stored, cost = _choose_stored(nodes, roots)
     # Under a small slice of a vast source, stacked windows seem to overlap too little
@@ -113,7 +115,7 @@ def _choose_stored(
             continue
         for _, operand, _ in node._index_operands():
             store(operand, "its values are indices, checked first")
-        while (below := sum(map(weight.__getitem__, operands))) >= MAX_FUSED:
+        while (below := node._nested([weight[e] for e in operands])) >= MAX_FUSED:
             largest = max(operands, key=weight.__getitem__)
             if weight[largest] == 1:
                 break

@@ -25,7 +25,8 @@ def assign(results: list[Tensor], roots: list[Exp]) -> None:
         for node in postorder_of_all(roots):
             for name, operand, limit in node._index_operands():
                 for index in _indices(operand):
-                    as_index(reader.read(operand, index), limit, node._label(), name)
+                    value = reader.read(operand, index)
+                    as_index(value, limit, node._label(), name, node._lowest_index)
         for array, root in zip(arrays, roots, strict=True):
             for index in _indices(root):
                 array[index] = reader.read(root, index)

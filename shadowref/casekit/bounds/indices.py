@@ -5,10 +5,10 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array, Bounded
 
 
-def positions(index: Bounded, limit: int) -> Array:
+def positions(index: Bounded, limit: int, lowest: int = 0) -> Array:
     """Return an index operand as integers, refusing those that evaluation would."""
     whole = index.value.astype(np.int64)
-    bad = (whole != index.value) | (whole < 0) | (whole >= limit)
+    bad = (whole != index.value) | (whole < lowest) | (whole >= limit)
     if bad.any():
         raise IndexError(f"{index.value[bad][0]} is not an index below {limit}")
     if not index.is_exact:

@@ -1,6 +1,6 @@
-"""A gather of single elements, in which each row of the source has its own range."""
-from shadowref.backends.cpu.plans.lookup import Gather
+"""A gather of one element from each row."""
+from shadowref.backends.cpu.plans.lookup import gather
 
 
 def plan(node, src, index):
-    return Gather(src, index, width=1, step=node.src.shape[-1])
+    return gather(src, (node.size, node.src.shape[-1]), index, (node.size, 1), 1)

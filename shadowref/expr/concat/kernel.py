@@ -13,7 +13,12 @@ SOURCE = source_beside(__file__)
 
 def plan(gpu: Gpu, node: ConcatExp, lhs: Plan, rhs: Plan) -> Plan:
     rows = math.prod(node.shape[: node.axis])
-    lhs, rhs = cast(lhs, node.dtype), cast(rhs, node.dtype)
+    return side_by_side(cast(lhs, node.dtype), cast(rhs, node.dtype), rows)
+
+
+def side_by_side(lhs: Plan, rhs: Plan, rows: int) -> Plan:
+    """Join two plans of one dtype, each seen as a matrix of ``rows`` rows."""
+    size = lhs.size + rhs.size
     return Plan(
         SOURCE,
         "Concat",
@@ -21,6 +26,6 @@ def plan(gpu: Gpu, node: ConcatExp, lhs: Plan, rhs: Plan) -> Plan:
         rhs,
         lhs=lhs,
         rhs=rhs,
-        width=Divisor(node.size // rows),
+        width=Divisor(size // rows),
         seam=lhs.size // rows,
-    ).giving(node.dtype, node.size)
+    ).giving(lhs.dtype, size)

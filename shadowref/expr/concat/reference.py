@@ -14,6 +14,7 @@ from shadowref.core import (
     dtypes,
 )
 from shadowref.core.dtypes import promoted
+from shadowref.core.indices import with_item
 from shadowref.core.views import Part
 
 
@@ -51,7 +52,7 @@ class ConcatExp(MakeTensorExp):
         super().__init__(shape, promoted(self.src1.dtype, self.src2.dtype))
 
     def _with(self, per_axis: tuple[Any, ...], item: Any) -> tuple[Any, ...]:
-        return (*per_axis[: self.axis], item, *per_axis[self.axis + 1 :])
+        return with_item(per_axis, self.axis, item)
 
     def _at(self, index: Index) -> Scalar:
         past = index[self.axis] - self.dcat_src1
@@ -61,6 +62,9 @@ class ConcatExp(MakeTensorExp):
 
     def _fan_in(self) -> list[float]:
         return [part.size / (self.size or 1) for part in (self.src1, self.src2)]
+
+    def _joined_axis(self) -> int:
+        return self.axis
 
     def _parts(self, box: Box) -> list[Part]:
         wanted, seam = box[self.axis], self.dcat_src1

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
+from shadowref.casekit.bounds.bounded import Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.bounds.reductions import identity, reduced
+from shadowref.casekit.bounds.reductions import reduced
 from shadowref.casekit.conventions import wrong_starts
 from shadowref.casekit.drawing import windows
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.nodes import Values, terms_of
 from shadowref.casekit.specs import Arguments, spec
-from shadowref.core import Index
-from shadowref.core.reducers import MAXIMUM, SUM
+from shadowref.core.reducers import MAXIMUM
+from shadowref.expr.reduce.cases import fold_of
 from shadowref.expr.reduce_with_axis.reference import (
     ReduceWithAxisExp,
     reduce_keepdim,
@@ -41,14 +40,8 @@ draw_reduce_keepdim = spec(reduce_keepdim, "src", conventions=(wrong_starts,))(_
 @bound(ReduceWithAxisExp)
 def bound_reduce(node: ReduceWithAxisExp, known: Known) -> Bounded:
     src = known[node.src]
-
-    def fold(ufunc: np.ufunc, array: Array) -> Array:
-        start = identity(ufunc, array.dtype)
-        folded = ufunc.reduce(array, node.axis, array.dtype, initial=start)
-        return np.reshape(folded, node.shape)
-
     if not node.return_index:
-        return reduced(src, node.reducer, fold, known.rules)
+        return reduced(src, node.reducer, fold_of(node), known.rules)
     largest = node.reducer is MAXIMUM
     first = (np.argmax if largest else np.argmin)(src.value, node.axis, keepdims=True)
     result = bounded(first.astype(np.int64).reshape(node.shape))
@@ -62,13 +55,3 @@ def bound_reduce(node: ReduceWithAxisExp, known: Known) -> Bounded:
     close = (rivals.sum(node.axis) > 1) & (rivals & (src.error > 0)).any(node.axis)
     doubt = close | src.unbounded.any(node.axis)
     return result.unspecified_where(np.reshape(doubt, node.shape))
-
-
-@terms_of.register
-def _terms(
-    node: ReduceWithAxisExp, values: Values, index: Index
-) -> tuple[Array, int] | None:
-    if node.reducer is not SUM:
-        return None
-    rows = np.moveaxis(values[node.src], node.axis, -1)
-    return rows.reshape(*node.shape, rows.shape[-1])[index], 1

@@ -12,7 +12,8 @@ from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.loops.folds import fold_for
-from shadowref.backends.cpu.plans.slide import reduce_axis, slide, widened
+from shadowref.backends.cpu.plans.reduction import reduce_axis
+from shadowref.backends.cpu.plans.slide import slide, widened
 from shadowref.backends.cpu.loops.working import specialised
 from shadowref.core import Windows
 from shadowref.core.reducers import MAXIMUM

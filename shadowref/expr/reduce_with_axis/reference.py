@@ -9,7 +9,6 @@ from shadowref.core import (
     Call,
     Exp,
     Index,
-    Kind,
     MakeTensorExp,
     Narrowing,
     Operand,
@@ -17,9 +16,10 @@ from shadowref.core import (
     Scalar,
 )
 from shadowref.core.reducers import MAXIMUM, MINIMUM
+from shadowref.expr.reduce.reference import ReduceExp
 
 
-class ReduceWithAxisExp(MakeTensorExp):
+class ReduceWithAxisExp(ReduceExp):
     """The lazy result of :func:`reduce_with_axis` and :func:`reduce_keepdim`.
 
     Attributes
@@ -42,9 +42,7 @@ class ReduceWithAxisExp(MakeTensorExp):
         The last extent of the source and of the output.
     """
 
-    kind = Kind.COMPLEX
     _function = "reduce_with_axis"
-    _operand_names = ("src",)
     _parameter_names = ("reducer", "axis", "return_index", "keepdim")
 
     def __init__(
@@ -68,36 +66,25 @@ class ReduceWithAxisExp(MakeTensorExp):
             raise call.error(
                 f"return_index has no answer: axis={axis} of {old} is empty"
             )
-        shape = (*old[: self.axis], *[1] * self.keepdim, *old[self.axis + 1 :])
+        self.axes, self.keepdims = (self.axis,), self.keepdim
+        shape = self._reduced_shape()
         self.last, self.last_dst_dim = old[-1], shape[-1] if shape else 1
-        super().__init__(shape, np.int64 if return_index else self.src.dtype)
+        MakeTensorExp.__init__(
+            self, shape, np.int64 if return_index else self.src.dtype
+        )
 
     def _at(self, index: Index) -> Scalar:
-        before, after = index[: self.axis], index[self.axis + self.keepdim :]
-        values = [self.src.at(*before, k, *after) for k in range(self.axis_size)]
+        values = list(self._terms(index))
         result = self.reducer.reduce(values, self.src.dtype)
         if not self.return_index:
             return result
         return next(k for k, x in enumerate(values) if x == result or math.isnan(x))
 
-    def _cost(self) -> float:
-        return self.axis_size
-
-    def _fan_in(self) -> list[float]:
-        return [self.axis_size]
-
-    def _reduced_axis(self) -> int:
-        return self.axis
-
-    def _reducing(self, src: Exp, axis: int) -> Exp:
-        return reduce_keepdim(src, self.reducer, axis, return_index=self.return_index)
+    def _reducing(self, src: Exp, axes: tuple[int, ...]) -> Exp:
+        return reduce_keepdim(src, self.reducer, *axes, return_index=self.return_index)
 
     def _narrowed(self, box: Box) -> Narrowing:
-        needed = (
-            *box[: self.axis],
-            range(self.axis_size),
-            *box[self.axis + self.keepdim :],
-        )
+        needed = self._source_box(box)
         options = {"return_index": self.return_index, "keepdim": self.keepdim}
         return [needed], lambda src: ReduceWithAxisExp(
             src, self.reducer, self.axis, **options

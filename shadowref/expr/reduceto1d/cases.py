@@ -7,7 +7,7 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.bounds.reductions import identity, reduced, summed
+from shadowref.casekit.bounds.reductions import reduced, summed
 from shadowref.casekit.bounds.steps import monotone, scaled_by
 from shadowref.casekit.conventions import wrong_starts
 from shadowref.casekit.drawing import windows
@@ -16,6 +16,7 @@ from shadowref.casekit.nodes import Values, terms_of
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DType, Exp, Index, Number, Operand, ReducerLike
 from shadowref.core.reducers import SUM
+from shadowref.expr.reduce.cases import fold_of
 from shadowref.expr.reduceto1d.reference import (
     ReduceTo1DExp,
     reduce_except_dim,
@@ -63,12 +64,7 @@ def _kept_axis(d: Drawer, dtypes: Sequence[DType]) -> Arguments:
 @bound(ReduceTo1DExp, scales=lambda node: node.scale != 1)
 def bound_reduce(node: ReduceTo1DExp, known: Known) -> Bounded:
     src, scale = known[node.src], node.dtype.type(node.scale)
-    others = tuple(axis for axis in range(node.src.ndim) if axis != node.dimkeep)
-
-    def fold(ufunc: np.ufunc, array: Array) -> Array:
-        start = identity(ufunc, array.dtype)
-        return np.asarray(ufunc.reduce(array, others, array.dtype, initial=start))
-
+    fold = fold_of(node)
     if node.reducer is SUM:  # scaled before it is rounded
         add_up, least = partial(fold, np.add), partial(fold, np.minimum)
         total = partial(summed, src, add_up, known.rules, least=least)

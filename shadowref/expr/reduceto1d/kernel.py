@@ -13,8 +13,7 @@ def write(
     gpu: Gpu, node: ReduceTo1DExp, out: DeviceArray, sign: int, src: Plan
 ) -> None:
     terms = Plan(SOURCE, "ReduceTo1D", src, src=src).element_wise(src.dtype, src)
-    before, after = node._around()
     reduction = Reduction(
         gpu, folding(node.reducer, node.dtype), value_sink(out, node.scale)
     )
-    reduction.all_but_one_axis(terms, before, node.size, after)
+    reduction.axes(terms, node.src.shape, node.axes)

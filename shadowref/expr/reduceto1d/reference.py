@@ -1,14 +1,9 @@
 """Reducing every axis but one."""
 
-import math
-from itertools import product
-
 from shadowref.core import (
-    Box,
     Call,
     Index,
-    Kind,
-    Narrowing,
+    MakeTensorExp,
     Number,
     Operand,
     ReducerLike,
@@ -17,9 +12,10 @@ from shadowref.core import (
 from shadowref.core.dtypes import is_float
 from shadowref.core.reducers import SUM, exact_sum
 from shadowref.core.scaled import ScaledExp
+from shadowref.expr.reduce.reference import ReduceExp
 
 
-class ReduceTo1DExp(ScaledExp):
+class ReduceTo1DExp(ScaledExp, ReduceExp):
     """The lazy result of :func:`reduce_except_dim` and the two sums built on it.
 
     Attributes
@@ -34,9 +30,7 @@ class ReduceTo1DExp(ScaledExp):
         Multiplies each result. ``sum_rows(x) * s`` sets it and adds no node.
     """
 
-    kind = Kind.COMPLEX
     _function = "reduce_except_dim"
-    _operand_names = ("src",)
     _parameter_names = ("reducer", "dimkeep", "_special_scale")
 
     def __init__(
@@ -46,33 +40,16 @@ class ReduceTo1DExp(ScaledExp):
         self.src = call.operand("src", src)
         self.reducer = call.reducer(reducer, self.src.dtype)
         self.dimkeep = call.axis("dimkeep", dimkeep, self.src.ndim)
-        super().__init__((self.src.shape[self.dimkeep],), self.src.dtype)
+        self.axes = tuple(a for a in range(self.src.ndim) if a != self.dimkeep)
+        self.keepdims = False
+        MakeTensorExp.__init__(self, self._reduced_shape(), self.src.dtype)
         self._set(**self._scale_attributes(call.input("scale", scale, self.dtype)))
 
     def _at(self, index: Index) -> Scalar:
-        ranges = [range(extent) for extent in self.src.shape]
-        ranges[self.dimkeep] = range(index[0], index[0] + 1)
-        values = (self.src.at(*source) for source in product(*ranges))
+        values = self._terms(index)
         if self.reducer is SUM and is_float(self.dtype):
             return self._scaled(exact_sum(values))  # a mean is rounded only once
         return self._scaled(self.reducer.reduce(values, self.dtype).item())
-
-    def _around(self) -> tuple[int, int]:
-        """Count the source's elements before and after the axis that remains."""
-        shape = self.src.shape
-        return math.prod(shape[: self.dimkeep]), math.prod(shape[self.dimkeep + 1 :])
-
-    def _cost(self) -> float:
-        return math.prod(self._around())
-
-    def _fan_in(self) -> list[float]:
-        return [self._cost()]
-
-    def _narrowed(self, box: Box) -> Narrowing:
-        needed = [range(extent) for extent in self.src.shape]
-        (needed[self.dimkeep],) = box
-        count = len(box[0])
-        return [tuple(needed)], lambda src: self._over(src, shape=(count,), size=count)
 
 
 def reduce_except_dim(

@@ -1,6 +1,7 @@
-"""Each output row is one span of the table."""
-from shadowref.backends.cpu.plans.lookup import Gather
+"""Each output row is one row of the table."""
+from shadowref.backends.cpu.plans.lookup import gather
 
 
 def plan(node, index, src):
-    return Gather(src, index, node.size // index.size)
+    shape = node.src.shape
+    return gather(src, shape, index, (index.size,) + (1,) * (len(shape) - 1), 0)

@@ -1,9 +1,13 @@
-"""Sort the source's rows by their index, so each output row knows which to add."""
+"""Short rows are simply added to the table, one after another.
+
+Long rows are worth sharing among threads, which could not do that without a race. So
+they are sorted by their index, and each row of the output then knows which to add.
+"""
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from shadowref.backends.cpu.loops.folds cimport Fold
-from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.loops.numbers cimport idx, number
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan, prefetch
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 from shadowref.backends.cpu.runtime.driver cimport Job
@@ -16,13 +20,66 @@ from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.loops.folds import fold_for
 from shadowref.backends.cpu.plans.view import constant, temporary
 from shadowref.backends.cpu.runtime import schedule
-from shadowref.backends.cpu.loops.working import longest_narrow_sum, sum_dtype
+from shadowref.backends.cpu.loops.working import (
+    longest_narrow_sum, specialised, sum_dtype
+)
 from shadowref.core.reducers import SUM
 
 
 cdef enum:
     LOOK_AHEAD = 8  # rows that are fetched before they are added
     SORT_WORK = 32  # sorting an index misses the cache twice
+    SHORT_ROW = 32  # elements
+
+ctypedef void (*AddRows)(
+    char* table, const char* src, const int64_t* index, idx rows, idx width
+) noexcept nogil
+
+
+cdef void add_rows(
+    number* table, const number* src, const int64_t* index, idx rows, idx width
+) noexcept nogil:
+    cdef idx y, x
+    if width == 1:
+        for y in range(rows):
+            table[index[y]] += src[y]
+        return
+    for y in range(rows):
+        for x in range(width):
+            table[index[y] * width + x] += src[y * width + x]
+
+
+cdef class Scatter(Job):
+    cdef Plan index, src
+    cdef readonly Plan table
+    cdef AddRows add_rows
+    cdef idx width, band_rows, slot
+
+    def __init__(self, Plan index, Plan src, idx rows):
+        self.index, self.src, self.width = index, src, src.size // index.size
+        self.table = temporary(rows * self.width, src.dtype, "the sums")
+        self.band_rows = max(sizes.block // self.width, 1)
+        self.slot = scratch_bytes(self.band_rows * self.width, sizeof(int64_t))
+        self.scratch = 2 * self.slot + max(index.scratch, src.scratch)
+        self.tasks, self.work = 1, (8 + src.cost) * src.size + self.table.size
+        specialised(install_loop, src.dtype)(0, self)
+
+    cdef void run(self, idx task, char* scratch) noexcept nogil:
+        cdef idx rows, row = 0, width = self.width
+        cdef char* rest = scratch + 2 * self.slot
+        cdef const char* index
+        cdef const char* band
+        memset(self.table.first(), 0, self.table.size * self.table.itemsize)
+        while row < self.index.size and not self.cancellation.requested:
+            rows = min(self.band_rows, self.index.size - row)
+            index = self.index.read(row, rows, scratch, rest)
+            band = self.src.read(row * width, rows * width, scratch + self.slot, rest)
+            self.add_rows(self.table.first(), band, <int64_t*>index, rows, width)
+            row += rows
+
+
+def install_loop(number _, Scatter job):
+    job.add_rows = <AddRows><void*>add_rows[number]
 
 
 cdef class Groups(Job):
@@ -124,6 +181,12 @@ cdef class NarrowOrWide(Plan):
 def plan(node, index, src):
     if index.size == 0:
         return constant(0, node.dtype, node.size)
+    narrow, wide = sum_dtype(src.dtype, 1), sum_dtype(src.dtype, index.size)
+    is_short = src.size < index.size * min(SHORT_ROW, sizes.run_length())
+    if is_short and node.size <= max(2 * src.size, sizes.panel()):
+        scatter = Scatter(cast(index, np.int64), cast(src, wide), node.input_dim)
+        schedule.current().add(scatter)
+        return cast(scatter.table, node.dtype)
     index = stored(cast(index, np.int64), "the indices as int64")
     groups = Groups(index, node.input_dim, node._group_bits())
     schedule.current().add(groups)
@@ -131,7 +194,6 @@ def plan(node, index, src):
     def summed_in(dtype):
         return cast(TakeGrad(cast(src, dtype), groups, node.input_dim), node.dtype)
 
-    narrow, wide = sum_dtype(src.dtype, 1), sum_dtype(src.dtype, index.size)
     if narrow == wide:
         return summed_in(narrow)
     return NarrowOrWide(summed_in(narrow), summed_in(wide), groups)

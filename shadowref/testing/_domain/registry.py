@@ -42,7 +42,7 @@ def public_parameters(spec: Spec) -> dict[str, inspect.Parameter]:
     """Leave out what a spec can draw, but its function does not take."""
     function = None if spec.is_custom else getattr(shadowref, spec.name, None)
     public = inspect.signature(function or spec.build).parameters
-    if any(p.kind is p.VAR_POSITIONAL for p in public.values()):
+    if not public.keys() <= spec.parameters.keys():  # it takes a list of operands
         return dict(spec.parameters)
     return dict(public)
 

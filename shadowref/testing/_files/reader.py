@@ -126,7 +126,7 @@ def _check_call(case: Case, bound: Answer) -> None:
         )
     for name, operand, limit in node._index_operands():
         for value in np.unique(expected(operand).value):
-            as_index(value, limit, case.spec.name, name)
+            as_index(value, limit, case.spec.name, name, node._lowest_index)
 
 
 def read_cases(path: Path) -> list[StoredCase]:

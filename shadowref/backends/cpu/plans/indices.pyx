@@ -17,13 +17,13 @@ from shadowref.core.dtypes import is_float
 
 
 cdef hot check_whole(
-    int* bad, const uint64_t* index, idx n, uint64_t limit
+    int* bad, const uint64_t* index, idx n, uint64_t lowest, uint64_t limit
 ) noexcept nogil:
-    """Read as unsigned, a negative index is a vast one."""
+    """As unsigned, an index below the lowest is a vast way above it."""
     cdef int found = 0
     cdef idx i
     for i in range(n):
-        found |= index[i] >= limit
+        found |= index[i] - lowest >= limit - lowest
     bad[0] = found
 
 
@@ -38,15 +38,16 @@ cdef hot check_floats(
 
 
 cdef class CheckIndices(Job):
-    """Raises `IndexError` for the first element that is not in `range(limit)`."""
+    """Raises `IndexError` for the first element that is not in the range `valid`."""
     cdef Leaf indices
     cdef Plan widened
-    cdef idx limit, tile, staging
+    cdef idx lowest, limit, tile, staging
     cdef bint is_float, failed
     cdef tuple names    # of the function and of its operand
 
-    def __init__(self, Leaf indices, idx limit, function, operand):
-        self.indices, self.limit, self.names = indices, limit, (function, operand)
+    def __init__(self, Leaf indices, valid, tuple names):
+        self.indices, self.names = indices, names
+        self.lowest, self.limit = valid.start, valid.stop
         self.is_float = is_float(indices.dtype)
         self.widened = cast(indices, np.float64 if self.is_float else np.int64)
         self.tile = self.work = min(sizes.tile(), indices.size)
@@ -71,7 +72,7 @@ cdef class CheckIndices(Job):
         if self.is_float:
             check_floats(&bad, <const double*>tile, count, self.limit)
         else:
-            check_whole(&bad, <const uint64_t*>tile, count, self.limit)
+            check_whole(&bad, <const uint64_t*>tile, count, self.lowest, self.limit)
         if bad:
             self.failed = True
 
@@ -81,5 +82,6 @@ cdef class CheckIndices(Job):
             good = (array < np.float64(limit)) & (array == np.floor(array))
         else:
             good = array < limit
-        as_index(array[~(good & (array >= 0))][0], limit, *self.names)
+        bad = array[~(good & (array >= self.lowest))]
+        as_index(bad[0], limit, *self.names, self.lowest)
         return 0

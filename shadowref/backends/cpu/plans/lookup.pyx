@@ -2,14 +2,25 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from shadowref.backends.cpu.loops.copies cimport MAX_RANK, Axis, LoopNest
 from shadowref.backends.cpu.loops.numbers cimport idx
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.plans.view cimport Leaf
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+
+from math import prod
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.save import stored
+from shadowref.backends.cpu.plans.view import constant, stretched, view_of
+from shadowref.core.indices import row_major_strides, with_item
+
+cdef enum:
+    # Asking a plan for a span costs about as much as computing this many elements.
+    CALL_COST = 64
 
 
 cdef inline void copy_bytes(char* out, const char* src, idx count) noexcept nogil:
@@ -42,25 +53,107 @@ cdef class Lookup(Blocks):
         )
 
 
-cdef class Gather(Lookup):
-    """Row y is row ``y * step + index[y]`` of the source."""
-    cdef idx step
+cdef inline void copy_rows_at(
+    char* out, const char* src, const int64_t* starts, idx rows, idx length
+) noexcept nogil:
+    cdef idx y
+    for y in range(rows):
+        memcpy(out + y * length, src + starts[y], length)
 
-    def __init__(self, Plan src, Plan index, idx width, idx step=0):
-        self.prepare(src, index, width, 0)
-        self.step = step
+
+cdef class Gather(Lookup):
+    """Each row of the output is a span of the source, which starts where `locate` says.
+
+    Steps are in bytes if the source is `memory`, and otherwise in elements.
+    """
+    cdef Leaf memory
+    cdef LoopNest rows      # the axes that number the output's rows
+    cdef Axis indexed       # the source's axis that the indices are positions on
+
+    cdef void locate(
+        self, int64_t* starts, const int64_t* index, idx first, idx count
+    ) noexcept nogil:
+        cdef idx places[MAX_RANK]
+        cdef const Axis* axes = self.rows.axes
+        cdef int axis, last = self.rows.rank - 1
+        cdef idx i, run, done = 0, start = 0, step = axes[last].src_step
+        cdef idx extent = self.indexed.extent, stride = self.indexed.src_step
+        for axis in reversed(range(last + 1)):
+            places[axis] = first % axes[axis].extent
+            start += places[axis] * axes[axis].src_step
+            first //= axes[axis].extent
+        while done < count:
+            run = min(axes[last].extent - places[last], count - done)
+            for i in range(done, done + run):
+                starts[i] = start + (index[i] + extent * (index[i] < 0)) * stride
+                start += step
+            done += run
+            places[last] += run
+            axis = last
+            while axis and places[axis] == axes[axis].extent:  # carry, as an odometer
+                start -= places[axis] * axes[axis].src_step
+                places[axis] = 0
+                axis -= 1
+                places[axis] += 1
+                start += axes[axis].src_step
 
     cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
-        cdef const int64_t* index = self.indices(block, scratch)
-        cdef idx y, start, size = self.itemsize, length = block.columns * size
-        for y in range(block.rows):
-            start = ((block.row + y) * self.step + index[y]) * self.width + block.column
-            if self.src.is_dense:
-                copy_bytes(out + y * length, self.src.first() + start * size, length)
-            else:
+        cdef int64_t* starts = <int64_t*>(scratch + self.slot)
+        cdef idx y, length = block.columns * self.itemsize
+        cdef const char* src
+        self.locate(starts, self.indices(block, scratch), block.row, block.rows)
+        if self.memory is None:
+            for y in range(block.rows):
                 self.src.read_into(
-                    start, block.columns, out + y * length, scratch + self.slot
+                    starts[y] + block.column, block.columns, out + y * length,
+                    scratch + 2 * self.slot,
                 )
+            return
+        src = self.memory.first() + block.column * self.itemsize
+        if length == 1:  # a literal length needs no call
+            copy_rows_at(out, src, starts, block.rows, 1)
+        elif length == 2:
+            copy_rows_at(out, src, starts, block.rows, 2)
+        elif length == 4:
+            copy_rows_at(out, src, starts, block.rows, 4)
+        elif length == 8:
+            copy_rows_at(out, src, starts, block.rows, 8)
+        elif length == 12:
+            copy_rows_at(out, src, starts, block.rows, 12)
+        elif length == 16:
+            copy_rows_at(out, src, starts, block.rows, 16)
+        else:
+            copy_rows_at(out, src, starts, block.rows, length)
+
+
+def gather(Plan src, tuple src_shape, Plan index, tuple index_shape, int axis):
+    """Do as ``np.take_along_axis`` does."""
+    others = with_item(src_shape, axis, 1)
+    shape = tuple(map(max, others, index_shape))
+    if not src.size:  # so no index is valid, and this is never read
+        return constant(0, src.dtype, prod(shape))
+    cdef Gather plan = Gather()
+    view, strides, unit = view_of(src, src_shape), row_major_strides(src_shape), 1
+    if isinstance(view, Leaf) and (<Leaf>view).aligned and not (<Leaf>view).swapped:
+        plan.memory, strides, unit = view, view.strides, src.itemsize
+    # A row is as many last axes as one index serves, and as lie together.
+    split, width = len(shape), 1
+    while split - 1 > axis and index_shape[split - 1] == 1:
+        if shape[split - 1] > 1 and strides[split - 1] != width * unit:
+            break
+        split, width = split - 1, width * shape[split - 1]
+    rows = prod(shape[:split])
+    if plan.memory is None and width < CALL_COST and rows * CALL_COST > src.size:
+        return gather(stored(src, "the table"), src_shape, index, index_shape, axis)
+    plan.indexed = Axis(src_shape[axis], 0, strides[axis])
+    plan.rows.rank, plan.rows.axes[0] = 1, Axis(1, 0, 0)
+    for extent, own, stride in zip(shape[:split], others, strides):
+        if extent > 1:
+            plan.rows.axes[plan.rows.rank] = Axis(extent, 0, stride if own > 1 else 0)
+            plan.rows.rank += 1
+    plan.prepare(src, stretched(index, index_shape[:split], shape[:split]), width, 0)
+    plan.max_rows = min(plan.max_rows, sizes.block)
+    return plan
 
 
 cdef class Replace(Lookup):

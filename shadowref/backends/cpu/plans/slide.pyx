@@ -26,19 +26,16 @@ from shadowref.backends.cpu.plans.windows cimport (
 
 from math import gcd
 
-from shadowref import core
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.save import in_row_order, stored
+from shadowref.backends.cpu.plans.save import in_row_order
 from shadowref.backends.cpu.loops.folds import fold_for
-from shadowref.backends.cpu.plans.view import constant
 from shadowref.backends.cpu.loops.working import sum_dtype
 from shadowref.core.reducers import SUM
 
 cdef enum:
     SHORT_ROW = 64      # fewer windows than this in a row make a poor vector loop
     MAX_WASTE = 4       # elements that may be computed for each one that is wanted
-    ROW_SUMS = 64       # along a row, a fold keeps 32 running sums, of pairs
 
 
 cdef class Slide(Blocks):
@@ -236,21 +233,3 @@ def pool(Plan src, reducer, down, across):
         down = down.repeated(src.size // (down.extent * across.extent))
     columns = slide(src, reducer, down, across.extent)
     return slide(columns, reducer, across, 1)
-
-
-def reduce_axis(Plan src, reducer, outer, extent, inner):
-    """Fold the middle axis of ``(outer, extent, inner)``. A 16-bit float is widened.
-
-    A long axis is folded as a tree: short runs first, then runs of their results.
-    That keeps float sums accurate, and gives every thread some of the runs.
-    """
-    src = widened(src, reducer, 1)
-    if extent == 0:
-        return constant(reducer.identity(src.dtype), src.dtype, outer * inner)
-    run = sizes.run_length() * (ROW_SUMS if inner == 1 else 1)
-    while extent > 1:
-        runs = core.Windows(extent, run, run, 0, -(-extent // run))
-        src, extent = slide(src, reducer, runs, inner), runs.number
-        if extent > 1 and src.size <= sizes.panel():
-            src = stored(src, "partial results")
-    return src

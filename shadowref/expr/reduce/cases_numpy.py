@@ -21,8 +21,6 @@ from shadowref.expr.typecast.reference import tcast
 
 Axis: TypeAlias = int | Sequence[int] | None
 
-_SUMMED_IN = {"b": np.int64, "i": np.int64, "u": np.uint64}
-
 
 def _rows(src: Operand, axis: Axis) -> Exp:
     """Merge the axes that are reduced into a last one."""
@@ -46,7 +44,7 @@ def _floats(x: Exp) -> Exp:
 
 def _sum(src: Operand, axis: Axis = None) -> Exp:
     rows = _rows(src, axis)
-    dtype = np.dtype(_SUMMED_IN.get(rows.dtype.kind, rows.dtype))
+    dtype = dtypes.of_sum(rows.dtype)
     return reduce_with_axis(_as(rows, dtype), "sum", -1)
 
 

@@ -1,0 +1,149 @@
+"""Joining any number of tensors, along an axis that they have or along a new one."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Sequence
+
+from shadowref.core import (
+    Box,
+    Call,
+    Exp,
+    Index,
+    MakeTensorExp,
+    Narrowing,
+    Operand,
+    Scalar,
+    dtypes,
+)
+from shadowref.core.indices import with_item
+
+#: More parts than this are not compiled into one GPU kernel, but written one by one.
+MAX_NESTED_PARTS = 8
+
+
+class ConcatenateExp(MakeTensorExp):
+    """The lazy result of :func:`concatenate` and :func:`stack`.
+
+    Attributes
+    ----------
+    axis : int
+        The axis that the parts are joined along, counted from the front.
+    starts : tuple of int
+        Where on it each part begins, and then where the last one ends.
+    """
+
+    _function = "concatenate"
+    _parameter_names = ("axis", "starts")
+
+    def __init__(self, arrays: Iterable[Operand], axis: int = 0) -> None:
+        call = Call("concatenate")
+        self._operands = parts = _parts(call, arrays)
+        self.axis = call.axis("axis", axis, parts[0].ndim)
+        others = with_item(parts[0].shape, self.axis, 0)
+        for place, part in enumerate(parts):
+            if (
+                part.ndim != len(others)
+                or with_item(part.shape, self.axis, 0) != others
+            ):
+                raise call.error(
+                    f"arrays[0] has shape {parts[0].shape} and arrays[{place}] "
+                    f"{part.shape}, but they may differ only on axis={axis}"
+                )
+        extents = (part.shape[self.axis] for part in parts)
+        self.starts = tuple(itertools.accumulate(extents, initial=0))
+        dtype = dtypes.promoted(*dict.fromkeys(part.dtype for part in parts))
+        super().__init__(with_item(others, self.axis, self.starts[-1]), dtype)
+
+    @property
+    def arrays(self) -> tuple[Exp, ...]:
+        """The parts."""
+        return self._operands
+
+    def _at(self, index: Index) -> Scalar:
+        which = bisect.bisect(self.starts, index[self.axis]) - 1
+        within = with_item(index, self.axis, index[self.axis] - self.starts[which])
+        return dtypes.cast(self.arrays[which].at(*within), self.dtype)
+
+    def _fan_in(self) -> list[float]:
+        return [part.size / (self.size or 1) for part in self.arrays]
+
+    def _nested(self, weights: Sequence[int]) -> int:
+        return sum(weights) if len(weights) <= MAX_NESTED_PARTS else max(weights)
+
+    def _joined_axis(self) -> int:
+        return self.axis
+
+    def _narrowed(self, box: Box) -> Narrowing:
+        wanted, boxes = box[self.axis], []
+        for start, end in itertools.pairwise(self.starts):
+            ends = (
+                min(max(i, start), end) - start for i in (wanted.start, wanted.stop)
+            )
+            boxes.append(with_item(box, self.axis, range(*ends)))
+        return boxes, lambda *parts: ConcatenateExp(parts, self.axis)
+
+
+def _parts(call: Call, arrays: Iterable[Operand]) -> tuple[Exp, ...]:
+    if not isinstance(arrays, Iterable):
+        raise TypeError(f"{call.function}: arrays={arrays!r} is not a list of arrays")
+    parts = tuple([call.operand(f"arrays[{i}]", x) for i, x in enumerate(arrays)])
+    if not parts:
+        raise call.error("arrays is empty, so the result has no shape")
+    return parts
+
+
+def concatenate(arrays: Iterable[Operand], axis: int | None = 0) -> ConcatenateExp:
+    r"""Join tensors along one of their axes, as ``np.concatenate`` does.
+
+    .. math:: out[i] = arrays_k[i - start_k]
+              \text{ where } start_k \le i < start_{k + 1}
+
+    Parameters
+    ----------
+    arrays : iterable of Exp or array_like
+        Of one shape, except along ``axis``.
+    axis : int or None
+        With ``None`` each is first laid out as a vector.
+
+    Returns
+    -------
+    ConcatenateExp
+        Lazy, in the promoted dtype. To assign to the parts, use :func:`concat`.
+
+    Examples
+    --------
+    >>> sr.concatenate([[1], [2, 3], [4]]).numpy()
+    array([1, 2, 3, 4])
+    """
+    if axis is None:
+        return ConcatenateExp([x.ravel() for x in _parts(Call("concatenate"), arrays)])
+    return ConcatenateExp(arrays, axis)
+
+
+def stack(arrays: Iterable[Operand], axis: int = 0) -> ConcatenateExp:
+    """Join tensors along a new axis, as ``np.stack`` does.
+
+    Parameters
+    ----------
+    arrays : iterable of Exp or array_like
+        All of one shape.
+    axis : int
+        The place of the new axis in the result.
+
+    Returns
+    -------
+    ConcatenateExp
+        Lazy, in the promoted dtype.
+
+    Examples
+    --------
+    >>> sr.stack([[1, 2], [3, 4]], axis=-1).numpy()
+    array([[1, 3],
+           [2, 4]])
+    """
+    call = Call("stack")
+    parts = _parts(call, arrays)
+    for place, part in enumerate(parts):
+        call.shaped(f"arrays[{place}]", part, parts[0].shape, "which arrays[0] has")
+    new = call.axis("axis", axis, parts[0].ndim + 1)
+    return ConcatenateExp([part[(*[slice(None)] * new, None)] for part in parts], new)

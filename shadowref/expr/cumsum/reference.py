@@ -1,0 +1,88 @@
+"""Running totals, which kernel authors call a prefix sum or a scan."""
+
+import math
+
+from shadowref.core import (
+    Box,
+    Call,
+    Index,
+    Kind,
+    MakeTensorExp,
+    Narrowing,
+    Operand,
+    Scalar,
+    dtypes,
+)
+from shadowref.core.indices import with_item
+from shadowref.core.reducers import SUM
+
+
+class CumsumExp(MakeTensorExp):
+    """The lazy result of :func:`cumsum`.
+
+    Attributes
+    ----------
+    src : Exp
+        The operand.
+    axis : int
+        The axis that the totals run along, counted from the front.
+    """
+
+    kind = Kind.COMPLEX
+    _function = "cumsum"
+    _operand_names = ("src",)
+    _parameter_names = ("axis",)
+
+    def __init__(self, src: Operand, axis: int) -> None:
+        call = Call("cumsum")
+        self.src = call.operand("src", src)
+        self.axis = call.axis("axis", axis, self.src.ndim)
+        super().__init__(self.src.shape, dtypes.of_sum(self.src.dtype))
+
+    def _at(self, index: Index) -> Scalar:
+        so_far = range(index[self.axis] + 1)
+        terms = (self.src.at(*with_item(index, self.axis, k)) for k in so_far)
+        return SUM.reduce(terms, self.dtype)
+
+    def _around(self) -> tuple[int, int, int]:
+        """Return the shape as ``(outer, extent, inner)``."""
+        before, after = self.shape[: self.axis], self.shape[self.axis + 1 :]
+        return math.prod(before), self.shape[self.axis], math.prod(after)
+
+    def _cost(self) -> float:
+        return 1
+
+    def _narrowed(self, box: Box) -> Narrowing:
+        wanted = box[self.axis]
+        key = (*[slice(None)] * self.axis, slice(wanted.start, None))
+        needed = with_item(box, self.axis, range(wanted.stop))
+        return [needed], lambda src: CumsumExp(src, self.axis)[key]
+
+
+def cumsum(src: Operand, axis: int | None = None) -> CumsumExp:
+    r"""Add up the elements so far, as ``np.cumsum`` does. ``src.cumsum`` is the same.
+
+    .. math:: out[i] = \sum_{k \le i} src[k]
+
+    Parameters
+    ----------
+    src : Exp or array_like
+    axis : int, optional
+        By default ``src`` is first laid out as a vector.
+
+    Returns
+    -------
+    CumsumExp
+        Lazy. Integers and bools are added in 64 bits. A 16-bit float's total is
+        carried in float32 or wider, and each element is rounded from that.
+
+    Examples
+    --------
+    >>> sr.cumsum([[1, 2, 3], [4, 5, 6]], axis=1).numpy()
+    array([[ 1,  3,  6],
+           [ 4,  9, 15]])
+    """
+    source = Call("cumsum").operand("src", src)
+    if axis is None or not source.ndim:
+        source = source if source.ndim == 1 else source.ravel()
+    return CumsumExp(source, 0 if axis is None else axis)
