@@ -25,6 +25,7 @@ COMPILED_PYTHON = [
 ]
 FLAGS = [
     "-O3",  # gcc vectorises few loops at -O2
+    "-falign-loops=32",  # a short loop that straddles two fetches runs at half speed
     "-g0",
     "-ffp-contract=off",  # no FMA, so results do not depend on the CPU
     "-fno-math-errno",

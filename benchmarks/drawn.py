@@ -18,7 +18,7 @@ _AGREEMENT = {"float16": 1, "float32": 0.05, "float64": 1e-8}
 
 
 class Row(NamedTuple):
-    #: NumPy's time over ours, as it was typed and with NumPy's result in row-major order.
+    #: NumPy's time over ours, as typed and with its result made row-major too.
     ratio: float
     row_major: float
     seconds: float

@@ -16,7 +16,7 @@ ANY_NUMBER = (
     *("a + b", "a * b + a", "a * 3 + 1", "a + row", "a * column", "a / b", "a ** 2"),
     *("abs(a) + b", "a > b", "(a > 2) & (b < 50)", "f.where(a > b, a, b)"),
     *("f.maximum(a, b)", "a.clip(2, 50)", "a.astype('float32') * 0.5", "a // 7"),
-    *("a % 7", "a += b", "a *= 1", "a[...] = b", "a[a > 90] = 90"),
+    *("a % 7", "a += b", "a *= 1", "a[...] = b", "a[a > 50] = 90"),
     *(
         "a.sum()",
         "a.sum(axis)",
@@ -108,8 +108,15 @@ def _shape(rng: random.Random) -> tuple[int, ...]:
     side, few, some = math.isqrt(size), rng.randint(1, 3), rng.randint(4, 100)
     pixels, channels = rng.randint(7, 64), rng.choice([3, 16, 64])
     last = rng.choice(
-        [(), (side,), (some,), (few,), (size // some,), (side // 2, few)]
-        + [(channels, pixels, pixels)]
+        [
+            (),
+            (side,),
+            (some,),
+            (few,),
+            (size // some,),
+            (side // 2, few),
+            (channels, pixels, pixels),
+        ]
     )
     return -(-size // math.prod(last)), *last
 

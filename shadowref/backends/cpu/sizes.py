@@ -40,6 +40,25 @@ def run_length() -> int:
     return max(block // 16, 2)
 
 
+def stream_bytes() -> int:
+    """Bytes of each array that a map over memory takes at a time.
+
+    While a block is worked on, the hardware fetches only a little way ahead. With
+    longer blocks than this, memory would stand idle for most of that time.
+    """
+    return 3 * block // 2
+
+
+def long_row() -> int:
+    """Bytes in a row that is worth a call of its own, to save copying it."""
+    return block // 2
+
+
+def wide_overlap() -> int:
+    """Windows that share an element, from which on they share their work too."""
+    return min(block // 8, 12)
+
+
 @contextmanager
 def scaled_down(elements: int) -> Iterator[None]:
     """Shrink every size, so that small tests cross tile edges and use threads."""

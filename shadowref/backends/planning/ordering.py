@@ -5,6 +5,7 @@ that uses a sliver of each cache line. But maps do not mind the order of their a
 a pass of maps, or a reduction of them, can be rewritten with every array transposed.
 """
 
+import math
 from dataclasses import replace
 
 from shadowref.backends.planning.passes import Pass
@@ -13,6 +14,9 @@ from shadowref.core.graph import postorder
 
 Order = tuple[int, ...]
 Inputs = dict[Exp, Placeholder]
+
+#: Sixteen rows of this many elements fit the L2 cache.
+_MAX_TILE_WIDTH = 2**14
 
 
 def in_memory_order(
@@ -26,9 +30,13 @@ def in_memory_order(
     if top.ndim < 2 or not top.size or not all(_can_permute(n, top) for n in body):
         return work, inputs, out
     unchanged = tuple(range(top.ndim))
-    # Scattered writes cost more than scattered reads, but a reduction writes little.
-    leader = _largest(_permuted(top, unchanged, inputs)) if is_reduction else out
-    order = unchanged if leader is None else _order_of(leader)
+    arrays = _whole_arrays(_permuted(top, unchanged, inputs))
+    if is_reduction:  # it writes little
+        order = _order_of(arrays[0]) if arrays else unchanged
+    elif out.device == "cpu":
+        order = _order_for_caches(arrays, out)
+    else:  # the GPU transposes in tiles as it reads
+        order = _order_of(out)
     if order == unchanged:
         return work, inputs, out
     root = _permuted(top, order, inputs)
@@ -50,10 +58,46 @@ def _can_permute(node: Exp, top: Exp) -> bool:
     return node.kind is Kind.MAPPER or is_transpose
 
 
-def _largest(root: Exp) -> Placeholder | None:
-    leaves = [node for node in postorder(root) if isinstance(node, Placeholder)]
-    leader = max(leaves, key=lambda leaf: leaf.size, default=None)
-    return leader if leader is not None and leader.shape == root.shape else None
+def _whole_arrays(root: Exp) -> list[Placeholder]:
+    """List the tensors under ``root`` that are not broadcast."""
+    leaves = (node for node in postorder(root) if isinstance(node, Placeholder))
+    return [leaf for leaf in leaves if leaf.shape == root.shape]
+
+
+def _order_for_caches(arrays: list[Placeholder], out: Placeholder) -> Order:
+    """Choose between the destination's order and that of the sources which differ.
+
+    One side is then transposed. That is quick if a tile holds a few steps of that
+    side's innermost axis, and so uses whole cache lines of it.
+    """
+    written = _order_of(out)
+    across = _innermost(out)
+    others = [array for array in arrays if _innermost(array) not in (across, None)]
+    if not others or across is None:
+        return written
+    read, down = _order_of(others[0]), _innermost(others[0]) or 0
+
+    def fits(order: Order, axis: int) -> bool:
+        after = order[order.index(axis) + 1 :]
+        return math.prod(out.shape[a] for a in after) <= _MAX_TILE_WIDTH
+
+    transposed = sum(array.dtype.itemsize for array in others)
+    kept = sum(array.dtype.itemsize for array in [out, *arrays]) - transposed
+    prefers_read = transposed > kept or not fits(written, down)
+    if prefers_read and fits(read, across):
+        return read
+    if fits(written, down):
+        return written
+    # Both are far from innermost on the other side, so bring the two together.
+    pair = sorted((down, across), key=lambda axis: -out.shape[axis])
+    return (*(axis for axis in written if axis not in pair), *pair)
+
+
+def _innermost(array: Placeholder) -> int | None:
+    """Return the axis along which neighbours lie closest."""
+    steps = zip(array._layout.strides, array.shape, strict=True)
+    moving = {axis: abs(step) for axis, (step, n) in enumerate(steps) if step and n > 1}
+    return min(moving, key=moving.__getitem__, default=None)
 
 
 def _order_of(array: Placeholder) -> Order:

@@ -24,6 +24,9 @@ from shadowref.core.graph import postorder, postorder_of_all
 MAX_FUSED = 48
 #: Storing an element and loading it again takes about as long as this many additions.
 _ROUND_TRIP = 40
+#: A window reuses what it has computed from the cache, but each slice of a stencil
+#: computes its elements anew. So there, storing pays much sooner.
+_SLICED_ROUND_TRIP = 8
 #: Count at most this many re-reads, so that a very cheap node is always recomputed.
 _MAX_REREADS = 8
 
@@ -103,6 +106,10 @@ def _choose_stored(
     cost: dict[Exp, float] = {}
     weight: dict[Exp, int] = {}  # the nodes that fuse into it
     dearest = 0.0
+    sliced: dict[Exp, int] = defaultdict(int)  # the elements that slices take of each
+    for node in nodes:
+        if node._is_a_part:
+            sliced[node._operands[0]] += node.size
 
     def store(node: Exp, reason: str) -> None:
         if node not in stored and not isinstance(node, Tensor):
@@ -128,6 +135,8 @@ def _choose_stored(
             cost[node] += fan_in * cost[operand]
         if node in results:  # it will be in memory, so its readers take it from there
             dearest, cost[node], weight[node] = max(dearest, cost[node]), 0, 1
+        elif (sliced[node] / (node.size or 1) - 1) * cost[node] > _SLICED_ROUND_TRIP:
+            store(node, "overlapping slices of it are read")
         elif _MAX_REREADS * cost[node] > _ROUND_TRIP:
             reads = reads or _count_reads(nodes, roots)
             if (reads[node] / (node.size or 1) - 1) * cost[node] > _ROUND_TRIP:

@@ -29,8 +29,12 @@ cdef hot add_rows(
     """The row before `out` holds the totals so far. A new plane starts afresh."""
     cdef idx y, x, width = band.columns, row = band.row % extent
     cdef number total = out[-1]
+    if width == 1 and row and row + band.rows <= extent:
+        for y in range(band.rows):  # the total stays in a register
+            out[y] = total = total + src[y * pitch]
+        return
     for y in range(band.rows):
-        if width == 1:  # the total stays in a register
+        if width == 1:
             out[y] = total = total + src[y * pitch] if row else src[y * pitch]
         elif row:
             for x in range(width):

@@ -1,8 +1,9 @@
 """A value is a plain fold. A position is found by folding first and searching after."""
+from libc.limits cimport INT_MAX
 from libc.stdint cimport int64_t
 
 from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
-from shadowref.backends.cpu.loops.numbers cimport hot, idx, number, select
+from shadowref.backends.cpu.loops.numbers cimport hot, idx, larger, number, smaller
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
@@ -18,12 +19,21 @@ from shadowref.backends.cpu.loops.working import specialised
 from shadowref.core import Windows
 from shadowref.core.reducers import MAXIMUM
 
+cdef enum:
+    STRETCH = 64        # elements that are searched side by side
+    FEW_COLUMNS = 8     # fewer than this make a poor vector loop
+
 ctypedef void (*Search)(
     int64_t* out, const char* src, const char* extremes, idx rows, idx width
 ) noexcept nogil
 ctypedef void (*UpdateBest)(
     int64_t* out, char* best, const char* src, idx pitch, Block part, bint largest
 ) noexcept nogil
+
+
+cdef inline bint beats(number value, number best, bint largest) noexcept nogil:
+    """Being "not at most" is true of NaN as well, and nothing beats an earlier NaN."""
+    return (best == best) & (not (value <= best if largest else value >= best))
 
 
 cdef inline bint any_match(const number* src, idx n, number extreme) noexcept nogil:
@@ -34,35 +44,73 @@ cdef inline bint any_match(const number* src, idx n, number extreme) noexcept no
     return found
 
 
+cdef inline int first_match(const number* src, int n, number extreme) noexcept nogil:
+    """With no early exit, this vectorises."""
+    cdef int i, found = n - 1
+    for i in range(n):
+        found = min(found, i | -((src[i] != extreme) & (src[i] == src[i])) & INT_MAX)
+    return found
+
+
 cdef hot search(
     int64_t* out, const number* src, const number* extremes, idx rows, idx width
 ) noexcept nogil:
-    """Find each row's extreme, or its first NaN, skipping whole vectors at a time."""
+    """Find each row's extreme, or its first NaN."""
     cdef idx y, x
+    cdef const number* row
     for y in range(rows):
-        x = 0
-        while x + 32 < width and not any_match(src + y * width + x, 32, extremes[y]):
-            x += 32
-        while x + 1 < width and not any_match(src + y * width + x, 1, extremes[y]):
-            x += 1
-        out[y] = x
+        row, x = src + y * width, 0
+        while x + STRETCH < width and not any_match(row + x, STRETCH, extremes[y]):
+            x += STRETCH
+        if width >= STRETCH:  # the last stretch may overlap the one before
+            x = min(x, width - STRETCH)
+            out[y] = x + first_match(row + x, STRETCH, extremes[y])
+        else:
+            out[y] = first_match(row, width, extremes[y])
 
 
-cdef hot update_best(
+cdef inline void down_each_column(
     int64_t* out, number* best, const number* src, idx pitch, Block part, bint largest
 ) noexcept nogil:
-    """Compare some rows with each column's best so far. Row 0 always wins."""
+    cdef idx y, x
+    cdef number so_far
+    for x in range(part.columns):
+        so_far = best[x]
+        for y in range(part.rows):
+            if beats(src[y * pitch + x], so_far, largest):  # which is rare
+                out[x] = part.row + y
+                best[x] = so_far = src[y * pitch + x]
+
+
+cdef inline void across_columns(
+    int64_t* out, number* best, const number* src, idx pitch, Block part, bint largest
+) noexcept nogil:
     cdef idx y, x
     cdef number value
     cdef bint wins
     for y in range(part.rows):
         for x in range(part.columns):
             value = src[y * pitch + x]
-            # "Not at most" is true of NaN as well, and nothing beats an earlier NaN.
-            wins = not (value <= best[x] if largest else value >= best[x])
-            wins = (wins & (best[x] == best[x])) | (part.row + y == 0)
-            best[x] = select(wins, value, best[x])
-            out[x] = select(wins, <int64_t>(part.row + y), out[x])
+            wins = beats(value, best[x], largest)
+            out[x] = max(out[x], (part.row + y) & -<int64_t>wins)
+            best[x] = larger(value, best[x]) if largest else smaller(value, best[x])
+
+
+cdef hot update_best(
+    int64_t* out, number* best, const number* src, idx pitch, Block part, bint largest
+) noexcept nogil:
+    """Compare some rows with each column's best so far."""
+    cdef idx x
+    for x in range(part.columns if part.row == 0 else 0):
+        best[x], out[x] = src[x], 0
+    if part.columns < FEW_COLUMNS and largest:  # a literal, so that no loop tests it
+        down_each_column(out, best, src, pitch, part, True)
+    elif part.columns < FEW_COLUMNS:
+        down_each_column(out, best, src, pitch, part, False)
+    elif largest:
+        across_columns(out, best, src, pitch, part, True)
+    else:
+        across_columns(out, best, src, pitch, part, False)
 
 
 cdef class Positions(Blocks):
@@ -88,7 +136,7 @@ cdef class InRows(Positions):
     def __init__(self, Plan src, reducer, idx extent):
         self.prepare(src, src.size // extent, extent, max(sizes.band(), extent))
         self.fold = fold_for(reducer, src.dtype)
-        self.cut(1, self.size, sizes.band() // extent)
+        self.cut(1, self.size, sizes.stream_bytes() // src.itemsize // extent)
 
     cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
         self.find(block.row * self.extent, block.rows, self.extent, out, scratch)

@@ -20,6 +20,10 @@ cdef extern from "simd.h" nogil:
     float sr_double_to_odd(double x)
     float sr_integer_to_odd(uint64_t n)
 
+cdef extern from "f16c.h" nogil:
+    idx sr_widen_halves(float* out, const uint16_t* src, idx n)
+    idx sr_narrow_halves(uint16_t* out, const float* src, idx n)
+
 cdef enum Target:   # in the order of dtypes.NAMES
     BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     HALF, FLOAT, DOUBLE, BFLOAT
@@ -69,8 +73,8 @@ cdef inline float before_narrowing(number x) noexcept nogil:
 
 
 cdef inline void to_half(uint16_t* out, const number* src, idx n) noexcept nogil:
-    cdef idx i
-    for i in range(n):
+    cdef idx i, done = sr_narrow_halves(out, <float*>src, n) if number is float else 0
+    for i in range(done, n):
         if number is double:
             out[i] = sr_to_half(sr_double_to_odd(src[i]))
         else:  # an integer that a float would round is infinite here anyway
@@ -133,7 +137,7 @@ cdef hot widen_loop(
     cdef float* out = <float*>arrays[1]
     cdef idx i, count = n[0] if steps[0] else 1
     if <idx>source == HALF:
-        for i in range(count):
+        for i in range(sr_widen_halves(out, src, count), count):
             out[i] = sr_from_half(src[i])
     else:
         for i in range(count):

@@ -81,10 +81,14 @@ cdef inline void fill(word* out, const char* src, Axis rows, idx count) noexcept
             target[x] = value
 
 
-cdef inline void double_up(word* out, const word* src, idx count) noexcept nogil:
-    cdef idx i
-    for i in range(count):
-        out[2 * i] = out[2 * i + 1] = src[i]
+cdef inline void interleave(
+    word* out, const char* src, idx rows, idx count, idx pitch
+) noexcept nogil:
+    """Transpose `count` long rows. With a literal count this vectorises."""
+    cdef idx y, x
+    for y in range(rows):
+        for x in range(count):
+            out[y * count + x] = (<const word*>(src + x * pitch))[y]
 
 
 cdef inline void down_columns(
@@ -140,8 +144,10 @@ cdef hot copy_words(word* out, const char* src, Axis rows, Axis columns) noexcep
             memcpy(
                 <char*>out + y * rows.out_step, src + y * rows.src_step, count * size
             )
-    elif step == 0 and count == 2 and rows.out_step == 2 * rows.src_step == 2 * size:
-        double_up(out, <const word*>src, rows.extent)
+    elif count == 2 and rows.out_step == 2 * rows.src_step == 2 * size:
+        interleave(out, src, rows.extent, 2, step)
+    elif count == 3 and rows.out_step == 3 * rows.src_step == 3 * size:
+        interleave(out, src, rows.extent, 3, step)
     elif count < FEW and rows.extent > count:
         down_columns(out, src, rows, columns)
     elif step == 0:
@@ -150,6 +156,8 @@ cdef hot copy_words(word* out, const char* src, Axis rows, Axis columns) noexcep
         pick(out, src, rows, count, -1)
     elif step == 2 * size:
         pick(out, src, rows, count, 2)
+    elif step == 3 * size:
+        pick(out, src, rows, count, 3)
     elif rows.src_step == size and rows.extent >= 4:
         transpose(out, src, rows, columns)
     else:
@@ -159,6 +167,8 @@ cdef hot copy_words(word* out, const char* src, Axis rows, Axis columns) noexcep
 cdef void copy_2d(
     char* out, const char* src, Axis rows, Axis columns, idx itemsize
 ) noexcept nogil:
+    if columns.extent == 1:
+        rows, columns = columns, rows
     if itemsize == 4:
         copy_words(<sr_word32*>out, src, rows, columns)
     elif itemsize == 8:

@@ -66,22 +66,19 @@ cdef inline void across_windows(
 cdef inline number within_window(int how, const number* src, idx size) noexcept nogil:
     """Fold one long window. A compiler may not reorder a float sum, so we do."""
     cdef number lanes[LANES]
-    cdef idx i = LANES, lane, half = (size - LANES) // (2 * LANES) * LANES
+    cdef idx i = LANES, lane
     for lane in range(LANES):
         lanes[lane] = src[lane]
-    while i < LANES + half:  # memory serves two streams faster than one
-        for lane in range(LANES):
-            lanes[lane] = combine(
-                how, combine(how, src[i + lane], src[half + i + lane]), lanes[lane]
-            )
-        i += LANES
-    i += half
     while i + LANES <= size:
         for lane in range(LANES):
             lanes[lane] = combine(how, src[i + lane], lanes[lane])
         i += LANES
-    for lane in range(size - i):
-        lanes[lane] = combine(how, src[i + lane], lanes[lane])
+    if how == SUM:
+        for lane in range(size - i):
+            lanes[lane] = combine(how, src[i + lane], lanes[lane])
+    else:  # an extreme does not mind meeting an element twice
+        for lane in range(LANES):
+            lanes[lane] = combine(how, src[size - LANES + lane], lanes[lane])
     for lane in range(8):
         lanes[lane] = combine(
             how, combine(how, lanes[lane], lanes[lane + 8]),

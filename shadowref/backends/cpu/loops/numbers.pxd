@@ -37,6 +37,8 @@ ctypedef fused number:
 cdef extern from "elementary.h" nogil:
     # As a return type: compile this function once per instruction set.
     ctypedef void hot "SR_HOT void"
+    # And this: copy the function into each caller, however large it is.
+    ctypedef void flat "inline __attribute__((always_inline)) void"
     void __builtin_prefetch(const void* address)    # harmless at any address
     float sr_select32(bint condition, float a, float b)
     double sr_select64(bint condition, double a, double b)

@@ -35,7 +35,7 @@ cdef class Map(Plan):
     cdef void* plans[MAX_OPERANDS]      # the same, for use without the GIL
     cdef idx steps[MAX_OPERANDS + 1]
     cdef idx slots[MAX_OPERANDS + 1]    # where in scratch each operand's block goes
-    cdef idx runs[MAX_OPERANDS]
+    cdef idx runs[MAX_OPERANDS]         # blocks end at multiples of these, if not 0
     cdef idx arity, block
 
     def __init__(self, Loop loop, dtype, tuple operands, double cost=1):
@@ -52,9 +52,17 @@ cdef class Map(Plan):
             # once. So the block grows, as far as the scratch still fits the cache.
             parts = DEEP_CHAIN if scratch >= DEEP_CHAIN * sizes.panel() else 1
             self.block = min(self.block, sizes.panel() // parts)
+        self.is_stream = all([one.is_stream or scalar_run(one) for one in operands])
+        if self.is_stream:
+            widest = max([dtype.itemsize] + [one.itemsize for one in operands])
+            self.block = max(sizes.stream_bytes() // widest, 1)
+            if all([one.is_dense or scalar_run(one) for one in operands]):
+                self.block = sizes.tile()  # one loop, which nothing interrupts
         for i, operand in enumerate(operands):
             self.plans[i], self.runs[i] = <void*>operand, scalar_run(operand)
             self.steps[i] = 0 if self.runs[i] else operand.itemsize
+            if self.steps[i] and isinstance(operand, Leaf):
+                self.runs[i] = (<Leaf>operand).row  # which is then read where it lies
             self.slots[i + 1] = self.slots[i]
             if self.steps[i] and not operand.is_dense:
                 self.slots[i + 1] += scratch_bytes(self.block, operand.itemsize)

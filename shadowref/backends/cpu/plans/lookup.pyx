@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from shadowref.backends.cpu.loops.copies cimport MAX_RANK, Axis, LoopNest
-from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.loops.numbers cimport flat, idx
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
 from shadowref.backends.cpu.plans.view cimport Leaf
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
@@ -53,77 +53,69 @@ cdef class Lookup(Blocks):
         )
 
 
-cdef inline void copy_rows_at(
-    char* out, const char* src, const int64_t* starts, idx rows, idx length
-) noexcept nogil:
-    cdef idx y
-    for y in range(rows):
-        memcpy(out + y * length, src + starts[y], length)
-
-
 cdef class Gather(Lookup):
-    """Each row of the output is a span of the source, which starts where `locate` says.
+    """Each row of the output is a span of the source.
 
-    Steps are in bytes if the source is `memory`, and otherwise in elements.
+    Where it starts is a sum of steps: the row's place on each of its axes, and its index
+    on the indexed one. They are in bytes if the source is `memory`, or else in elements.
     """
     cdef Leaf memory
     cdef LoopNest rows      # the axes that number the output's rows
-    cdef Axis indexed       # the source's axis that the indices are positions on
-
-    cdef void locate(
-        self, int64_t* starts, const int64_t* index, idx first, idx count
-    ) noexcept nogil:
-        cdef idx places[MAX_RANK]
-        cdef const Axis* axes = self.rows.axes
-        cdef int axis, last = self.rows.rank - 1
-        cdef idx i, run, done = 0, start = 0, step = axes[last].src_step
-        cdef idx extent = self.indexed.extent, stride = self.indexed.src_step
-        for axis in reversed(range(last + 1)):
-            places[axis] = first % axes[axis].extent
-            start += places[axis] * axes[axis].src_step
-            first //= axes[axis].extent
-        while done < count:
-            run = min(axes[last].extent - places[last], count - done)
-            for i in range(done, done + run):
-                starts[i] = start + (index[i] + extent * (index[i] < 0)) * stride
-                start += step
-            done += run
-            places[last] += run
-            axis = last
-            while axis and places[axis] == axes[axis].extent:  # carry, as an odometer
-                start -= places[axis] * axes[axis].src_step
-                places[axis] = 0
-                axis -= 1
-                places[axis] += 1
-                start += axes[axis].src_step
+    cdef Axis indexed
 
     cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
-        cdef int64_t* starts = <int64_t*>(scratch + self.slot)
-        cdef idx y, length = block.columns * self.itemsize
-        cdef const char* src
-        self.locate(starts, self.indices(block, scratch), block.row, block.rows)
+        cdef const int64_t* index = self.indices(block, scratch)
+        cdef idx length = block.columns * self.itemsize
         if self.memory is None:
-            for y in range(block.rows):
-                self.src.read_into(
-                    starts[y] + block.column, block.columns, out + y * length,
-                    scratch + 2 * self.slot,
-                )
-            return
-        src = self.memory.first() + block.column * self.itemsize
-        if length == 1:  # a literal length needs no call
-            copy_rows_at(out, src, starts, block.rows, 1)
+            gather_rows(self, block, index, out, 0, scratch + self.slot)
+        elif length == 1:  # a literal length needs no call
+            gather_rows(self, block, index, out, 1, NULL)
         elif length == 2:
-            copy_rows_at(out, src, starts, block.rows, 2)
+            gather_rows(self, block, index, out, 2, NULL)
         elif length == 4:
-            copy_rows_at(out, src, starts, block.rows, 4)
+            gather_rows(self, block, index, out, 4, NULL)
         elif length == 8:
-            copy_rows_at(out, src, starts, block.rows, 8)
+            gather_rows(self, block, index, out, 8, NULL)
         elif length == 12:
-            copy_rows_at(out, src, starts, block.rows, 12)
-        elif length == 16:
-            copy_rows_at(out, src, starts, block.rows, 16)
+            gather_rows(self, block, index, out, 12, NULL)
         else:
-            copy_rows_at(out, src, starts, block.rows, length)
+            gather_rows(self, block, index, out, length, NULL)
+
+
+cdef flat gather_rows(
+    Gather plan, Block block, const int64_t* index, char* out, idx length, char* scratch
+) noexcept nogil:
+    """Copy rows of `length` bytes from memory, or if that is 0, ask the source."""
+    cdef idx places[MAX_RANK]
+    cdef const Axis* axes = plan.rows.axes
+    cdef int axis, last = plan.rows.rank - 1
+    cdef idx i, run, first, done = 0, start = block.column, step = axes[last].src_step
+    cdef idx extent = plan.indexed.extent, stride = plan.indexed.src_step
+    if length:
+        start = <idx>plan.memory.first() + block.column * plan.itemsize
+    for axis in reversed(range(last + 1)):
+        places[axis] = block.row % axes[axis].extent
+        start += places[axis] * axes[axis].src_step
+        block.row //= axes[axis].extent
+    while done < block.rows:
+        run = min(axes[last].extent - places[last], block.rows - done)
+        for i in range(done, done + run):
+            first = start + (index[i] + extent * (index[i] < 0)) * stride
+            start += step
+            if length:
+                memcpy(out + i * length, <const char*>first, length)
+            else:
+                plan.src.read_into(
+                    first, block.columns, out + i * block.columns * plan.itemsize, scratch
+                )
+        done += run
+        places[last] += run
+        axis = last
+        while axis and places[axis] == axes[axis].extent:  # carry, as an odometer does
+            start += axes[axis - 1].src_step - places[axis] * axes[axis].src_step
+            places[axis] = 0
+            axis -= 1
+            places[axis] += 1
 
 
 def gather(Plan src, tuple src_shape, Plan index, tuple index_shape, int axis):

@@ -15,6 +15,7 @@ cdef class Plan:
     cdef readonly idx scratch       # bytes that this subtree needs per thread
     cdef readonly double cost       # rough additions per element, for the whole subtree
     cdef readonly bint is_dense     # all the elements lie in order, from `first()` on
+    cdef readonly bint is_stream    # it is only maps of memory that lies in long rows
 
     cdef int setup(self, dtype, idx size, double cost, idx scratch) except -1
     cdef char* first(self) noexcept nogil

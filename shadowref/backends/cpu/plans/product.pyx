@@ -27,6 +27,7 @@ import numpy as np
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import apply, cast
 from shadowref.backends.cpu.plans.save import save
+from shadowref.backends.cpu.plans.small_products import small_product
 from shadowref.backends.cpu.plans.view import constant, temporary, view_of
 from shadowref.backends.cpu.runtime import schedule
 from shadowref.core import ops
@@ -307,15 +308,18 @@ class Product:
         terms, size = self.extents[2], target.size
         # A strided target takes each panel once, so it cannot be added to in stages.
         reachable = target.is_dense or (not sign and terms <= 8 * sizes.block)
-        if terms and reachable and target.dtype == self.working:
+        result = small_product(self.lhs, self.rhs, self.extents, self.transposes)
+        if result is not None or not terms:
+            result = result if terms else constant(0, self.working, size)
+            if isinstance(self.scale, Symbol) or self.scale != 1:
+                scale = constant(self.scale, self.dtype, size, self.working)
+                result = apply(ops.mul, result, scale)
+        elif reachable and target.dtype == self.working:
             self.multiply(target, sign)
             return
-        if terms:
+        else:
             result = temporary(size, self.working, "the product, before it is stored")
             self.multiply(result, 0)
-        else:
-            scale = constant(self.scale, self.dtype, size, self.working)
-            result = apply(ops.mul, constant(0, self.working, size), scale)
         result = cast(result, self.dtype)
         if sign:
             result = apply(ops.plus if sign > 0 else ops.minus, target, result)

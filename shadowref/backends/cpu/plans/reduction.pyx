@@ -2,14 +2,31 @@
 from math import prod
 
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.plans.join import join
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.slide import slide, widened
-from shadowref.backends.cpu.plans.view import constant
+from shadowref.backends.cpu.plans.view import constant, view_of
 from shadowref.core import Windows
 from shadowref.core.indices import merged_axes
 
 cdef enum:
-    ROW_SUMS = 64       # along a row, a fold keeps 32 running sums, of pairs
+    ROW_SUMS = 32       # along a row, a fold keeps this many running sums
+    NARROW = 32         # fewer columns than this make a poor vector loop
+
+
+def fold_narrow(src, reducer, shape, together):
+    """See `together` rows as one wide row, and fold those. Return the rows that are left.
+
+    They are the `together` rows of that result, and the source's odd ones.
+    """
+    outer, extent, inner = shape
+    view, whole = view_of(src, shape), extent - extent % together
+    main = view.restride((outer, whole, inner), view.strides)
+    parts = [reduce_axis(main, reducer, outer, whole // together, together * inner)]
+    if whole < extent:
+        odd = outer, extent - whole, inner
+        parts.append(view.restride(odd, view.strides, whole * view.strides[1]))
+    return join(parts, outer), together + extent - whole
 
 
 def reduce_axis(src, reducer, outer, extent, inner):
@@ -21,6 +38,9 @@ def reduce_axis(src, reducer, outer, extent, inner):
     src = widened(src, reducer, 1)
     if extent == 0:
         return constant(reducer.identity(src.dtype), src.dtype, outer * inner)
+    together = sizes.run_length()
+    if 1 < inner < min(NARROW, 2 * together) and extent >= 4 * together:
+        src, extent = fold_narrow(src, reducer, (outer, extent, inner), together)
     run = sizes.run_length() * (ROW_SUMS if inner == 1 else 1)
     while extent > 1:
         runs = Windows(extent, run, run, 0, -(-extent // run))

@@ -21,26 +21,29 @@ cdef class Save(Job):
     """Each task copies one tile of a plan's elements."""
     cdef Plan plan
     cdef Leaf out
-    cdef idx tile, staging
+    cdef idx tile, row, staging
 
     def __init__(self, Plan plan, Leaf out):
         cdef idx granularity = max(plan.granularity, out.granularity)
         self.plan, self.out = plan, out
         self.tile = min(tile_size(plan, granularity), plan.size)
-        self.staging = 0 if out.is_dense else scratch_bytes(self.tile, plan.itemsize)
+        # Rows are written where they lie, unless the plan wants to give more at once.
+        self.row = out.row if out.is_dense or plan.granularity <= out.row else 0
+        self.staging = 0 if self.row else scratch_bytes(self.tile, plan.itemsize)
         self.tasks = ceil_div(plan.size, self.tile)
         self.scratch, self.work = self.staging + plan.scratch, self.tile * plan.cost
 
     cdef void run(self, idx task, char* scratch) noexcept nogil:
         cdef idx start = task * self.tile
         cdef idx count = min(self.tile, self.plan.size - start)
-        if self.out.is_dense:
-            self.plan.read_into(
-                start, count, self.out.first() + start * self.out.itemsize, scratch
-            )
-        else:
+        cdef idx n, row = self.row
+        if not row:
             self.plan.read_into(start, count, scratch, scratch + self.staging)
             self.out.write(start, count, scratch)
+        while row and count:
+            n = min(count, row - start % row)
+            self.plan.read_into(start, n, <char*>self.out.element(start), scratch)
+            start, count = start + n, count - n
 
 
 cdef idx tile_size(Plan plan, idx granularity) except -1:

@@ -11,7 +11,8 @@ The source is seen as ``(outer, extent, inner)``. The plain loop is:
 the cache, and hand all its windows to one vector loop, in loops/folds.pyx.
 
 A 2-D pool slides twice, since a maximum or a sum can be taken down the columns first
-and along the rows afterwards: that is 2k steps per output and not k * k.
+and along the rows afterwards: that is 2k steps per output and not k * k. Windows that
+overlap a great deal take fewer still: see wide.pyx.
 """
 from libc.stdint cimport INT64_MAX
 
@@ -27,6 +28,7 @@ from shadowref.backends.cpu.plans.windows cimport (
 from math import gcd
 
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.plans import wide
 from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.plans.save import in_row_order
 from shadowref.backends.cpu.loops.folds import fold_for
@@ -152,13 +154,15 @@ cdef class Along(Slide):
 
     def __init__(self, Plan src, reducer, windows):
         cdef Windows w = c_windows(windows)
-        cdef idx capacity = max(sizes.band(), min(w.size, w.extent))
-        self.spare = scratch_bytes(sizes.band(), src.itemsize)
+        # Memory needs no staging, so a long window of it is best left uninterrupted.
+        cdef idx band = sizes.band() * (8 if src.is_dense and w.size > SHORT_ROW else 1)
+        cdef idx capacity = max(band, min(w.size, w.extent))
+        self.spare = scratch_bytes(band, src.itemsize)
         self.common_step = gcd(w.extent, w.stride)
         self.prepare(src, reducer, windows, capacity, self.spare)
-        if w.extent <= sizes.band():
+        if w.extent <= band:
             self.cut(w.number, self.size // w.number, sizes.tile())
-            self.max_rows = sizes.band() // w.extent
+            self.max_rows = band // w.extent
         else:  # a row is fetched in pieces
             self.cut(w.number, 1, max(capacity - w.size, 0) // w.stride + 1)
 
@@ -212,6 +216,10 @@ def slide(Plan src, reducer, windows, inner):
     """Fold the windows of the middle axis of ``(outer, windows.extent, inner)``."""
     if windows == (windows.extent, 1, 1, 0, windows.extent):
         return src
+    if wide.pays(windows, inner):
+        if inner == 1:
+            return wide.WideAlong(src, reducer, windows)
+        return wide.WideDown(src, reducer, windows, inner)
     if inner == 1:
         return Along(src, reducer, windows)
     return Down(src, reducer, windows, inner)

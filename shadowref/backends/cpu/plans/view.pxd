@@ -24,6 +24,7 @@ cdef class Leaf(View):
     cdef Buffer buffer
     cdef bint swapped, aligned
     cdef readonly idx repeats       # aligned runs of this many are one element
+    cdef readonly idx row           # aligned runs of this many are dense, if long; or 0
 
     cdef int point(self, tuple shape, tuple strides, idx offset) except -1
     cdef const char* element(self, idx position) noexcept nogil

@@ -162,6 +162,10 @@ cdef class Leaf(View):
         if self.aligned and not self.swapped:
             self.repeats = inner.extent if inner.src_step == 0 else 1
             self.is_dense = self.layout.rank == 1 and inner.src_step == self.itemsize
+            is_long = inner.extent * self.itemsize >= sizes.long_row()
+            if inner.src_step == self.itemsize and (is_long or self.is_dense):
+                self.row = inner.extent
+            self.is_stream = self.row or self.repeats == self.size
         return 0
 
     def restride(self, tuple shape, tuple strides, offset=0):
@@ -199,6 +203,8 @@ cdef class Leaf(View):
         cdef idx offset, taken, done = 0
         if self.is_dense:
             return self.first() + start * self.itemsize
+        if self.row and start % self.row + count <= self.row:
+            return self.element(start)
         while done < count:
             taken = self.next_box(start + done, count - done, &box, &offset)
             if taken == count and box.rank == 1 and self.aligned and not self.swapped:
