@@ -8,7 +8,7 @@ array([[0., 2.]])
 
 import functools as _functools
 import importlib as _importlib
-from typing import Any as _Any
+import typing as _typing
 
 from shadowref import op, red, viz
 from shadowref.backends import evaluation as _evaluation
@@ -178,11 +178,15 @@ _late.bind(
 )
 
 
-def __getattr__(name: str) -> _Any:
-    """Give ``sr.bfloat16``, which is ml_dtypes' own, when it is first asked for."""
-    if name == "bfloat16":
-        return _dtypes.bfloat16().type
-    raise AttributeError(f"module 'shadowref' has no attribute {name!r}")
+if _typing.TYPE_CHECKING:  # a ``__getattr__`` would excuse every misspelt name
+    bfloat16: _typing.Any
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        """Give ``sr.bfloat16``, which is ml_dtypes' own, when it is first asked for."""
+        if name == "bfloat16":
+            return _dtypes.bfloat16().type
+        raise AttributeError(f"module 'shadowref' has no attribute {name!r}")
 
 
 # compile, range and slice are left out, so that `import *` keeps the built-ins.

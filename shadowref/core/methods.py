@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Axes: TypeAlias = int | Sequence[int] | None
 
+_NO_MEMORY = "a lazy expression has no memory to share; call .eval() first"
+
 
 class ArrayMethods:
     """The methods that NumPy's arrays have, with NumPy's shapes, dtypes and values.
@@ -185,8 +187,14 @@ class ArrayMethods:
         self, dtype: DTypeLike | None = None, copy: bool | None = None
     ) -> NDArray[Any]:
         if copy is False:
-            raise ValueError("a lazy expression has no memory to share; call .eval()")
+            raise ValueError(_NO_MEMORY)
         return np.asarray(self._exp.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        raise BufferError(_NO_MEMORY)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        raise BufferError(_NO_MEMORY)
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any

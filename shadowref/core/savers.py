@@ -43,7 +43,8 @@ def destination(out: Any) -> tensor.Tensor:
     """Wrap an ``out`` argument. A list would be copied, and the result lost."""
     if isinstance(out, tensor.Tensor):
         return out
-    if not hasattr(out, "__dlpack__") and not hasattr(out, "__cuda_array_interface__"):
+    lends = hasattr(out, "__dlpack__") or hasattr(out, "__cuda_array_interface__")
+    if not lends or isinstance(out, exp.Exp):
         raise TypeError(f"out must be a Tensor or an ndarray, not {type(out).__name__}")
     shared = isinstance(out, np.ndarray) or tensor.is_on_gpu(out)
     return tensor.Tensor(out if shared else dlpack.to_array(out))

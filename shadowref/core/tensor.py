@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any, Self, overload
 
@@ -21,6 +22,8 @@ _NOT_ON_THE_HOST = (
     "a device tensor cannot share its memory with the host. To copy it there, use "
     '.numpy() or .to("cpu").'
 )
+#: The buffer protocol's request for writable memory, with no shape and no dtype.
+_WRITABLE_BYTES = 1
 
 
 class Tensor(Exp):
@@ -217,6 +220,15 @@ class Tensor(Exp):
     def __buffer__(self, flags: int) -> memoryview:
         if self._device != "cpu":  # only a user's subclass gets here
             raise BufferError(_NOT_ON_THE_HOST)
+        # torch.asarray asks for bare bytes, before it looks for any better way.
+        is_misread = (self.ndim, self.dtype) != (1, np.float32)
+        if flags == _WRITABLE_BYTES and is_misread and "torch" in sys.modules:
+            warnings.warn(
+                f"a tensor of {self.dtype} {self.shape} is being read as bare bytes. "
+                "torch.asarray(t) does so, and takes them for a flat float32 vector. "
+                "Use torch.from_dlpack(t), or pass t.numpy().",
+                stacklevel=2,
+            )
         return self.numpy().data
 
     def __dlpack__(self, **options: Any) -> Any:

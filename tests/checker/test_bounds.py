@@ -13,6 +13,7 @@ import shadowref as sr
 from shadowref import op
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.bounds.rules import LENIENT, STRICT, Rules
+from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 
 f16, f32 = np.float16, np.float32
@@ -123,7 +124,7 @@ def test_depth_is_no_limit():
 
 def _spoilt(value):
     """Change every element by a little: 3%, or the lowest bit of an integer."""
-    if value.dtype.kind != "f":
+    if not is_float(value.dtype):
         return value ^ value.dtype.type(1)
     with np.errstate(all="ignore"):
         regular = np.isfinite(value) & (value != 0)
@@ -155,15 +156,15 @@ def test_rare_conjunctions_come_up():
     for case in sample(cases("pool", **EVERYTHING), 200):
         src, reducer, ksize, kstride, pshape = case.arguments.values()
         height, width = src.shape[-2:]
-        is_float = src.dtype.kind == "f"
+        has_floats = is_float(src.dtype)
         clipped = (pshape[1] - 1) * kstride[1] + ksize[1] > width
         situations = {
             "tall, and overlapping": height > 64 and kstride[0] < ksize[0],
             "wide, and clipped": width > 64 and clipped,
-            "a large window of floats": ksize[0] * ksize[1] > 64 and is_float,
+            "a large window of floats": ksize[0] * ksize[1] > 64 and has_floats,
             "a maximum of negatives": reducer == "maximum" and (src < 0).all(),
             "a strided float sum": reducer == "sum"
-            and is_float
+            and has_floats
             and not src.flags.c_contiguous,
             "NaN, and gaps": np.isnan(src).any() and kstride[1] > ksize[1],
             "no elements": src.size == 0,

@@ -29,7 +29,7 @@ def failure_of(*arguments, **options):
     "name", [n for n in SPECS if n in sr.__all__ and n not in ("F", "make_exp")]
 )
 def test_our_own_kernels_pass_as_anyones_would(name):
-    function = getattr(sr, name)
+    function = SPECS[name].build
     report = check(
         lambda **given: function(**given).numpy("cython"),
         name,

@@ -1,5 +1,6 @@
 """Methods, operators and indexing do on a tensor what they do on an ndarray."""
 
+import functools
 import operator
 import resource
 import warnings
@@ -310,3 +311,38 @@ def test_large_zeros_touch_no_page():
     zeros = sr.Tensor.zeros((20_000, 20_000))
     assert zeros[-1, -2:].tolist() == [0, 0]
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 50_000  # KiB
+
+
+@pytest.mark.parametrize(
+    ("key", "error", "message"),
+    [
+        (np.ones((2, 3), bool), TypeError, "op.where"),
+        (([0, 1], [1, 2]), TypeError, "take_along_axis"),
+        (np.array([0.0]), IndexError, "must hold integers"),
+        ((0, 0, 0), IndexError, r"does not index the shape \(2, 3\)"),
+        ((0, -4), IndexError, "index -4 is outside an axis of extent 3"),
+        ([0, -3], IndexError, "-3"),
+        ("row", TypeError, "not str"),
+    ],
+)
+def test_bad_keys_are_refused(key, error, message, backend):
+    with pytest.raises(error, match=message):
+        (sr.Tensor.zeros((2, 3)) + 1)[key].eval()
+
+
+def test_a_refused_assignment_writes_nothing():
+    t = sr.Tensor.zeros((2, 3))
+    for key, value, message in ([0], 1, "take_grad"), (t == 0, [1, 2], "one value"):
+        with pytest.raises(TypeError, match=message):
+            t[key] = value
+    with pytest.raises(TypeError, match="out must be a Tensor"):
+        t.eval(out=t + 1)
+    assert not t.numpy().any()
+
+
+def test_many_parts_are_joined_in_one_pass(fast_backend):
+    rows = np.arange(900).reshape(300, 1, 3)
+    chain = functools.reduce(lambda a, b: sr.concat(a, b, 0), rows)
+    for joined in chain, sr.concatenate(list(rows)):
+        assert sr.make_plan(joined).num_passes == 1
+        assert joined.tolist() == rows[:, 0].tolist()

@@ -17,6 +17,7 @@ from shadowref import op
 from shadowref.backends.planning import cache
 from shadowref.backends.planning.structure import scan, substituted
 from shadowref.core import signatures
+from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 
 
@@ -29,7 +30,7 @@ def bits(tensor):
     array = tensor.numpy()
     return (
         np.where(array != array, np.nan, array).tobytes()
-        if array.dtype.kind == "f"
+        if is_float(array.dtype)
         else array.tobytes()
     )
 

@@ -19,13 +19,24 @@ def attributes(node):
     return {k: described(v) for k, v in vars(node).items() if k != "_signature"}
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+OPS = [name for name in op.__all__ if hasattr(getattr(op, name), "arity")]
+OF_BITS = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert"]
+
+
 @pytest.mark.parametrize(
-    "name", [n for n in op.__all__ if hasattr(getattr(op, n), "arity")]
+    ("name", "dtype"),
+    [
+        (name, dtype)
+        for name in OPS
+        for dtype in (
+            ["int32"] if name in OF_BITS else ["float32", "float64", "float16"]
+        )
+    ],
 )
 def test_the_same_map_is_built(name, dtype):
     operation = getattr(op, name)
-    for number in 0.1, 0.7, -3, 5:  # the second of each type meets a prototype
+    # The second number of each type meets a prototype.
+    for number in (-3, 5) if name in OF_BITS else (0.1, 0.7, -3, 5):
         x, y = sr.Tensor([1.0, 2.0], dtype), sr.Tensor([3.0, 4.0], dtype)
         pairs = [(x, x), (x, y), (x, number), (number, y), (x, y[:1])]
         for operands in {1: [(x,)], 2: pairs, 3: [(x, y, number)]}[operation.arity]:

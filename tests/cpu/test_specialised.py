@@ -75,3 +75,17 @@ def test_a_range_counts_on_past_the_reach_of_32_bits():
     vast = sr.range(0.5, 2.0**33, dtype="float64")
     around = vast[2**31 - 2 : 2**31 + 2].numpy("cython")
     assert around.tolist() == [2**31 + k + 0.5 for k in (-2, -1, 0, 1)]
+
+
+@pytest.mark.parametrize("reducer", ["sum", "maximum"])
+@pytest.mark.parametrize("size", [12, 13, 26, 27, 28, 80, 244])
+def test_wide_windows_share_their_work(reducer, size):
+    x = noise(2, 260, 250)
+    assert_right(sr.pool(x[:, :3], reducer, (1, size), 1))
+    assert_right(sr.pool(sr.pad(x[..., :5], 2), reducer, (size, 2), (2, 1)))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
+@pytest.mark.parametrize(("m", "k", "n"), [(2, 2, 2), (3, 3, 3), (4, 4, 4), (1, 5, 3)])
+def test_a_batch_of_small_products(dtype, m, k, n):
+    assert_right(sr.matmul(noise(70, m, k, dtype=dtype), noise(70, k, n, dtype=dtype)))

@@ -14,6 +14,7 @@ from properties import SPECS, cases, sample
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
 from shadowref.casekit.bounds.evaluate import expected
+from shadowref.core.dtypes import is_float
 
 #: Cases of each function. The simulator compiles each, and they are mostly the same.
 EXAMPLES = {"reference": 2, "cython": 12, "cuda-sim": 2, "cuda": 2}
@@ -90,17 +91,22 @@ def with_one_vast_number(arguments):
     """Yield the arguments with a vast number in place of each integer in turn."""
     numbers = 2**32 + 2, 2**63 - 1, 2**70, -(2**32) - 2
     for number, (name, value) in product(numbers, arguments.items()):
-        if type(value) is int:
-            yield name, {**arguments, name: number}
-        elif type(value) is tuple:
-            for i in range(len(value)):
-                yield name, {**arguments, name: (*value[:i], number, *value[i + 1 :])}
+        for changed in with_one_integer_as(number, value):
+            yield name, {**arguments, name: changed}
+
+
+def with_one_integer_as(number, value):
+    if type(value) is int:
+        yield number
+    for i, item in enumerate(value if type(value) is tuple else ()):
+        for changed in with_one_integer_as(number, item):
+            yield (*value[:i], changed, *value[i + 1 :])
 
 
 def moderate(value):
     """Make floats small and whole, so that their sums neither round nor overflow."""
-    is_floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
-    return np.asarray(value.clip(-4, 4).round()) if is_floats else value
+    is_floats = isinstance(value, np.ndarray) and is_float(value.dtype)
+    return np.asarray(value.clip(-4, 4).round(), value.dtype) if is_floats else value
 
 
 def corners(e):

@@ -5,6 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -36,6 +37,26 @@ def test_pytorch_shares_memory_both_ways():
     assert (back.data_ptr(), back.stride()) == (theirs.data_ptr(), (1, 3))
     sr.mirror(theirs).eval(out=theirs)
     assert back.tolist() == [[12, 15], [11, 14], [10, 13]]
+
+
+@needs("torch")
+@isolated
+def test_pytorch_is_told_to_evaluate_a_lazy_expression():
+    import torch
+
+    for convert in torch.from_dlpack, torch.as_tensor, np.from_dlpack:
+        with pytest.raises(BufferError, match=r"\.eval\(\)"):
+            convert(sr.Tensor.zeros((2, 3)) + 1)
+
+
+def test_a_request_for_bare_bytes_is_warned_of_if_pytorch_may_be_asking(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", object())
+    writable, with_layout = 0x1, 0x11C  # torch.asarray's flags, and memoryview's
+    with pytest.warns(UserWarning, match="torch.from_dlpack"):
+        sr.Tensor.zeros((2, 3)).__buffer__(writable)
+    with warnings.catch_warnings(action="error"):
+        assert sr.Tensor.zeros((2, 3)).__buffer__(with_layout).shape == (2, 3)
+        assert sr.Tensor.zeros(3).__buffer__(writable).format == "f"
 
 
 @needs("jax")

@@ -81,3 +81,11 @@ def test_the_runner_knows_no_expression_and_no_argument():
         # A single letter is a dtype's kind, or a type variable.
         assert not {word for word in names & words if len(word) > 1}, path
         assert not any(m.startswith("shadowref.expr.") for m in imports_in(path)), path
+
+
+def test_only_the_table_of_dtypes_asks_numpy_what_a_float_is():
+    """To NumPy, bfloat16 is of the kind "V", and has no ``finfo``."""
+    question = re.compile(r"""kind (==|!=|in|not in) ["'(]\w*f|np\.finfo""")
+    sources = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]
+    asking = {path.name for path in sources if question.search(path.read_text())}
+    assert asking <= {"dtypes.py"}

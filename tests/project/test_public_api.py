@@ -1,7 +1,8 @@
 """Programs written against a release keep working, so public names are pinned.
 
 After adding to the API, run this file as a script to extend the list.
-Lines are never removed. A signature may change only by gaining optional parameters.
+Lines are never removed. A signature may change only by gaining optional parameters, and
+a class only by gaining bases.
 """
 
 import enum
@@ -62,6 +63,27 @@ def gained_options(old, new):
     )
 
 
+def is_inherited(old, found):
+    """Tell whether a class has gained a base, or one of its bases now has a member."""
+    bases = dict(line[6:].split(": ") for line in found if line.startswith("class "))
+    if old.startswith("class "):
+        name, before = old[6:].split(": ")
+        return set(before.split()) <= set(bases.get(name, "").split())
+    name, _, member = old.partition("(")[0].rpartition(".")
+    rest = old.removeprefix(f"{name}.{member}")
+    return any(
+        f"shadowref.{b}.{member}{rest}" in found for b in bases.get(name, "").split()
+    )
+
+
+def test_a_class_may_gain_a_base_and_lose_none():
+    found = {"class shadowref.C: B A", "shadowref.B.f(x)"}
+    assert is_inherited("class shadowref.C: A", found)
+    assert is_inherited("shadowref.C.f(x)", found)
+    for lost in "class shadowref.C: Z A", "shadowref.C.f(y)", "shadowref.C.g":
+        assert not is_inherited(lost, found)
+
+
 def test_a_signature_may_gain_only_optional_parameters():
     assert gained_options("f(a, b=1)", "f(a, b=1, *, c=2)")
     for changed in "f(a, b=1, *, c)", "f(a, b=12)", "f(b=1)", "f(a)", "g(a, b=1, c=2)":
@@ -73,7 +95,9 @@ def test_the_public_api_is_the_pinned_one():
     gone = {
         old for old in pinned - found if not any(gained_options(old, x) for x in found)
     }
-    assert not gone, "these are gone or changed"
+    assert not {old for old in gone if not is_inherited(old, found)}, (
+        "these are gone or changed"
+    )
     assert not found - pinned, "these are new: pin them, or make them private"
 
 

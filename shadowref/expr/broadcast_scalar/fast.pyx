@@ -1,5 +1,5 @@
 """Every stride is 0."""
-from shadowref.backends.cpu.plans.view import view_of
+from shadowref.backends.cpu.plans.remap import view_of
 
 
 def plan(node, src):

@@ -1,5 +1,5 @@
 """A stretched axis has stride 0."""
-from shadowref.backends.cpu.plans.view import stretched
+from shadowref.backends.cpu.plans.remap import stretched
 
 
 def plan(node, src):

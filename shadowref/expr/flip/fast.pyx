@@ -1,5 +1,5 @@
 """A flip starts at the far end of its axis and steps backwards."""
-from shadowref.backends.cpu.plans.view import view_of
+from shadowref.backends.cpu.plans.remap import view_of
 
 
 def plan(node, src):

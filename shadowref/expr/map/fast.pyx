@@ -1,8 +1,9 @@
 """A map casts each operand, stretches it to the output's shape and runs one loop."""
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import apply, cast
+from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.backends.cpu.plans.save import stored
-from shadowref.backends.cpu.plans.view import Leaf, stretched
+from shadowref.backends.cpu.plans.view import Leaf
 
 
 def ready(operand, shape, node):

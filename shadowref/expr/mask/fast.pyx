@@ -1,7 +1,7 @@
 """A product with the factors stretched along each row."""
 from shadowref.backends.cpu.plans.maps import apply
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.view import stretched
+from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.core import ops
 
 

@@ -1,5 +1,5 @@
 """A mirror starts at the end of each row and steps backwards."""
-from shadowref.backends.cpu.plans.view import view_of
+from shadowref.backends.cpu.plans.remap import view_of
 
 
 def plan(node, src):

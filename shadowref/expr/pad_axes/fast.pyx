@@ -2,8 +2,9 @@
 from math import prod
 
 from shadowref.backends.cpu.plans.join import join
+from shadowref.backends.cpu.plans.remap import view_of
 from shadowref.backends.cpu.plans.save import in_row_order
-from shadowref.backends.cpu.plans.view import constant, view_of
+from shadowref.backends.cpu.plans.view import constant
 
 
 def rows_of(src, shape, first, count, step):

@@ -6,11 +6,12 @@ from shadowref.backends.cpu.loops.numbers cimport idx, magnitude
 
 import numpy as np
 
+from shadowref.backends.cpu.plans.elementwise import Map
 from shadowref.backends.cpu.plans.maps import apply
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.elementwise import Map
+from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.backends.cpu.plans.slide import pool
-from shadowref.backends.cpu.plans.view import constant, stretched, table
+from shadowref.backends.cpu.plans.view import constant, table
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator, is_float
 from shadowref.core.reducers import MAXIMUM, SUM

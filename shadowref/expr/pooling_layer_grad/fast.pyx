@@ -9,10 +9,11 @@ import numpy as np
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import apply
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.ramp import Ramp
+from shadowref.backends.cpu.plans.remap import stretched
+from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.spread import spread
-from shadowref.backends.cpu.plans.view import constant, stretched
+from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.pooling_layer.fast import divisors, root_mean_square

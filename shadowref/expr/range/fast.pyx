@@ -1,7 +1,7 @@
 """A ramp, cast to the dtype, with each value stretched to its repeats."""
 from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.plans.ramp import Ramp
-from shadowref.backends.cpu.plans.view import stretched
+from shadowref.backends.cpu.plans.remap import stretched
 
 
 def plan(node):

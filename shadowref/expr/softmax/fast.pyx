@@ -14,7 +14,7 @@ from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.loops.folds import fold_for
 from shadowref.backends.cpu.plans.reduction import reduce_axis
-from shadowref.backends.cpu.plans.view import stretched
+from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.core.reducers import MAXIMUM, SUM

@@ -1,5 +1,5 @@
 """Each image axis splits in two: which pixel, and which of its copies, at stride 0."""
-from shadowref.backends.cpu.plans.view import view_of
+from shadowref.backends.cpu.plans.remap import view_of
 
 
 def plan(node, src):

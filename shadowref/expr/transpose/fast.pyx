@@ -1,5 +1,5 @@
 """A transpose puts the strides in the order of the axes."""
-from shadowref.backends.cpu.plans.view import view_of
+from shadowref.backends.cpu.plans.remap import view_of
 
 
 def plan(node, src):

@@ -1,5 +1,5 @@
 """im2col is a view in which two axes step down the image, and two across it."""
-from shadowref.backends.cpu.plans.view import view_of
+from shadowref.backends.cpu.plans.remap import view_of
 
 
 def plan(node, img):

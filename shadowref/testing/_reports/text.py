@@ -171,7 +171,8 @@ def _reads(expression: Exp, index: Index, arguments: Mapping[str, Any]) -> str:
 def _name_of(leaf: Tensor, variables: Mapping[str, Any]) -> str | None:
     """Find the variable that ``leaf`` wraps, or is the transpose of."""
     for name, value in variables.items():
-        if isinstance(value, np.ndarray | Tensor) or hasattr(type(value), "__dlpack__"):
+        is_lazy = isinstance(value, Exp) and not isinstance(value, Tensor)
+        if hasattr(type(value), "__dlpack__") and not is_lazy:
             # Whatever cannot be wrapped is no operand.
             with contextlib.suppress(Exception):
                 tensor = value if isinstance(value, Tensor) else Tensor(value)

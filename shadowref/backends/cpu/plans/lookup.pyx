@@ -14,8 +14,9 @@ import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.remap import stretched, view_of
 from shadowref.backends.cpu.plans.save import stored
-from shadowref.backends.cpu.plans.view import constant, stretched, view_of
+from shadowref.backends.cpu.plans.view import constant
 from shadowref.core.indices import row_major_strides, with_item
 
 cdef enum:

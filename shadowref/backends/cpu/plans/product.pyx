@@ -26,9 +26,10 @@ import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import apply, cast
+from shadowref.backends.cpu.plans.remap import view_of
 from shadowref.backends.cpu.plans.save import save
 from shadowref.backends.cpu.plans.small_products import small_product
-from shadowref.backends.cpu.plans.view import constant, temporary, view_of
+from shadowref.backends.cpu.plans.view import constant, temporary
 from shadowref.backends.cpu.runtime import schedule
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator, is_float

@@ -3,9 +3,10 @@ from math import prod
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.join import join
+from shadowref.backends.cpu.plans.remap import view_of
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.slide import slide, widened
-from shadowref.backends.cpu.plans.view import constant, view_of
+from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import Windows
 from shadowref.core.indices import merged_axes
 

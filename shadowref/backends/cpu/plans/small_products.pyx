@@ -8,7 +8,7 @@ from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.loops.working import specialised
 from shadowref.backends.cpu.plans.maps import apply
-from shadowref.backends.cpu.plans.view import stretched, view_of
+from shadowref.backends.cpu.plans.remap import stretched, view_of
 from shadowref.core import ops
 
 cdef enum:

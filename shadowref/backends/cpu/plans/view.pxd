@@ -29,15 +29,3 @@ cdef class Leaf(View):
     cdef int point(self, tuple shape, tuple strides, idx offset) except -1
     cdef const char* element(self, idx position) noexcept nogil
     cdef void write(self, idx start, idx count, char* values) noexcept nogil
-
-
-cdef class Remap(View):
-    cdef Plan source
-    cdef idx capacity, staging
-
-    cdef void gather(
-        self, Axis* axes, int rank, idx offset, char* out, char* scratch
-    ) noexcept nogil
-    cdef void gather_runs(
-        self, Axis* axes, int rank, idx offset, idx runs, char* out, char* scratch
-    ) noexcept nogil
