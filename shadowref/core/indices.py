@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shadowref.core.dtypes import Scalar
@@ -23,6 +23,18 @@ def unravel(position: int, shape: Sequence[int]) -> tuple[int, ...]:
         position, i = divmod(position, extent)
         index.append(i)
     return tuple(reversed(index))
+
+
+def indices_in(box: Sequence[range]) -> Iterator[tuple[int, ...]]:
+    """Yield a box's indices in row-major order.
+
+    ``itertools.product`` would first list each range, and a lazy axis may be vast.
+    """
+    if not box:
+        yield ()
+    elif all(box):
+        for outer in indices_in(box[:-1]):
+            yield from ((*outer, i) for i in box[-1])
 
 
 def row_major_strides(shape: Sequence[int], itemsize: int = 1) -> tuple[int, ...]:

@@ -133,8 +133,8 @@ def test_a_product_whose_sums_take_several_runs(monkeypatch):
 @on_gpus
 def test_a_tree_whose_arguments_exceed_a_gpus_limit(backend):
     values = np.arange(2**12).reshape((2,) * 12).T
-    views = [values, values[:1], values[::-1]]
-    e = sr.Tensor(views[0]) + views[1] + views[2]
+    views = [values, values[:1], values[::-1]] * 5
+    e = sum(map(sr.Tensor, views))
     assert "kernel->run()" in sr.cuda_source(e)
     np.testing.assert_array_equal(e.numpy(backend), sum(views))
 

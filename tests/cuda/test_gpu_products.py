@@ -39,6 +39,9 @@ def gemms(gpu, monkeypatch):
     gemm = device.blas.gemm if device.blas else numpy_gemm
 
     class Counted:
+        def multiplies(self, dtype, empty):
+            return True
+
         def gemm(self, *arguments):
             calls.append(arguments)
             gemm(*arguments)

@@ -1,5 +1,6 @@
 """Showing the CUDA source of an expression, on any machine."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from shadowref.backends.planning.program import Program
@@ -10,7 +11,7 @@ from shadowref.core import Call, Operand
 class _Unattached:
     """All that building a program asks of a device. It is never run."""
 
-    name, blas = "cuda", True
+    name, blas = "cuda", SimpleNamespace(multiplies=lambda dtype, empty: True)
 
 
 def unattached_machine() -> Any:

@@ -1,6 +1,5 @@
 """Reducing any set of axes. Every other reduction is a case of this one."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +16,7 @@ from shadowref.core import (
     Scalar,
     Shape,
 )
+from shadowref.core.indices import indices_in
 
 
 class ReduceExp(MakeTensorExp):
@@ -67,7 +67,7 @@ class ReduceExp(MakeTensorExp):
     def _terms(self, index: Index) -> Iterator[Scalar]:
         """Yield the elements that one output is made of, in row-major order."""
         box = self._source_box(tuple(range(i, i + 1) for i in index))
-        return (self.src.at(*source) for source in itertools.product(*box))
+        return (self.src.at(*source) for source in indices_in(box))
 
     def _source_box(self, box: Box) -> Box:
         """Return the box of the source that a box of the output reads."""

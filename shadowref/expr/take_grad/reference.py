@@ -1,6 +1,5 @@
 """The gradient of ``take``."""
 
-import numpy as np
 
 from shadowref.core import (
     Call,
@@ -10,7 +9,7 @@ from shadowref.core import (
     Operand,
     Scalar,
 )
-from shadowref.core.indices import as_index
+from shadowref.core.indices import as_index, indices_in
 from shadowref.core.reducers import SUM
 
 
@@ -42,7 +41,7 @@ class TakeGradExp(MakeTensorExp):
         row, *rest = index
         terms = (
             self.src.at(*which, *rest)
-            for which in np.ndindex(self.index.shape)
+            for which in indices_in([range(n) for n in self.index.shape])
             if as_index(self.index.at(*which), self.input_dim, "take_grad", "index")
             == row
         )

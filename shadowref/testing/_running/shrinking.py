@@ -20,6 +20,7 @@ from shadowref.casekit.drawing.drawer import Misfit
 from shadowref.casekit.specs import Arguments, Case, arrays_of, results_of
 from shadowref.core import ShadowrefError
 from shadowref.core.dtypes import is_float
+from shadowref.core.indices import with_item
 from shadowref.testing._domain.domain import Domain
 from shadowref.testing._outcomes import Unsupported
 from shadowref.testing._running.buffers import Guarded
@@ -212,9 +213,8 @@ def _kind(failure: Failure) -> tuple[bool, bool]:
 
 def _lower(value: Any, least: int) -> Iterator[Any]:
     if isinstance(value, tuple):
-        y, x = value
-        yield from ((n, x) for n in _lower(y, least))
-        yield from ((y, n) for n in _lower(x, least))
+        for place, item in enumerate(value):
+            yield from (with_item(value, place, n) for n in _lower(item, least))
     else:
         yield from (
             n for n in sorted({least, value // 2, value - 1}) if least <= n < value
