@@ -41,6 +41,9 @@ class IdleDevice:
 
     gemm = launch
 
+    def multiplies(self, *_: Any) -> bool:
+        return True
+
 
 def host_time() -> str:
     """Replay the convnet's training step, and describe the time for each launch."""

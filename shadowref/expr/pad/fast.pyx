@@ -58,4 +58,4 @@ cdef class Pad(Blocks):
 
 
 def plan(node, src):
-    return Pad(node, in_row_order(src))
+    return Pad(node, in_row_order(src, sizes.tile()))

@@ -1,6 +1,7 @@
 """One axis at a time, join a border, the source and a border. Borders are views."""
 from math import prod
 
+from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.join import join
 from shadowref.backends.cpu.plans.remap import view_of
 from shadowref.backends.cpu.plans.save import in_row_order
@@ -47,7 +48,7 @@ def border(node, src, shape, first, count):
 def plan(node, src):
     if not src.size:
         return constant(node.value, node.dtype, node.size)
-    src = in_row_order(src)
+    src = in_row_order(src, sizes.block)
     for axis in reversed(range(node.ndim)):
         (before, after), extent = node.widths[axis], node.src.shape[axis]
         shape = prod(node.src.shape[:axis]), extent, prod(node.shape[axis + 1:])

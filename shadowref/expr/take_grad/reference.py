@@ -1,6 +1,5 @@
 """The gradient of ``take``."""
 
-
 from shadowref.core import (
     Call,
     Exp,

@@ -3,25 +3,28 @@ from libc.stdint cimport uint8_t
 
 from shadowref.backends.cpu.loops.loop cimport make_loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport (
-    hot, idx, larger, number, or_nan, real, select, smaller
+    absolute, hot, idx, larger, number, or_nan, real, select, smaller
 )
 
 from functools import cache
 
 import numpy as np
 
-from shadowref.backends.cpu.loops import functions, powers
+from shadowref.backends.cpu.loops import comparisons, functions, powers
 from shadowref.backends.cpu.loops.working import specialised
 from shadowref.core import ops
 from shadowref.core.dtypes import is_float
 
 cdef enum Code:
-    PLUS, MINUS, MUL, DIV, MAXIMUM, MINIMUM, RELU, RELU_GRAD, RECIPROCAL
+    PLUS, MINUS, MUL, DIV, MAXIMUM, MINIMUM, RELU, RELU_GRAD, RECIPROCAL, NEGATIVE, ABS
 
 ANY_CODES = {
     ops.maximum: MAXIMUM, ops.minimum: MINIMUM, ops.relu: RELU, ops.relu_grad: RELU_GRAD
 }
-FLOAT_CODES = ANY_CODES | {ops.plus: PLUS, ops.minus: MINUS, ops.mul: MUL, ops.div: DIV}
+FLOAT_CODES = ANY_CODES | {
+    ops.plus: PLUS, ops.minus: MINUS, ops.mul: MUL, ops.div: DIV,
+    ops.negation: NEGATIVE, ops.abs: ABS,
+}
 INTEGER_CODES = ANY_CODES | {ops.reciprocal: RECIPROCAL}
 UFUNCS = {op: ufunc for ufunc, op in ops.FROM_NUMPY.items()} | {ops.round: np.rint}
 
@@ -45,8 +48,10 @@ cdef inline number one_op(Code code, number a, number b) noexcept nogil:
         return zero if zero > a else a  # keeps NaN
     if code == RELU_GRAD:
         return or_nan(select(a > zero, one, zero), a)
-    # An integer's reciprocal truncates to 0, and nothing traps.
-    return a if a == one or (a < zero and a == <number>-1) else zero
+    if number is float or number is double:
+        return -a if code == NEGATIVE else absolute(a)
+    else:  # An integer's reciprocal truncates to 0, and nothing traps.
+        return a if a == one or (a < zero and a == <number>-1) else zero
 
 
 # Loops. Each is inlined with a literal code, so the tests above cost nothing.
@@ -98,8 +103,12 @@ cdef inline void float_loop(
         binary(MINUS, arrays, n, steps)
     elif code == MUL:
         binary(MUL, arrays, n, steps)
-    else:
+    elif code == DIV:
         binary(DIV, arrays, n, steps)
+    elif code == NEGATIVE:
+        unary(NEGATIVE, arrays, n, steps)
+    else:
+        unary(ABS, arrays, n, steps)
 
 
 cdef hot op_loop(
@@ -199,6 +208,8 @@ def loop_for(op, dtypes):
         return powers.loop_for(dtype)
     if op in functions.CODES:
         return functions.loop_for(op, dtype)
+    if op in comparisons.CODES and dtypes[0] == dtypes[1] != bool:
+        return comparisons.loop_for(op, dtypes[0])
     code = (FLOAT_CODES if is_float(dtype) else INTEGER_CODES).get(op)
     if code is None:
         return numpy_loop(UFUNCS[op], dtypes)

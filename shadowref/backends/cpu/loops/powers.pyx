@@ -2,10 +2,12 @@
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport uint64_t
 
-from shadowref.backends.cpu.loops.loop cimport make_loop
+from shadowref.backends.cpu.loops.loop cimport Loop, make_loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport (
     hot, idx, integer, number, real, select, square_root
 )
+
+import numpy as np
 
 from shadowref.backends.cpu.loops.working import specialised
 
@@ -110,36 +112,44 @@ cdef inline bint positive_power(
     cdef const float* x = arrays[0]
     cdef const float* y = arrays[1]
     cdef float* out = arrays[2]
+    cdef float x0 = x[0], y0 = y[0]  # or the compiler fears that `out` overwrites them
     cdef idx i
     if not all_finite_above(x, n if x_step else 1, 0):
         return False
     if not all_finite_above(y, n if y_step else 1, -INFINITY):
         return False
     for i in range(n):
-        out[i] = sr_positive_pow32(x[i * x_step], y[i * y_step])
+        out[i] = sr_positive_pow32(x[i] if x_step else x0, y[i] if y_step else y0)
     return True
 
 
-cdef inline void power(number** arrays, idx n, idx x_step, idx y_step) noexcept nogil:
-    if not (number is float and positive_power(<float**>arrays, n, x_step, y_step)):
+cdef inline void power(
+    number** arrays, idx n, idx x_step, idx y_step, void* numpys
+) noexcept nogil:
+    cdef idx steps[3]
+    if number is double:  # with AVX-512, NumPy's is four times as fast as C's
+        steps[:] = [x_step * sizeof(double), y_step * sizeof(double), sizeof(double)]
+        (<Loop>numpys).function(<char**>arrays, &n, steps, (<Loop>numpys).extra)
+    elif not (number is float and positive_power(<float**>arrays, n, x_step, y_step)):
         plain_power(arrays, n, x_step, y_step)
 
 
 cdef hot power_loop(
-    number** arrays, const idx* n, const idx* steps, void* _
+    number** arrays, const idx* n, const idx* steps, void* numpys
 ) noexcept nogil:
     if steps[0] and steps[1]:
-        power(arrays, n[0], 1, 1)
+        power(arrays, n[0], 1, 1, numpys)
     elif steps[1]:
-        power(arrays, n[0], 0, 1)
+        power(arrays, n[0], 0, 1, numpys)
     elif not steps[0]:
         plain_power(arrays, n[0], 0, 0)
     elif not common_power(arrays[2], arrays[0], n[0], arrays[1][0]):
-        power(arrays, n[0], 1, 0)
+        power(arrays, n[0], 1, 0, numpys)
 
 
 def own_loop(number _):
-    return make_loop(<void*>power_loop[number])
+    numpys = numpy_loop(np.power, (np.dtype(np.float64),) * 3)
+    return make_loop(<void*>power_loop[number], <void*>numpys, numpys)
 
 
 def loop_for(dtype):

@@ -72,12 +72,12 @@ def stored(Plan plan, purpose):
     return result
 
 
-def in_row_order(Plan plan):
+def in_row_order(Plan plan, idx band):
     """Copy an array whose rows do not lie together, such as a channels-last one.
 
-    A window reads a band at a time, which would use a sliver of each cache line. One
-    transposition is several times faster, at the price of a temporary.
+    Its reader takes `band` elements at a time, which would use a sliver of each cache
+    line. One transposition is several times faster, at the price of a temporary.
     """
-    if isinstance(plan, Leaf) and plan.granularity > sizes.tile() and all(plan.strides):
+    if isinstance(plan, Leaf) and plan.granularity > band and all(plan.strides):
         return stored(plan, ROW_ORDER)
     return plan

@@ -233,7 +233,7 @@ def widened(Plan src, reducer, terms):
 def pool(Plan src, reducer, down, across):
     """Fold the windows of the last two axes. The result may be in a wider dtype."""
     terms = min(down.size, down.extent) + min(across.size, across.extent)
-    src = widened(in_row_order(src), reducer, terms)
+    src = widened(in_row_order(src, sizes.tile()), reducer, terms)
     if src.size // down.extent * down.number > INT64_MAX:  # too many columns to number
         return slide(slide(src, reducer, across, 1), reducer, down, across.number)
     if down.tile_exactly and down.extent * across.extent < sizes.block:
