@@ -1,4 +1,4 @@
-"""The loop of `x ** y`. `plain_power` is right for every case; the rest is for speed."""
+"""The loop of `x ** y`. `plain_power` is always right; the rest is for speed."""
 from libc.math cimport INFINITY, pow
 from libc.stdint cimport uint64_t
 

@@ -57,8 +57,9 @@ cdef class Lookup(Blocks):
 cdef class Gather(Lookup):
     """Each row of the output is a span of the source.
 
-    Where it starts is a sum of steps: the row's place on each of its axes, and its index
-    on the indexed one. They are in bytes if the source is `memory`, or else in elements.
+    Where it starts is a sum of steps: the row's place on each of its axes, and its
+    index on the indexed one. They are in bytes if the source is `memory`, or else in
+    elements.
     """
     cdef Leaf memory
     cdef LoopNest rows      # the axes that number the output's rows
@@ -107,7 +108,8 @@ cdef flat gather_rows(
                 memcpy(out + i * length, <const char*>first, length)
             else:
                 plan.src.read_into(
-                    first, block.columns, out + i * block.columns * plan.itemsize, scratch
+                    first, block.columns,
+                    out + i * block.columns * plan.itemsize, scratch,
                 )
         done += run
         places[last] += run

@@ -36,7 +36,8 @@ def apply(op, *operands, dtype=None):
     """
     last = operands[-1]
     dtype = last.dtype if dtype is None else dtype
-    if op is ops.identity or op is ops.right or (op is ops.round and not is_float(dtype)):
+    is_whole_already = op is ops.round and not is_float(dtype)
+    if op is ops.identity or op is ops.right or is_whole_already:
         return last
     if accumulator(last.dtype) != last.dtype:  # loops do no 16-bit arithmetic
         return cast(apply(op, *map(widened, operands), dtype=accumulator(dtype)), dtype)

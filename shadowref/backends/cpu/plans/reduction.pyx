@@ -16,7 +16,7 @@ cdef enum:
 
 
 def fold_narrow(src, reducer, shape, together):
-    """See `together` rows as one wide row, and fold those. Return the rows that are left.
+    """See `together` rows as one wide row, and fold those. Return the rows left.
 
     They are the `together` rows of that result, and the source's odd ones.
     """

@@ -79,11 +79,14 @@ cdef class SmallProducts(Blocks):
         self.multiply(
             out if block.columns == self.width else whole,
             self.lhs.read(block.row * left, block.rows * left, scratch, rest),
-            self.rhs.read(block.row * right, block.rows * right, scratch + self.slot, rest),
+            self.rhs.read(
+                block.row * right, block.rows * right, scratch + self.slot, rest
+            ),
             block.rows, n,
         )
         if block.columns < self.width:
-            memcpy(out, whole + block.column * self.itemsize, block.columns * self.itemsize)
+            whole += block.column * self.itemsize
+            memcpy(out, whole, block.columns * self.itemsize)
 
 
 def install_loop(number _, SmallProducts plan):
@@ -103,7 +106,8 @@ def small_product(lhs, rhs, extents, transposes):
     stack, rows, terms, columns = extents
     # An outer product reads each element many times, so it should be cheap to read.
     is_outer = terms == 1 and lhs.cost + rhs.cost < 8
-    if not (is_outer or (stack > 1 and 0 < rows * terms * columns <= MAX_MULTIPLICATIONS)):
+    is_small = stack > 1 and 0 < rows * terms * columns <= MAX_MULTIPLICATIONS
+    if not (is_outer or is_small):
         return None
     if is_outer:
         shape = stack, rows, columns

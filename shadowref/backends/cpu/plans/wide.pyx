@@ -63,7 +63,9 @@ cdef class Wide(Blocks):
         if rows < length:  # beyond the data lies the identity, and no window is cut
             fill_rows(scratch, 0, &self.fold.identity, 1, length * width, size)
         if rows < length or pitch != width:
-            copy_rows(scratch + above * width * size, width, data, pitch, rows, width, size)
+            copy_rows(
+                scratch + above * width * size, width, data, pitch, rows, width, size
+            )
             data = scratch
         self.fold_every_start(totals, data, starts, width, scratch)
         copy_rows(out, out_pitch, totals, w.stride * width, piece.rows, width, size)
@@ -154,7 +156,8 @@ cdef class WideAlong(Wide):
             while piece.row < end:
                 piece.rows = min(self.piece, end - piece.row)
                 self.fold_piece(
-                    out, 1, band + (y * w.extent + start_of(w, piece.row) - left) * size,
+                    out, 1,
+                    band + (y * w.extent + start_of(w, piece.row) - left) * size,
                     1, piece, scratch,
                 )
                 out += piece.rows * size
