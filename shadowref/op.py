@@ -46,7 +46,6 @@ from shadowref.core.ops import (
     relu_grad,
     remainder,
     right,
-    round,
     rsqrt,
     sigmoid,
     sigmoid_grad,
@@ -60,7 +59,9 @@ from shadowref.core.ops import (
     tanh_grad,
     where,
 )
+from shadowref.core.ops import round as round
 
+# round is left out, so that `import *` keeps the built-in.
 __all__ = [
     "abs",
     "bitwise_and",
@@ -102,7 +103,6 @@ __all__ = [
     "relu_grad",
     "remainder",
     "right",
-    "round",
     "rsqrt",
     "sigmoid",
     "sigmoid_grad",

@@ -101,22 +101,33 @@ def is_only_way(lender: Any) -> bool:
     """Tell whether ``np.asarray`` cannot take an array that DLPack can."""
     if isinstance(lender, np.ndarray) or not hasattr(lender, "__dlpack__"):
         return False
-    dtype = getattr(lender, "dtype", None)
-    is_torch = type(dtype).__module__ == "torch"
-    return not hasattr(lender, "__array__") or (is_torch and "bfloat16" in str(dtype))
+    lacks_dtype = _is_torch(lender) and "bfloat16" in str(lender.dtype)
+    return lacks_dtype or not hasattr(lender, "__array__")
+
+
+class _AsUint16:
+    """Lends what ``lender`` does, but calls bfloat16 uint16."""
+
+    def __init__(self, lender: Any) -> None:
+        self.lender, self.was_bfloat16 = lender, False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.lender.__dlpack__(**options)
+        tensor, _ = contents(capsule)
+        self.was_bfloat16 = (tensor.type_code, tensor.bits) == (_BFLOAT, 16)
+        if self.was_bfloat16:
+            tensor.type_code = _UINT
+        return capsule
 
 
 def to_array(lender: Any) -> NDArray[Any]:
     """Do as ``np.from_dlpack(lender)`` does."""
-    was_bfloat16 = False
+    array = np.from_dlpack(renamed := _AsUint16(lender))
+    if not array.flags.writeable and _is_torch(lender):  # older NumPys lock them all
+        layout = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=layout, owner=array))
+    return array.view(dtypes.bfloat16()) if renamed.was_bfloat16 else array
 
-    def lend(**options: Any) -> Any:
-        nonlocal was_bfloat16
-        capsule = lender.__dlpack__(**options)
-        tensor, _ = contents(capsule)
-        if was_bfloat16 := (tensor.type_code, tensor.bits) == (_BFLOAT, 16):
-            tensor.type_code = _UINT
-        return capsule
 
-    array = np.from_dlpack(SimpleNamespace(__dlpack__=lend))
-    return array.view(dtypes.bfloat16()) if was_bfloat16 else array
+def _is_torch(lender: Any) -> bool:
+    return type(getattr(lender, "dtype", None)).__module__ == "torch"

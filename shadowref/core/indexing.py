@@ -43,7 +43,7 @@ class Key:
         if len(arrays) > 1:
             raise TypeError(
                 "only one array may be an index. For one element of each row, use "
-                "take_along_axis."
+                "take_along_axis. For a lazy number, write int(e)."
             )
         spare = len(shape) - sum(map(_axes_used, parts))
         if spare < 0 or sum(part is ... for part in parts) > 1:
@@ -77,7 +77,8 @@ def get_item(node: exp.Exp, given: Any) -> exp.Exp:
     if key.is_mask:
         raise TypeError(
             "e[mask] is refused, because its length would depend on the data. Use "
-            "op.where(mask, e, 0), or evaluate first: e.numpy()[mask]."
+            "op.where(mask, e, 0), or evaluate first: e.numpy()[mask]. For "
+            "t[mask] *= 2, write t[...] = op.where(mask, t * 2, t)."
         )
     result = _basic(node, key.basic)
     return result if key.array is None else _looked_up(result, key.array, key)

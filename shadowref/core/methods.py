@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
@@ -86,8 +87,11 @@ class ArrayMethods:
 
     # Layout
 
-    def reshape(self, *shape: int | Sequence[int]) -> Exp:
+    def reshape(self, *shape: int | Sequence[int], order: str = "C") -> Exp:
         """Keep the row-major order in another shape, of which one extent may be -1."""
+        _hide_from_masked_arrays()
+        if order != "C":
+            raise ValueError(f"reshape: order={order!r} is not supported, only 'C'")
         if not shape:
             raise TypeError("reshape needs a shape. For no axes, pass ().")
         return cast("Exp", late.reshape(self, _unpacked(shape)))
@@ -108,6 +112,7 @@ class ArrayMethods:
 
     def transpose(self, *axes: Axes) -> Exp:
         """Put the axes in another order. By default it is reversed."""
+        _hide_from_masked_arrays()
         return cast("Exp", late.transpose(self, _unpacked(axes) if axes else None))
 
     def swapaxes(self, axis1: int, axis2: int) -> Exp:
@@ -121,8 +126,14 @@ class ArrayMethods:
     @property
     def mT(self) -> Exp:
         """The transpose of each matrix in a stack: the last two axes, exchanged."""
+        if "mT" in vars(self):  # a user's own attribute
+            return cast("Exp", vars(self)["mT"])
         core.call.Call("mT").operand("the operand", self, "..., rows, columns")
         return ArrayMethods.swapaxes(self, -2, -1)
+
+    @mT.setter
+    def mT(self, value: Any) -> None:
+        vars(self)["mT"] = value
 
     # Values
 
@@ -209,6 +220,15 @@ class ArrayMethods:
 
 #: A user may still keep an attribute of one of these names on a tensor.
 METHOD_NAMES = frozenset(name for name in vars(ArrayMethods) if name[0] != "_")
+
+
+def _hide_from_masked_arrays() -> None:
+    """Make ``np.ma.reshape`` and ``np.ma.transpose`` go on giving masked arrays.
+
+    They offer no hook, but convert whatever lacks the method of their name.
+    """
+    if sys._getframe(2).f_globals.get("__name__") == "numpy.ma.core":
+        raise AttributeError("an expression is no masked array")
 
 
 def _unpacked(given: tuple[Any, ...]) -> Any:

@@ -30,9 +30,9 @@ def _reflected(op: ops.Op) -> Callable[[Any, Operand], Exp]:
 
 def _update(saver: str) -> Callable[[Any, Operand], Exp]:
     def apply(self: Exp, other: Operand) -> Exp:
-        if (
-            self.kind is not core.Kind.RVALUE
-        ):  # as in `mask &= x > 0`, which has no memory
+        # `mask &= x > 0` has no memory to write, and rebinds. But a transpose or a
+        # reshape looks like a view, and the write must not be lost in silence.
+        if self.kind is not core.Kind.RVALUE and self._source_axes() is None:
             return core.savers.UPDATES[saver](self, other)
         return core.savers.save(self, saver, other)
 
@@ -87,6 +87,10 @@ class Operators:
 
     def __invert__(self: Any) -> Exp:
         return ops.invert(self)
+
+    def __contains__(self: Any, value: Operand) -> bool:
+        found = self == value
+        return found is not False and bool(found.any())
 
     def __getitem__(self: Any, key: Any) -> Exp:
         return core.indexing.get_item(self, key)

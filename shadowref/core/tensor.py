@@ -221,7 +221,7 @@ class Tensor(Exp):
         if self._device != "cpu":  # only a user's subclass gets here
             raise BufferError(_NOT_ON_THE_HOST)
         # torch.asarray asks for bare bytes, before it looks for any better way.
-        is_misread = (self.ndim, self.dtype) != (1, np.float32)
+        is_misread = self.ndim != 1 or self.dtype != np.float32
         if flags == _WRITABLE_BYTES and is_misread and "torch" in sys.modules:
             warnings.warn(
                 f"a tensor of {self.dtype} {self.shape} is being read as bare bytes. "

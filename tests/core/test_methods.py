@@ -346,3 +346,23 @@ def test_many_parts_are_joined_in_one_pass(fast_backend):
     for joined in chain, sr.concatenate(list(rows)):
         assert sr.make_plan(joined).num_passes == 1
         assert joined.tolist() == rows[:, 0].tolist()
+
+
+def test_an_update_of_a_lazy_view_is_refused_and_not_lost():
+    t = sr.Tensor.full((2, 2), 3)
+    for view in t.T, t.reshape(4):
+        with pytest.raises(TypeError, match="lazy and has no memory"):
+            view //= 2
+
+
+def test_membership_looks_at_every_element():
+    assert 3 in sr.Tensor([[1, 2], [3, 4]])
+    assert 2.5 in sr.Tensor(np.array(2.5)) * 1
+    assert all(absent not in sr.Tensor([[1, 2], [3, 4]]) for absent in (5, None))
+
+
+def test_new_names_leave_a_users_own_alone():
+    t, scope = sr.Tensor.zeros((2, 2)), {}
+    t.mT = 3
+    exec("from shadowref.op import *; rounded = round(2.5)", scope)
+    assert (t.mT, scope["rounded"]) == (3, 2)

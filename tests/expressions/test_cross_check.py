@@ -49,7 +49,7 @@ def _special_values(dtype):
     return np.concatenate([marks, np.array(ordinary).astype(dtype)])
 
 
-@pytest.mark.parametrize("op", [name for name in sr.op.__all__ if name != "clip"])
+@pytest.mark.parametrize("op", sorted({"round", *sr.op.__all__} - {"clip"}))
 def test_op_on_all_special_values_of_every_dtype(op, backend, share):
     """Chance alone would leave most of these combinations untried."""
     arity = getattr(OPS[op], "arity", 1)

@@ -34,6 +34,8 @@ CALLS = {name: getattr(np, name) for name in OF_ONE_ARRAY.split()} | {
     "where": lambda x: np.where(ARRAY > 2, x, 0),
     "tensordot": lambda x: np.tensordot(x, x, 3),
     "einsum": lambda x: np.einsum("ijk->k", x),
+    "ma.reshape": lambda x: np.ma.reshape(np.ma.array(x) if x is ARRAY else x, -1),
+    "ma.transpose": lambda x: np.ma.transpose(np.ma.array(x) if x is ARRAY else x),
     "norm": np.linalg.norm,
     "linalg.matrix_transpose": np.linalg.matrix_transpose,
     "remainder": lambda x: ARRAY % x,

@@ -44,6 +44,7 @@ def described():
         for short in [
             *module.__all__,
             *(("compile", "range", "slice") if module is sr else ()),
+            *(("round",) if module is op else ()),
         ]:
             name, value = f"{module.__name__}.{short}", getattr(module, short)
             if inspect.isclass(value):

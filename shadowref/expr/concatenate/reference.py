@@ -85,7 +85,8 @@ class ConcatenateExp(MakeTensorExp):
 
 def _parts(call: Call, arrays: Iterable[Operand]) -> tuple[Exp, ...]:
     if not isinstance(arrays, Iterable):
-        raise TypeError(f"{call.function}: arrays={arrays!r} is not a list of arrays")
+        given = type(arrays).__name__
+        raise TypeError(f"{call.function}: arrays is not a list of arrays, but {given}")
     parts = tuple([call.operand(f"arrays[{i}]", x) for i, x in enumerate(arrays)])
     if not parts:
         raise call.error("arrays is empty, so the result has no shape")
