@@ -43,9 +43,12 @@ DIRECTIVES = {
 
 
 class BuildWithOpenMP(build_ext):
-    """Adds OpenMP to the driver, the only module with a parallel loop."""
+    """Adds the flags of single modules: only the driver has a parallel loop."""
 
     def build_extensions(self) -> None:
+        # Products may round as the processor likes, and FMA doubles their speed.
+        (tiles,) = (e for e in self.extensions if e.name.endswith(".tiles"))
+        tiles.extra_compile_args = [*tiles.extra_compile_args, "-ffp-contract=fast"]
         if self.has_openmp():
             (driver,) = (e for e in self.extensions if e.name.endswith(".driver"))
             driver.extra_compile_args = [*driver.extra_compile_args, "-fopenmp"]

@@ -35,6 +35,13 @@ from shadowref.core import dtypes as _dtypes
 from shadowref.core import late as _late
 from shadowref.core import prototypes as _prototypes
 from shadowref.core.allocation import set_spare_memory
+from shadowref.expr.adaptive_avg_pool.reference import (
+    AdaptiveAvgPoolExp,
+    adaptive_avg_pool,
+)
+from shadowref.expr.attention.reference import AttentionExp, attention
+from shadowref.expr.avg_pool.reference import AvgPoolExp, avg_pool
+from shadowref.expr.batch_norm.reference import BatchNormExp, batch_norm
 from shadowref.expr.broadcast.reference import Broadcast1DExp, broadcast, repmat
 from shadowref.expr.broadcast_scalar.reference import (
     BroadcastScalarExp,
@@ -72,13 +79,20 @@ from shadowref.expr.complex.reference import (
 )
 from shadowref.expr.concat.reference import ConcatExp, concat
 from shadowref.expr.concatenate.reference import ConcatenateExp, concatenate, stack
+from shadowref.expr.conv.reference import ConvExp, conv
+from shadowref.expr.conv_transpose.reference import ConvTransposeExp, conv_transpose
 from shadowref.expr.crop.reference import CroppingExp, crop
+from shadowref.expr.cross_entropy.reference import CrossEntropyExp, cross_entropy
 from shadowref.expr.cumsum.reference import CumsumExp, cumsum
 from shadowref.expr.dot.matmul import matmul
 from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
 from shadowref.expr.fill.reference import MatFillRowElementExp, mat_fill_row_element
 from shadowref.expr.flip.reference import FlipExp, flip
+from shadowref.expr.group_norm.reference import GroupNormExp, group_norm
 from shadowref.expr.implicit_gemm.reference import ImplicitGEMMExp, implicit_dot
+from shadowref.expr.layer_norm.reference import LayerNormExp, layer_norm
+from shadowref.expr.log_softmax.reference import LogSoftmaxExp, log_softmax
+from shadowref.expr.logsumexp.reference import LogSumExpExp, logsumexp
 from shadowref.expr.map.reference import (
     BinaryMapExp,
     F,
@@ -87,6 +101,7 @@ from shadowref.expr.map.reference import (
     make_exp,
 )
 from shadowref.expr.mask.reference import MaskExp, mask
+from shadowref.expr.max_pool.reference import MaxPoolExp, max_pool
 from shadowref.expr.mirror.reference import MirroringExp, mirror
 from shadowref.expr.one_hot.reference import OneHotEncodeExp, one_hot_encode
 from shadowref.expr.pack_col2patch.reference import PackColToPatchXExp, pack_col2patch
@@ -118,6 +133,7 @@ from shadowref.expr.reduceto1d.reference import (
     sumall_except_dim,
 )
 from shadowref.expr.reshape.reference import ReshapeExp, reshape
+from shadowref.expr.rms_norm.reference import RmsNormExp, rms_norm
 from shadowref.expr.scalar.reference import ScalarExp
 from shadowref.expr.slice.reference import SliceExExp, SliceExp
 from shadowref.expr.slice.reference import slice as slice
@@ -170,6 +186,7 @@ _late.bind(
     build_map=_prototypes.build_map,
     assign=_evaluation.assign,
     element=_elements.element,
+    remember=_elements.remember,
     explain=_explanation.explain,
     # Slow to import, and most programs never need it.
     cuda=_functools.cache(
@@ -191,7 +208,11 @@ else:
 
 # compile, range and slice are left out, so that `import *` keeps the built-ins.
 __all__ = [
+    "AdaptiveAvgPoolExp",
+    "AttentionExp",
+    "AvgPoolExp",
     "BackendError",
+    "BatchNormExp",
     "BinaryMapExp",
     "Broadcast1DExp",
     "BroadcastScalarExp",
@@ -203,7 +224,10 @@ __all__ = [
     "ComplexUnitaryExp",
     "ConcatExp",
     "ConcatenateExp",
+    "ConvExp",
+    "ConvTransposeExp",
     "CroppingExp",
+    "CrossEntropyExp",
     "CumsumExp",
     "DTypeError",
     "DimensionRoundingType",
@@ -212,12 +236,17 @@ __all__ = [
     "Explanation",
     "F",
     "FlipExp",
+    "GroupNormExp",
     "ImplicitGEMMExp",
     "Kind",
+    "LayerNormExp",
+    "LogSoftmaxExp",
+    "LogSumExpExp",
     "MakeTensorExp",
     "MaskExp",
     "MatChooseRowElementExp",
     "MatFillRowElementExp",
+    "MaxPoolExp",
     "MirroringExp",
     "OneHotEncodeExp",
     "Op",
@@ -237,6 +266,7 @@ __all__ = [
     "ReduceWithAxisExp",
     "Reducer",
     "ReshapeExp",
+    "RmsNormExp",
     "ScalarExp",
     "ShadowrefError",
     "ShapeError",
@@ -259,8 +289,12 @@ __all__ = [
     "UnaryMapExp",
     "UnpackPatchToColXExp",
     "UpSamplingNearestExp",
+    "adaptive_avg_pool",
+    "attention",
     "available_backends",
+    "avg_pool",
     "batch_dot",
+    "batch_norm",
     "broadcast",
     "broadcast_keepdim",
     "broadcast_multi_axes",
@@ -283,7 +317,10 @@ __all__ = [
     "concat",
     "concatenate",
     "conj",
+    "conv",
+    "conv_transpose",
     "crop",
+    "cross_entropy",
     "cuda_source",
     "cumsum",
     "dot",
@@ -291,13 +328,18 @@ __all__ = [
     "flip",
     "get_backend",
     "get_num_threads",
+    "group_norm",
     "implicit_dot",
+    "layer_norm",
+    "log_softmax",
+    "logsumexp",
     "make_exp",
     "make_plan",
     "mask",
     "mat_choose_row_element",
     "mat_fill_row_element",
     "matmul",
+    "max_pool",
     "mirror",
     "one_hot_encode",
     "op",
@@ -315,6 +357,7 @@ __all__ = [
     "reduce_with_axis",
     "repmat",
     "reshape",
+    "rms_norm",
     "set_num_threads",
     "set_spare_memory",
     "softmax",

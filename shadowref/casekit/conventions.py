@@ -1,12 +1,14 @@
 """Misreadings that several functions share, for their specs to list."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from shadowref.casekit.specs import Case, Convention, rebuilt
-from shadowref.core import dtypes, ops
+from shadowref.core import Exp, Shape, dtypes, ops
 from shadowref.core.dtypes import is_float
 
 _MIX_UPS = {
@@ -48,3 +50,48 @@ def wrong_starts(case: Case, reducer: str | None = None) -> Iterator[Convention]
         start = sign * dtypes.normal_range(right.dtype)[1]
         cause = f"its {reducer} starts from the {limit} finite number"
         yield cause, partial(clamp, right, start)
+
+
+def flipped_flags(*names: str) -> Callable[[Case], Iterator[Convention]]:
+    """Return the conventions that take one of the bools ``names`` the other way."""
+
+    def conventions(case: Case) -> Iterator[Convention]:
+        for name in names:
+            if case.arguments.get(name) == case.spec.defaults[name]:
+                other = not case.arguments[name]
+                yield (
+                    f"it acts as if {name}={other}",
+                    partial(rebuilt, case, **{name: other}),
+                )
+
+    return conventions
+
+
+def norm_slips(
+    x: Exp, axes: tuple[int, ...], node: Any, shape: Shape, *, centred: bool = True
+) -> Iterator[Convention]:
+    """Yield the usual mistakes in a norm. In ``shape`` its weight broadcasts with ``x``."""
+    x = x.astype(dtypes.accumulator(x.dtype))
+    mean = x.mean(axes, keepdims=True)
+    distance = x - mean if centred else x
+    count, eps = math.prod(x.shape[axis] for axis in axes), node.eps
+    variance = ops.square(distance).mean(axes, keepdims=True)
+
+    def over(root: Exp, top: Exp = distance) -> Callable[[], Exp]:
+        result = top / root
+        for name, step in ("weight", ops.mul), ("bias", ops.plus):
+            if (vector := getattr(node, name, None)) is not None:
+                result = step(result, vector.reshape(shape))
+        return lambda: result.reshape(node.shape).astype(node.dtype)
+
+    yield "it adds eps outside the root", over(ops.sqrt(variance) + eps)
+    yield "it leaves out eps", over(ops.sqrt(variance))
+    unbiased = variance * count / max(count - 1, 1)
+    yield "its variance is the unbiased one, over n - 1", over(ops.sqrt(unbiased + eps))
+    if not centred:
+        centred_variance = x.var(axes, keepdims=True)
+        yield "it takes off the mean", over(ops.sqrt(centred_variance + eps), x - mean)
+        return
+    one_pass = ops.square(x).mean(axes, keepdims=True) - mean * mean
+    cause = "its variance is mean(x * x) - mean(x) ** 2, which cancels far from 0"
+    yield cause, over(ops.sqrt(ops.maximum(one_pass, 0) + eps))

@@ -30,8 +30,11 @@ def window_situations(axes: Sequence[Windows]) -> Iterator[str]:
         yield "non-square windows"
     if math.prod(min(along.size, along.extent) for along in axes) > 64:
         yield "windows of over 64 elements"
-    for extent, size, stride, before, number in axes:
+    for along in axes:
+        extent, _, stride, before, number, dilation = along
+        size = along.span
         notable = {
+            "dilated windows": dilation > 1 and size > 1,
             "overlapping windows": number > 1 and stride < size,
             "gaps between windows": number > 1 and stride > size,
             "clipped windows": before or (number - 1) * stride - before + size > extent,

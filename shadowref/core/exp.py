@@ -72,7 +72,7 @@ class Exp(ArrayMethods, Operators):
 
     # What each built-in class declares, by the names of its attributes.
 
-    #: The operands, in the order in which the back ends get them.
+    #: The operands, in the order in which the back ends get them. Some may be None.
     _operand_names: tuple[str, ...] = ()
     #: What else decides the elements, beside the class, the shape and the dtype.
     _parameter_names: tuple[str, ...] = ()
@@ -89,6 +89,10 @@ class Exp(ArrayMethods, Operators):
     _step: ops.Primitive | None = None
     #: Whether its pass can end in an epilogue. See ``planning/rewrites.py``.
     _takes_epilogue = False
+    #: Whether the maps that follow it can run in its pass. See ``planning/tails.py``.
+    _takes_maps = False
+    #: Whether the fast back ends run its folder's ``formula.py`` in place of a kernel.
+    _is_composite = False
     #: Whether it shows a box of its operand, as slices and crops do.
     _is_a_part = False
     #: The least value in an index operand. It is negative if they count from the end.
@@ -187,6 +191,13 @@ class Exp(ArrayMethods, Operators):
         """Return the same reduction of another operand, with the axes kept."""
         raise NotImplementedError
 
+    def _with_gaps(self, items: Sequence[Any]) -> Sequence[Any]:
+        """Given an item for each operand, put ``None`` where an optional one is absent."""
+        if "_operand_names" not in self.__dict__:
+            return items
+        present = dict(zip(self._operand_names, items, strict=True))
+        return [present.get(name) for name in type(self)._operand_names]
+
     def _sign(self) -> Any:
         """Return its ``Signature``."""
         if self._signature is None:
@@ -265,8 +276,11 @@ class MakeTensorExp(Exp):
     def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
         name, state = self._label(), self.__dict__
         if self._is_built_in:
+            present = [one for one in self._operand_names if state[one] is not None]
+            if len(present) < len(self._operand_names):
+                state["_operand_names"] = tuple(present)
             # A class with any number of operands has stored them already.
-            operands = [*self._operands, *(state[one] for one in self._operand_names)]
+            operands = [*self._operands, *(state[one] for one in present)]
         else:
             operands = attributes.expressions_in(state.values())
         extents = call.Call(name).shape("shape", shape)

@@ -29,8 +29,9 @@ build_map: Any
 
 #: ``assign(target, root, backend)``, behind ``eval`` and the savers.
 assign: Any
-#: Behind ``Exp.at`` and ``Exp.explain``.
+#: Behind ``Exp.at``, ``layers.remembered`` and ``Exp.explain``.
 element: Any
+remember: Any
 explain: Any
 #: Returns the module that has the memory of tensors on ``"cuda"``.
 cuda: Any

@@ -47,5 +47,6 @@ def of_node(node: Exp) -> Signature:
     parts: tuple[Any, ...] = (type(node), node.shape, node.dtype, node._device)
     if not node._is_built_in:  # it has no fast path, and so never gets a program
         return _known.get(parts) or _remember(parts, Signature(None, None))
+    parts += node._operand_names  # which shows the optional ones that are there
     parts += tuple([getattr(node, name) for name in node._parameter_names])
     return _known.get(parts) or _remember(parts, Signature(None, node._number_name))

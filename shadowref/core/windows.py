@@ -9,8 +9,8 @@ Pair: TypeAlias = int | tuple[int, int]
 class Windows(NamedTuple):
     """Windows along one axis.
 
-    Window ``i`` covers ``size`` positions from ``i * stride - before`` on, of which
-    only those in ``range(extent)`` hold data. There are ``number`` windows.
+    Window ``i`` has ``size`` *taps*, ``dilation`` apart, from ``i * stride - before``
+    on. Only those in ``range(extent)`` meet data. There are ``number`` windows.
     """
 
     extent: int
@@ -18,6 +18,24 @@ class Windows(NamedTuple):
     stride: int
     before: int
     number: int
+    dilation: int = 1
+
+    @property
+    def span(self) -> int:
+        """The distance from a window's first tap to just past its last."""
+        return (self.size - 1) * self.dilation + 1
+
+    def reads(self, i: int) -> range:
+        """Return the positions of the data that window ``i`` meets."""
+        start = i * self.stride - self.before
+        first = start if start >= 0 else start % self.dilation
+        return range(first, min(start + self.span, self.extent), self.dilation)
+
+    def tap(self, i: int, position: int) -> int:
+        """Return which tap of window ``i`` lies at ``position``."""
+        return (position + self.before - i * self.stride) // self.dilation
+
+    # The rest is for windows with no dilation.
 
     def covering(self, position: int) -> range:
         """Return the numbers of the windows that cover ``position``."""

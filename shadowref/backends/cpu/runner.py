@@ -79,13 +79,18 @@ class Processor:
             self._check_indices(node, plans, schedule)
         if not work.root.size:
             return
+        layer = None
         for node in work.fused:
             if node.size == 0:  # so that no folder has to think about it
                 plans[node] = self._view.constant(0, node.dtype, 0)
-            else:
-                operands = [plans[operand] for operand in node._operands]
-                plans[node] = folders[node].plan(node, *operands)
-        if hasattr(plans[work.root], "write"):  # it cannot be read a span at a time
+                continue
+            operands = node._with_gaps([plans[operand] for operand in node._operands])
+            plans[node] = folders[node].plan(node, *operands)
+            if node._takes_maps:
+                layer, plans[node] = plans[node], plans[node].result
+        if layer is not None:
+            layer.finish(plans[work.root], leaf(step.out))
+        elif hasattr(plans[work.root], "write"):  # it cannot be read a span at a time
             plans[work.root].write(leaf(step.out), work.epilogue.sign)
         else:
             self._save.save(plans[work.root], leaf(step.out))

@@ -59,6 +59,26 @@ def wide_overlap() -> int:
     return min(block // 8, 12)
 
 
+def chunk_terms() -> int:
+    """Terms of a sum that a layer's product adds at a time, from the L1 or L2 cache."""
+    return max(9 * block // 64, 1)
+
+
+def tile_rows() -> int:
+    """Filters of a convolution, or keys of an attention, that a task holds at a time."""
+    return max(block // 16, 1)
+
+
+def tile_columns() -> int:
+    """Queries that a task holds at a time: two of the widest tiles of registers."""
+    return max(3 * block // 64, 1)
+
+
+def vector_bytes() -> int:
+    """The widest vectors for those products. Tiny blocks try the narrower kernels."""
+    return 16 * min(block, 4)
+
+
 @contextmanager
 def scaled_down(elements: int) -> Iterator[None]:
     """Shrink every size, so that small tests cross tile edges and use threads."""

@@ -18,6 +18,7 @@ _SHARED = {
     "windows": "Windows|Spread",
     "staged": "Spread",
     "spread": "Spread",
+    "taps": "Volume",
     "team": "fold_team|fold_lanes|from_other_lane",
 }
 _INDEX_TYPES = {32: ("int", "unsigned"), 64: ("long long", "unsigned long long")}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowref.backends.cuda import memory
+from shadowref.backends.cuda import layers, memory
 from shadowref.backends.cuda.array import DeviceArray, Slot
 from shadowref.backends.cuda.commands import Commands, Run
 from shadowref.backends.cuda.device import Device
@@ -132,16 +132,25 @@ def _add_pass(gpu: Gpu, work: Pass, plans: dict[Exp, Plan], out: DeviceArray) ->
             _check_indices(gpu, plans[operand], limit, node, name)
     if not out.size:
         return
+    layer = None
     for node in work.fused:
-        operands = [plans[operand] for operand in node._operands]
+        operands = node._with_gaps([plans[operand] for operand in node._operands])
         if node.size == 0:  # never read, so no folder has to think about it
             plans[node] = in_memory(gpu.empty(node.shape, node.dtype))
+        elif node._takes_maps:
+            layer, plans[node] = (node, operands), layers.latest(node)
         elif node.kind is Kind.COMPLEX:
             folders[node].write(gpu, node, out, work.epilogue.sign, *operands)
             return
         else:
             plans[node] = folders[node].plan(gpu, node, *operands)
-    gpu.save(plans[work.root], out)
+    if layer is None:
+        gpu.save(plans[work.root], out)
+    else:
+        node, operands = layer
+        folders[node].launch(
+            gpu, node, layers.tail(node, plans[work.root], out), *operands
+        )
 
 
 def _check_indices(gpu: Gpu, src: Plan, limit: int, node: Exp, name: str) -> None:

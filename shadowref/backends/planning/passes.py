@@ -4,7 +4,7 @@ A *pass* computes one node into memory, and fuses everything between that node a
 the tensors or earlier results below it. Fusing saves a trip through memory but
 recomputes an element each time it is read, so a node gets its own pass when:
 
-- it cannot be computed an element at a time (products, reductions, softmax);
+- it cannot be computed an element at a time (products, reductions, layers);
 - it is read many times over and is costly;
 - its values are indices, which are checked before anything is written;
 - the fused tree would grow too large for the C stack or for a compiler.
@@ -16,7 +16,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shadowref.backends.planning.joins import with_joins_merged
+from shadowref.backends.planning.lowering import lowered
 from shadowref.backends.planning.narrowing import narrowed
+from shadowref.backends.planning.tails import fuse_tails
 from shadowref.core import Exp, Kind, Tensor
 from shadowref.core.graph import postorder, postorder_of_all
 
@@ -67,6 +69,8 @@ def plan_passes(roots: Sequence[Exp]) -> list[Pass]:
     """Return the passes that compute ``roots``, in the order in which they run."""
     roots = with_joins_merged(roots)
     nodes = postorder_of_all(roots)
+    if any(node._is_composite for node in nodes):
+        nodes = postorder_of_all(roots := lowered(nodes, roots))
     stored, cost = _choose_stored(nodes, roots)
     # Under a small slice of a vast source, stacked windows seem to overlap too little
     # to be stored, and their costs multiply. Narrowing shows the overlap.
@@ -74,6 +78,7 @@ def plan_passes(roots: Sequence[Exp]) -> list[Pass]:
     if wasteful and any(map(_reads_little, nodes)):
         roots = narrowed(nodes, roots)
         stored, _ = _choose_stored(nodes := postorder_of_all(roots), roots)
+    fuse_tails(nodes, stored, set(roots))
     results: dict[Exp, int] = {}
     copies = []
     for number, root in enumerate(roots):

@@ -1,7 +1,7 @@
 """Computing single elements. Memory, depth and tracing live here, not in ``_at``."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -31,6 +31,7 @@ class Reader:
 
     def __init__(self) -> None:
         self.memo: dict[Element, Scalar] = {}
+        self._remembered: dict[tuple[Any, ...], Any] = {}
         self._depth = 0
         self._host_copies: dict[Tensor, Tensor] = {}
 
@@ -46,6 +47,13 @@ class Reader:
         if self._depth == _UNWIND_TO:
             return self._compute_deepest_first(node, index)
         return self._compute(node, index)
+
+    def remember(self, method: Callable[..., Any], node: Exp, arguments: Index) -> Any:
+        """Return what a node's method gives, such as a row's statistics."""
+        key = method, node, arguments
+        if key not in self._remembered:
+            self._remembered[key] = method(node, *arguments)
+        return self._remembered[key]
 
     def _nearby(self, tensor: Tensor) -> Tensor:
         """Fetch a device tensor once, unless it is so large that a few reads win."""
@@ -99,6 +107,11 @@ def element(node: Exp, index: tuple[Any, ...]) -> Scalar:
         return reader.read(node, checked(node, index, lowest=0))
     with reading(reader := Reader()):
         return reader.read(node, checked(node, index))
+
+
+def remember(method: Callable[..., Any], node: Exp, arguments: Index) -> Any:
+    """Carry out a call of a ``remembered`` method, from the node's own ``_at``."""
+    return (_reader.get() or Reader()).remember(method, node, arguments)
 
 
 def checked(node: Exp, index: tuple[Any, ...], lowest: int = -1) -> Index:

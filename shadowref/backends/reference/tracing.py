@@ -1,6 +1,8 @@
 """Recording which elements the reference reads on its way to one."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from shadowref.backends.reference.elements import Element, Reader, reading
 from shadowref.core import Exp, Index, Scalar, Tensor
@@ -53,6 +55,10 @@ class Trace(Reader):
             self.sources[self._readers[-1]][node, index] = None
         value = self.memo[node, index] = super().read(node, index)
         return value
+
+    def remember(self, method: Callable[..., Any], node: Exp, arguments: Index) -> Any:
+        """Remember nothing, so that each element shows all that it depends on."""
+        return method(node, *arguments)
 
     def _compute(self, node: Exp, index: Index) -> Scalar:
         self.sources.setdefault((node, index), {})

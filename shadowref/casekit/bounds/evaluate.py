@@ -14,10 +14,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, joined
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, joined, moved
 from shadowref.casekit.bounds.rules import STRICT, Rules
 from shadowref.casekit.bounds.steps import stored
-from shadowref.core import Exp, Tensor
+from shadowref.core import Exp, Shape, Tensor
 from shadowref.core.graph import postorder
 
 #: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
@@ -34,6 +34,15 @@ class Known:
 
     def __getitem__(self, operand: Exp) -> Bounded:
         return self.results[operand]
+
+    def optional(self, operand: Exp | None) -> Bounded | None:
+        """Look up an operand that may be absent."""
+        return None if operand is None else self.results[operand]
+
+    def by_channel(self, vector: Exp | None, shape: Shape) -> Bounded | None:
+        """Look up an optional vector, in a shape in which it broadcasts."""
+        found = self.optional(vector)
+        return found and moved(found, lambda array: array.reshape(shape))
 
     def of_formulas(
         self, formulas: Callable[..., Any], *operands: Bounded

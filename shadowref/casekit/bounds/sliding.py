@@ -15,7 +15,7 @@ Key: TypeAlias = tuple[Any, ...]
 
 def _meetings_on_axis(windows: Windows) -> Iterator[tuple[slice, slice]]:
     """Go tap by tap or window by window, whichever takes fewer steps."""
-    extent, size, stride, before, _ = windows
+    extent, size, stride, before, *_ = windows
     if windows.live < size:
         for i in range(windows.live):
             start = i * stride - before

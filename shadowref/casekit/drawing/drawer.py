@@ -336,7 +336,11 @@ class Drawer:
             mark = self.choice(landmarks(dtype, values))
             if not scenario.theme and not scenario.refill:
                 flat[place] = mark
-        return self.laid_out(self._confined(flat).reshape(shape))
+        return self.finished(flat.reshape(shape))
+
+    def finished(self, array: Array) -> Array:
+        """Give new elements the magnitudes and a layout that the options allow."""
+        return self.laid_out(self._confined(array.ravel()).reshape(array.shape))
 
     def _confined(self, flat: Array) -> Array:
         magnitude = self.options.magnitude

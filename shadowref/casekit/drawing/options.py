@@ -31,7 +31,7 @@ class Options:
     min_extent: int = 1
     #: How far one or two axes at a time grow.
     max_extent: int = USUAL_EXTENT
-    #: What each named extent may be: an int, a list, a range or a strategy.
+    #: What each named extent may be: an int, a list, a range, a strategy or a name.
     dims: Mapping[str, Any] = field(default_factory=dict)
     #: Whether axes may count from the end, and a reshape may say -1.
     shorthand: bool = False
@@ -91,7 +91,7 @@ def _dims(given: Any) -> dict[str, Any]:
         raise TypeError(f"dims={given!r} must be a dict, such as {{'K': [64, 4096]}}")
     dims: dict[str, Any] = {}
     for name, entry in (given or {}).items():
-        if not isinstance(entry, st.SearchStrategy | range):
+        if not isinstance(entry, st.SearchStrategy | range | str):
             items = entry if isinstance(entry, list | tuple | np.ndarray) else [entry]
             entry = [Call("dims").integer(name, item, least=0) for item in items]
         if not isinstance(entry, st.SearchStrategy) and not entry:

@@ -18,6 +18,8 @@ _MOST_STRATIFIED = 64
 def draw_dims(d: Drawer) -> None:
     """Draw the extents that the ``dims`` option sets."""
     for name, entry in d.options.dims.items():
+        if isinstance(entry, str):  # the spec makes it equal to that other extent
+            continue
         if isinstance(entry, st.SearchStrategy):
             extent = d.draw(entry)
         else:

@@ -92,13 +92,22 @@ class Product:
     def _write_tiled(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         stack, rows, terms, columns = self.extents
         reduction = self._reduction(gpu, out, sign)
-        down, across = -(-rows // _TILE), -(-columns // _TILE)
-        tiles = stack * down * across
+        tiles = stack * -(-rows // _TILE) * -(-columns // _TILE)
         parts = max(
             min(sizes.enough_tiles // tiles, terms // (4 * sizes.run_length)), 1
         )
         partial = gpu.empty((parts * out.size,), reduction.total) if parts > 1 else None
-        sink, total = reduction.sink(partial), reduction.total
+        kernel, threads = self.tiled(reduction.total, reduction.sink(partial), parts)
+        family = [kernel, *reduction.later_kernels()]
+        gpu.launch(kernel, threads, family)
+        if partial:
+            reduction.finish(in_memory(partial), 1, parts, out.size, family)
+
+    def tiled(self, total: DType, sink: Struct, parts: int = 1) -> tuple[Struct, int]:
+        """Return the kernel that puts each sum, cut into ``parts``, and its threads."""
+        stack, rows, terms, columns = self.extents
+        down, across = -(-rows // _TILE), -(-columns // _TILE)
+        tasks = parts * stack * down * across
         kernel = Struct(
             SOURCE,
             "Gemm",
@@ -106,17 +115,14 @@ class Product:
             lhs=_factor(total, self.lhs, rows, terms, not self.transposes[0]),
             rhs=_factor(total, self.rhs, columns, terms, self.transposes[1]),
             sink=sink,
-            tasks=parts * tiles,
+            tasks=tasks,
             terms=terms,
             part_length=-(-terms // parts),
             stack=Divisor(stack),
             tiles_down=Divisor(down),
             tiles_across=Divisor(across),
         )
-        family = [kernel, *reduction.later_kernels()]
-        gpu.launch(kernel, parts * tiles * BLOCK, family)
-        if partial:
-            reduction.finish(in_memory(partial), 1, parts, out.size, family)
+        return kernel, tasks * BLOCK
 
 
 def _factor(total: DType, src: Plan, lines: int, terms: int, by_lines: bool) -> Struct:

@@ -1,13 +1,14 @@
 """Cases for the maps: every ``op.*``, and ops written by users."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from shadowref.casekit.drawing.drawer import INTEGERS, NUMBERS, Drawer
-from shadowref.casekit.specs import Arguments, spec
+from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
 from shadowref.core import DType, DTypeError, Exp, Op, Shape, ops
 from shadowref.core.call import as_exp
 from shadowref.core.ops import Primitive
@@ -53,7 +54,18 @@ def _by_keyword(function: Callable[..., Exp]) -> Callable[..., Exp]:
     return build
 
 
-@spec(_by_keyword(F), *_NAMES, name="F")
+def _other_gelu(case: Case) -> Iterator[Convention]:
+    op = case.arguments["op"]
+    if op is ops.gelu:
+        yield (
+            "it computes the tanh form of GELU",
+            partial(rebuilt, case, op=ops.gelu_tanh),
+        )
+    if op is ops.gelu_tanh:
+        yield "it computes the erf form of GELU", partial(rebuilt, case, op=ops.gelu)
+
+
+@spec(_by_keyword(F), *_NAMES, name="F", conventions=(_other_gelu,))
 def draw_map(d: Drawer) -> Arguments:
     pinned = {name: d.pinned(name) for name in _NAMES if d.pinned(name) is not None}
     needed = max((_NAMES.index(name) + 1 for name in pinned), default=1)

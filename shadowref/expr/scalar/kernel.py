@@ -3,7 +3,7 @@
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Number, number
-from shadowref.core import Scalar
+from shadowref.core import Exp, Scalar
 from shadowref.expr.scalar.reference import ScalarExp
 
 SOURCE = source_beside(__file__)
@@ -23,3 +23,8 @@ def unread(plan: Plan) -> Plan:
 
 def plan(gpu: Gpu, node: ScalarExp) -> Plan:
     return constant(number(node.scalar, node.dtype), 1)
+
+
+def or_constant(plan: Plan | None, value: int, node: Exp) -> Plan:
+    """Return an optional operand's plan, or if it is absent a stand-in."""
+    return constant(node.dtype.type(value), 1) if plan is None else plan

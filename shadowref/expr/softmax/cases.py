@@ -1,34 +1,22 @@
 """Cases and error bound for ``softmax``."""
 
-import math
-
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.steps import rounded
-from shadowref.casekit.drawing.drawer import FLOATS, Drawer
-from shadowref.casekit.drawing.shapes import rows_of
-from shadowref.casekit.specs import Arguments, last_axis_named, spec
+from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.softmax.reference import SoftmaxExp, softmax
 
 #: A score this far below the highest has a weight of 0 in every dtype.
 _NEGLIGIBLE = 800
 
 
-@spec(softmax, "src", extents=("N",), axes=last_axis_named("src", "N"))
+@spec(softmax, "src", added=("axis",), extents=("N",), axes=layers.classes_axis)
 def draw_softmax(d: Drawer) -> Arguments:
-    if d.given("src") is not None:
-        return {"src": d.operand("src", (0,), FLOATS)}
-    *rows, classes = rows_of(d, d.rank(1), "N")
-    # The reference reads a whole row for each element, so long rows come few. It is
-    # not run on the very long ones.
-    is_ordinary = not (d.scenario.went_long or d.options.dims)
-    while is_ordinary and rows and math.prod(rows) * classes**2 > d.options.max_work:
-        if max(rows) <= max(d.options.min_extent, 1):
-            break
-        rows[rows.index(max(rows))] -= 1
-    return {"src": d.array((*rows, classes), d.dtype(FLOATS))}
+    return layers.scores_and_axis(d)
 
 
 @bound(SoftmaxExp, core_axes=1, scales=lambda node: True)

@@ -5,6 +5,7 @@ import numpy as np
 from shadowref.core import (
     Box,
     Call,
+    Exp,
     Index,
     Kind,
     MakeTensorExp,
@@ -12,6 +13,7 @@ from shadowref.core import (
     Operand,
     Scalar,
 )
+from shadowref.core.layers import along_axis, remembered
 from shadowref.core.reducers import exact_sum
 
 
@@ -34,12 +36,15 @@ class SoftmaxExp(MakeTensorExp):
         super().__init__(self.src.shape, self.src.dtype)
 
     def _at(self, index: Index) -> Scalar:
-        *row, chosen = index
+        highest, total = self._statistics(*index[:-1])
+        return self.dtype.type(np.exp(float(self.src.at(*index)) - highest) / total)
+
+    @remembered
+    def _statistics(self, *row: int) -> tuple[float, float]:
         scores = [float(self.src.at(*row, k)) for k in range(self.shape[-1])]
         # Shifting every score changes no ratio, and now no exp can overflow.
         highest = max(scores)
-        weights = [np.exp(score - highest) for score in scores]
-        return self.dtype.type(weights[chosen] / exact_sum(weights))
+        return highest, exact_sum(np.exp(score - highest) for score in scores)
 
     def _cost(self) -> float:
         return 12
@@ -50,7 +55,7 @@ class SoftmaxExp(MakeTensorExp):
         return [needed], lambda src: SoftmaxExp(src)[..., kept.start : kept.stop]
 
 
-def softmax(src: Operand) -> SoftmaxExp:
+def softmax(src: Operand, axis: int = -1) -> Exp:
     r"""Turn each row of scores into probabilities that sum to 1.
 
     .. math:: out[\ldots, k] = e^{src[\ldots, k]} \Big/ \sum_j e^{src[\ldots, j]}
@@ -60,15 +65,18 @@ def softmax(src: Operand) -> SoftmaxExp:
     src : Exp or array_like of floats, shape (..., classes)
         Large scores do not overflow, and ``-inf`` gives 0. A row that holds NaN or
         ``+inf``, or nothing but ``-inf``, gives NaN throughout.
+    axis : int
+        The axis of the classes, if it is not the last.
 
     Returns
     -------
-    SoftmaxExp
-        Lazy, with the shape and dtype of ``src``.
+    Exp
+        Lazy, with the shape and dtype of ``src``. It is a :class:`SoftmaxExp`, between
+        two transposes if ``axis`` is not the last.
 
     Examples
     --------
     >>> sr.softmax([1000.0, 1000.0, -np.inf]).numpy()
     array([0.5, 0.5, 0. ])
     """
-    return SoftmaxExp(src)
+    return along_axis(Call("softmax"), SoftmaxExp, src, axis)

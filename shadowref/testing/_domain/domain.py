@@ -62,6 +62,9 @@ class Domain:
         self.obstacle = "none could be drawn"
         self._shown = public_parameters(self.spec).keys() | self.given
         self._demands: list[tuple[Callable[[Case], Any], str]] = []
+        for name, other in self.options.dims.items():
+            if isinstance(other, str):
+                self._equate(name, other)
 
     def take(self, *names: str) -> Arguments:
         """Remove options from among the pins. A spec's own argument stays a pin."""
@@ -145,6 +148,26 @@ class Domain:
         pins = {k: v for k, v in case.arguments.items() if k not in loose}
         drawer = Drawer(lambda strategy: 0, replace(self.options, dims={}))
         return self._case(drawer, pins | held | changes)
+
+    def _equate(self, name: str, other: str) -> None:
+        if not (self.spec.equates_extents and other in self.spec.extents):
+            raise TypeError(
+                f"dims: {name}={other!r} takes integers only. {self.spec.name} cannot "
+                f"set an extent to {other}."
+            )
+
+        def are_equal(case: Case) -> bool:
+            extents = {
+                extent
+                for operand, names in self.spec.axes(case.arguments).items()
+                for axis, extent in zip(
+                    names, case.arguments[operand].shape, strict=True
+                )
+                if axis in (name, other)
+            }
+            return len(extents) <= 1
+
+        self.demand(are_equal, f"no case has {name} equal to {other}")
 
     def _records(self) -> list[str]:
         own = [name for name in self.spec.parameters if name in records.RECORDS]

@@ -82,7 +82,7 @@ def _capped(options: Options) -> dict[str, Any]:
     for name, entry in options.dims.items():
         if isinstance(entry, st.SearchStrategy):
             dims[name] = entry.filter(lambda extent: extent <= most)
-        elif max(entry) > most:
+        elif not isinstance(entry, str) and max(entry) > most:
             dims[name] = [extent for extent in entry if extent <= most]
             if not dims[name]:
                 raise ValueError(f"dims: {name}={entry} is above max_extent={most}")

@@ -214,7 +214,7 @@ cdef class Along(Slide):
 
 def slide(Plan src, reducer, windows, inner):
     """Fold the windows of the middle axis of ``(outer, windows.extent, inner)``."""
-    if windows == (windows.extent, 1, 1, 0, windows.extent):
+    if windows == (windows.extent, 1, 1, 0, windows.extent, 1):
         return src
     if wide.pays(windows, inner):
         if inner == 1:

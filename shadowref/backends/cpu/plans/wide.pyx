@@ -166,6 +166,6 @@ cdef class WideAlong(Wide):
 
 def pays(windows, inner):
     """Tell whether these windows overlap enough, and a piece fits in memory."""
-    _, size, stride, _, number = windows.clamped()
+    _, size, stride, _, number, _ = windows.clamped()
     overlap = number * size / (number * stride + size)
     return overlap > sizes.wide_overlap() and size * min(inner, MIN_COLUMNS) <= 2**22

@@ -12,7 +12,7 @@ cdef struct Windows:
 cdef inline Windows c_windows(windows) except *:
     cdef Windows w
     windows = windows.clamped()
-    w.extent, w.size, w.stride, w.before, w.number = windows
+    w.extent, w.size, w.stride, w.before, w.number, _ = windows
     w.live = windows.live
     w.first_whole = ceil_div(w.before, w.stride)
     w.end_whole = floor_div(w.extent + w.before - w.size, w.stride) + 1

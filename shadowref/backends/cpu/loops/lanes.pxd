@@ -1,0 +1,51 @@
+# Sums along one row, for the norms, the softmaxes and attention.
+from shadowref.backends.cpu.loops.numbers cimport exponential, idx, real
+
+cdef enum Term:
+    DISTANCE        # x - centre
+    SQUARE          # (x - centre) ** 2
+    POWER           # exp(x - centre)
+    PRODUCT         # x * other
+
+cdef enum:
+    LANES = 32
+
+
+cdef inline real term(
+    Term kind, const real* x, const real* other, idx i, real centre
+) noexcept nogil:
+    if kind == PRODUCT:
+        return x[i] * other[i]
+    cdef real distance = x[i] - centre
+    if kind == POWER:
+        return exponential(distance)
+    return distance * distance if kind == SQUARE else distance
+
+
+cdef inline real row_sum(
+    Term kind, const real* x, const real* other, idx n, real centre
+) noexcept nogil:
+    """Keep many running sums, since a compiler may not reorder one to use vectors.
+
+    `kind` must be a literal.
+    """
+    cdef real lanes[LANES]
+    cdef real total = 0
+    cdef idx i = 0, lane
+    if n < LANES:
+        for i in range(n):
+            total += term(kind, x, other, i, centre)
+        return total
+    for lane in range(LANES):
+        lanes[lane] = 0
+    while i + LANES <= n:
+        for lane in range(LANES):
+            lanes[lane] += term(kind, x, other, i + lane, centre)
+        i += LANES
+    for lane in range(n - i):
+        lanes[lane] += term(kind, x, other, i + lane, centre)
+    for lane in range(8):
+        lanes[lane] += lanes[lane + 8] + (lanes[lane + 16] + lanes[lane + 24])
+    for lane in range(4):
+        lanes[lane] += lanes[lane + 4]
+    return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])

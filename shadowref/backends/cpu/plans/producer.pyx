@@ -1,0 +1,69 @@
+"""Layers, which finish many elements together and hand them to the maps that follow.
+
+A plan is *asked* for a span. A layer chooses its own order, so it is a job that *emits*
+spans. The maps after it, its *tail*, are ordinary plans over a `Latest`, which gives the
+span that this thread has just emitted. So they work on it while it is in the cache.
+"""
+from libc.stdint cimport uintptr_t
+
+from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+
+from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.runtime import schedule
+
+cdef extern from *:
+    """
+    static _Thread_local uintptr_t sr_origin;
+    """
+    # Where element 0 would lie, to judge by this thread's latest span.
+    uintptr_t origin "sr_origin"
+
+
+cdef class Latest(Plan):
+    """A layer's elements. Only the span that is being emitted may be read."""
+
+    cdef const char* read(
+        self, idx start, idx count, char* buf, char* scratch
+    ) noexcept nogil:
+        return <const char*>(origin + start * self.itemsize)
+
+
+cdef class Producer(Job):
+    """A subclass calls `produce` as it is built, and `emit` from its `run`."""
+
+    cdef int produce(self, working, idx size, dtype) except -1:
+        """It will emit elements of `working`. `result` has them in `dtype`."""
+        self.latest, self.itemsize = Latest(), working.itemsize
+        self.latest.setup(working, size, 0, 0)
+        self.result = cast(self.latest, dtype)
+        return 0
+
+    def finish(self, Plan tail, Leaf out):
+        """Add the job. `tail` is `result`, or maps over it, and goes to `out`."""
+        self.tail, self.out, self.block = tail, out, sizes.block
+        self.staging = 0 if out.is_dense else scratch_bytes(self.block, out.itemsize)
+        self.scratch += self.staging + tail.scratch
+        self.work += tail.cost * tail.size / self.tasks
+        schedule.current().add(self)
+
+    cdef char* destination(self, idx start, char* spare) noexcept nogil:
+        """Say where to compute a span: with no tail, that is in the result itself."""
+        if self.tail is self.latest and self.out.is_dense:
+            return self.out.first() + start * self.itemsize
+        return spare
+
+    cdef void emit(
+        self, idx start, idx count, const char* values, char* scratch
+    ) noexcept nogil:
+        global origin
+        cdef idx n
+        origin = <uintptr_t>values - start * self.itemsize
+        if self.out.is_dense:
+            self.tail.read_into(start, count, <char*>self.out.element(start), scratch)
+            return
+        while count:
+            n = min(count, self.block)
+            self.tail.read_into(start, n, scratch, scratch + self.staging)
+            self.out.write(start, n, scratch)
+            start, count = start + n, count - n

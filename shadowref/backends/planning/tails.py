@@ -1,0 +1,59 @@
+"""Running the maps after a layer in the layer's own pass.
+
+A convolution or a norm needs a pass of its own, because it finishes many elements
+together. While those are still in the cache, the pass can take them through its *tail*:
+the maps that follow, such as an activation. Only the end of the tail is then stored.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection
+
+from shadowref.core import Exp, Kind
+
+_REASON = "it ends the maps that follow a layer"
+
+
+def fuse_tails(
+    nodes: list[Exp], stored: dict[Exp, str], roots: Collection[Exp]
+) -> None:
+    """Store the end of each layer's tail in place of the layer. A pass has one layer."""
+    layers = [node for node in nodes if node._takes_maps and node.size]
+    if not layers:
+        return
+    readers: dict[Exp, set[int]] = defaultdict(set)
+    for place, node in enumerate(nodes):
+        for operand in node._operands:
+            readers[operand].add(place)
+    ends = {*stored, *roots}
+    taken: set[Exp] = set()
+    for layer in layers:
+        if layer in roots:
+            continue
+        if tail := _tail(layer, nodes, readers, ends, taken):
+            taken.update(tail)
+            del stored[layer]
+            stored.setdefault(tail[-1], _REASON)
+
+
+def _tail(
+    layer: Exp,
+    nodes: list[Exp],
+    readers: dict[Exp, set[int]],
+    ends: set[Exp],
+    taken: set[Exp],
+) -> list[Exp]:
+    """Return the longest run of maps of which only the last is read elsewhere."""
+    maps: list[Exp] = []
+    length, last = 0, layer
+    waiting: list[int] = []
+    while last is layer or last not in ends:
+        for place in readers[last] - set(waiting):
+            heapq.heappush(waiting, place)
+        last = nodes[heapq.heappop(waiting)]
+        if last.kind is not Kind.MAPPER or last.shape != layer.shape or last in taken:
+            break
+        maps.append(last)
+        if not waiting:
+            length = len(maps)
+    return maps[:length]

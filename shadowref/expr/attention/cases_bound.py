@@ -1,0 +1,179 @@
+"""The error bound of ``attention``, as a whole.
+
+The scores' errors give each weight a range. A weight is a share of their sum, so one that
+outweighs all the others is nearly exact however rough its score is. The output's error is
+those ranges times the values, plus the rounding of one more sum.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from shadowref.casekit.bounds.bounded import (
+    Array,
+    Bounded,
+    bounded,
+    is_narrow,
+    joined,
+    moved,
+)
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.exponentials import Weights, weights_of
+from shadowref.casekit.bounds.reductions import SCALING_ROUNDINGS
+from shadowref.casekit.bounds.rules import PRECISIONS, Arithmetic, Format, finite_size
+from shadowref.casekit.bounds.steps import rounded
+from shadowref.casekit.nodes import situations_of
+from shadowref.core import DType
+from shadowref.expr.attention.reference import AttentionExp
+
+#: The scores that are bounded at a time. Each takes a few dozen temporaries.
+_SLAB = 2**19
+#: A weight above this is not 0 even in float16, so it passes on an infinite value.
+_SURELY_POSITIVE = 2.0**-14
+#: A kernel that works in base 2 multiplies each score by this.
+_LOG2_E = math.log2(math.e)
+
+
+@bound(AttentionExp, scales=lambda node: True)
+def bound_attention(node: AttentionExp, known: Known) -> Bounded:
+    if not node.size:
+        return bounded(np.zeros(node.shape, node.dtype))
+    rules = known.rules
+    arithmetic = replace(rules.arithmetic(node.dtype), toward_zero=not rules.strict)
+    k, v = known[node.k], known[node.v]
+    if (repeats := node._heads_per_key()) > 1:
+        k, v = (moved(x, lambda array: np.repeat(array, repeats, -3)) for x in (k, v))
+    *heads, queries, _ = node.shape
+    keys, mask = node.k.shape[-2], known.optional(node.mask) or bounded(np.True_)
+    mask = moved(mask, lambda array: np.broadcast_to(array, (*heads, queries, keys)))
+    step, parts = max(_SLAB // max(math.prod(heads) * keys, 1), 1), []
+    for first in range(0, queries, step):
+        q, part = (x[..., first : first + step, :] for x in (known[node.q], mask))
+        seen = np.tri(q.value.shape[-2], keys, first + node.diagonal, bool)
+        seen = seen & (part.value if part.dtype.kind == "b" else True)
+        scores, error, doubt = _scores(q, k, part, node.scale, arithmetic)
+        weights = weights_of(np.where(seen, scores, -np.inf), error, arithmetic)
+        doubt = ((seen & doubt) | part.unbounded).any(-1, keepdims=True) | weights.doubt
+        seen = np.broadcast_to(seen, scores.shape)
+        parts.append(_mixed(weights, seen, v, arithmetic).unspecified_where(doubt))
+    return rounded(joined(parts, -2), node.dtype, rules)
+
+
+def _cut(form: Format | None, arithmetic: Arithmetic) -> tuple[float, float]:
+    """Return the relative and the absolute error of handing a factor to a product."""
+    if form is None:
+        return 0, arithmetic.underflow
+    return 2.0 ** (1 - form.bits), max(form.spacing, arithmetic.underflow)
+
+
+def _scores(
+    q: Bounded, k: Bounded, mask: Bounded, scale: float, arithmetic: Arithmetic
+) -> tuple[Array, Array, Array]:
+    """Return the scores, their errors, and where they may overflow."""
+    form = PRECISIONS.get(arithmetic.rules.precision or "")
+    relative, floor = _cut(form, arithmetic)
+    match = q.value.astype(np.float64) @ k.value.astype(np.float64).mT
+    left, right = finite_size(q.value), finite_size(k.value).mT
+    size, terms = left @ right, np.sign(left) @ np.sign(right)
+    error = (
+        arithmetic.relative_error(terms + SCALING_ROUNDINGS) + 2.5 * relative
+    ) * size
+    if not (q.is_exact and k.is_exact):
+        slack_q, slack_k = finite_size(q.error), finite_size(k.error).mT
+        error = error + left @ slack_k + slack_q @ (right + slack_k)
+    # The scale may be applied to either factor first, which may then underflow.
+    sums = left.sum(-1, keepdims=True) + right.sum(-2, keepdims=True)
+    stretch = _LOG2_E * max(abs(scale), 1)
+    error = error * abs(scale) + floor * stretch * (sums + left.shape[-1] + 1)
+    doubt = np.isinf(match) | (size * stretch > arithmetic.largest)
+    doubt |= sums * stretch > (form or arithmetic).largest
+    doubt |= q.unbounded.any(-1, keepdims=True) | k.unbounded.any(-1, keepdims=True).mT
+    scores = match * scale
+    if mask.dtype.kind != "b":
+        scores = scores + mask.value.astype(np.float64)
+        error = error + mask.error + 3 * arithmetic.unit * finite_size(mask.value)
+    return scores, error, doubt
+
+
+def _shares(weights: Weights) -> tuple[Array, Array, Array]:
+    """Return each weight over the sum of all, the most that can be, and its error."""
+
+    def share(own: Array, others: Array, side: int) -> Array:
+        total = others.sum(-1, keepdims=True)
+        rest = np.maximum(total * (1 + side * 2.0**-50) - others, 0)
+        return np.nan_to_num(own / (own + rest))
+
+    value = np.nan_to_num(weights.value / weights.value.sum(-1, keepdims=True))
+    low, high = (
+        share(weights.least, weights.most, 1),
+        share(weights.most, weights.least, -1),
+    )
+    return value, high, np.maximum(high - value, value - low)
+
+
+def _weight_format(dtype: DType, arithmetic: Arithmetic) -> Format | None:
+    rules = arithmetic.rules
+    own = dtype.name if is_narrow(dtype) and not rules.strict else ""
+    forms = [PRECISIONS[name] for name in (own, rules.precision) if name]
+    if not forms:
+        return None
+    return Format(min(f.bits for f in forms), max(f.spacing for f in forms), math.inf)
+
+
+def _mixed(
+    weights: Weights, seen: Array, v: Bounded, arithmetic: Arithmetic
+) -> Bounded:
+    """Bound the weighted mean of the values. ``seen`` marks the keys that count."""
+    share, most, drift = _shares(weights)
+    sizes = finite_size(v.value) + finite_size(v.error)
+    size, present = most @ sizes, np.sign(sizes)
+    # Adding a term errs by no more than that term, so tiny weights count for little.
+    is_large = most > arithmetic.unit
+    adding = np.minimum(
+        arithmetic.relative_error(np.sign(most) @ present) * size,
+        arithmetic.relative_error(is_large @ present) * size
+        + 2 * (most * ~is_large) @ sizes,
+    )
+    relative, floor = _cut(_weight_format(v.dtype, arithmetic), arithmetic)
+    form = PRECISIONS.get(arithmetic.rules.precision or "")
+    value_relative, value_floor = _cut(form, arithmetic)
+    relative += 1.5 * value_relative + SCALING_ROUNDINGS * arithmetic.unit
+    error = (
+        (drift + np.minimum(most, floor)) @ sizes + most @ finite_size(v.error) + adding
+    )
+    error += (relative + np.expm1(weights.summing)) * size
+    error += value_floor + arithmetic.underflow * (seen.shape[-1] + 1)
+
+    values = v.value.astype(np.float64)
+    value = share @ np.where(np.isfinite(values), values, 0)
+    for special in np.inf, -np.inf, np.nan:
+        holds = np.isnan(values) if np.isnan(special) else values == special
+        if holds.any():
+            value += np.where(seen @ holds.astype(np.float64) > 0, special, 0)
+    value = np.where(weights.highest < np.inf, value, np.nan)
+    # Dividing last, a kernel adds up values whose weights may all be 1.
+    doubt = ~(
+        seen @ (sizes + v.unbounded * arithmetic.largest) * 2 <= arithmetic.largest
+    )
+    is_odd = ~np.isfinite(values) | (sizes > (form or arithmetic).largest)
+    doubt |= (seen & (share < _SURELY_POSITIVE)) @ is_odd.astype(np.float64) > 0
+    doubt |= seen @ (is_odd & np.isfinite(values)).astype(np.float64) > 0
+    doubt &= weights.highest < np.inf
+    error = np.where(np.isfinite(value), error, 0)
+    return bounded(value, error, either_zero=True).unspecified_where(doubt)
+
+
+@situations_of.register
+def _situations(node: AttentionExp) -> Iterator[str]:
+    queries, keys = node.q.shape[-2], node.k.shape[-2]
+    notable = {
+        "shared key heads": node._heads_per_key() > 1,
+        "causal": node.diagonal < keys,
+        "more keys than queries": keys > queries,
+        "fewer keys than queries": keys < queries,
+        "a mask of bools": node.mask is not None and node.mask.dtype.kind == "b",
+        "a mask of floats": node.mask is not None and node.mask.dtype.kind != "b",
+    }
+    return (name for name, present in notable.items() if present)

@@ -1,0 +1,132 @@
+// Attention a tile of keys at a time, with an online softmax: see fast.pyx. A block
+// owns 32 queries of one head, and up to 128 columns of their output. A team of 8
+// threads owns one query, and keeps its sums in registers.
+template <class Q, class K, class V, class Mask, class Out> struct Attention {
+    using T = Wide<typename Q::Value>;
+    static constexpr int SIDE = 32, TEAM = BLOCK / SIDE, EACH = SIDE / TEAM, PANELS = 4;
+    using Shared = T[SIDE][SIDE + 1];
+    static constexpr T MASKED = -1;  // in place of a weight
+
+    Q q;
+    K k;
+    V v;
+    Mask mask;
+    Out out;
+    T scale;
+    Index tasks, queries, keys, depth, width, diagonal;
+    Divisor query_tiles, column_tiles, heads_per_key;
+
+    struct Tile {
+        Index head, query, key;
+    };
+
+    DEVICE void run() const {
+        for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
+            auto [band, across] = column_tiles.split(t);
+            auto [head, down] = query_tiles.split(band);
+            attend({head, down * SIDE, 0}, across * SIDE * PANELS);
+        }
+    }
+
+    DEVICE void attend(Tile tile, Index column) const {
+        __shared__ Shared left, right;
+        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
+        T top = lowest<T>(), total = 0, sums[PANELS][EACH] = {};
+        // Tiles that `causal` hides from all these queries are skipped.
+        Index end = least(tile.query + SIDE + diagonal, keys);
+        for (; tile.key < end; tile.key += SIDE) {
+            T scores[EACH] = {};
+            score(scores, tile, left, right);
+            T factor = weigh(scores, top, total, left[y]);
+#pragma unroll
+            for (int p = 0; p < PANELS; ++p)
+                if (column + p * SIDE < width)
+                    mix(sums[p], factor, tile, column + p * SIDE, left[y], right);
+        }
+#pragma unroll
+        for (int n = 0; n < PANELS * EACH; ++n) {
+            Index e = column + x + n * TEAM, i = tile.query + y;
+            T mean = total == 0 ? 0 : sums[n / EACH][n % EACH] / total;
+            if (i < queries && e < width)
+                out.put((tile.head * queries + i) * width + e, mean);
+        }
+    }
+
+    // Copies part of a matrix of `rows` by `columns`, with zeros past its edges.
+    template <class Plan>
+    static DEVICE void fetch(
+        Shared& tile, const Plan& plan, Index matrix, Index rows, Index columns,
+        Index top, Index first
+    ) {
+#pragma unroll
+        for (int n = threadIdx.x; n < SIDE * SIDE; n += BLOCK) {
+            Index i = top + n / SIDE, j = first + n % SIDE;
+            T value = 0;
+            if (i < rows && j < columns)
+                value = cast<T>(plan.eval((matrix * rows + i) * columns + j));
+            tile[n / SIDE][n % SIDE] = value;
+        }
+    }
+
+    DEVICE void score(T (&scores)[EACH], Tile tile, Shared& left, Shared& right) const {
+        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
+        for (Index d = 0; d < depth; d += SIDE) {
+            fetch(left, q, tile.head, queries, depth, tile.query, d);
+            fetch(right, k, heads_per_key.into(tile.head), keys, depth, tile.key, d);
+            __syncthreads();
+#pragma unroll 8
+            for (int n = 0; n < SIDE; ++n)
+#pragma unroll
+                for (int j = 0; j < EACH; ++j)
+                    scores[j] += left[y][n] * right[x + j * TEAM][n];
+            __syncthreads();
+        }
+#pragma unroll
+        for (int j = 0; j < EACH; ++j)
+            scores[j] =
+                masked(scores[j], tile.head, tile.query + y, tile.key + x + j * TEAM);
+    }
+
+    DEVICE T masked(T match, Index head, Index i, Index j) const {
+        if (i >= queries || j >= keys || j > i + diagonal) return lowest<T>();
+        auto found = mask.eval((head * queries + i) * keys + j);
+        if constexpr (same<typename Mask::Value, bool>)
+            return found ? match * scale : lowest<T>();
+        else return match * scale + cast<T>(found);
+    }
+
+    // Turns one query's scores into weights. Returns what rescales its sums so far.
+    DEVICE T weigh(const T (&scores)[EACH], T& top, T& total, T* weights) const {
+        T before = top, part = 0;
+#pragma unroll
+        for (int j = 0; j < EACH; ++j) top = larger(top, scores[j]);
+        top = fold_lanes<Maximum<T>>(top, TEAM);
+        T shift = top == lowest<T>() ? 0 : top, factor = exp(before - shift);
+#pragma unroll
+        for (int j = 0; j < EACH; ++j) {
+            T weight = exp(scores[j] - shift);
+            part += weight;
+            weights[threadIdx.x % TEAM + j * TEAM] =
+                scores[j] == lowest<T>() ? MASKED : weight;
+        }
+        total = total * factor + fold_lanes<Sum<T>>(part, TEAM);
+        return factor;
+    }
+
+    DEVICE void
+    mix(T (&sums)[EACH], T factor, Tile tile, Index column, const T* weights,
+        Shared& values) const {
+        fetch(values, v, heads_per_key.into(tile.head), keys, width, tile.key, column);
+        __syncthreads();
+        T parts[EACH] = {};
+#pragma unroll 8
+        for (int n = 0; n < SIDE; ++n)
+            if (weights[n] != MASKED)  // its value may be NaN, which 0 does not cancel
+#pragma unroll
+                for (int j = 0; j < EACH; ++j)
+                    parts[j] += weights[n] * values[n][threadIdx.x % TEAM + j * TEAM];
+#pragma unroll
+        for (int j = 0; j < EACH; ++j) sums[j] = sums[j] * factor + parts[j];
+        __syncthreads();
+    }
+};

@@ -1,0 +1,216 @@
+"""Attention: each query takes a weighted mean of values, by how it matches their keys."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from shadowref.core import Call, Exp, Index, Kind, MakeTensorExp, Operand, Scalar
+from shadowref.core.dtypes import accumulator, is_float, promoted
+from shadowref.core.layers import in_dtype, remembered
+from shadowref.core.reducers import exact_sum
+
+Causal: TypeAlias = bool | Literal["lower_right"]
+
+
+class AttentionExp(MakeTensorExp):
+    """The lazy result of :func:`attention`.
+
+    Attributes
+    ----------
+    q, k, v : Exp
+        The queries, the keys and the values.
+    mask : Exp or None
+        Bools that keep a score, or floats that are added to it.
+    diagonal : int
+        Query ``i`` sees the keys up to ``i + diagonal``. Without ``causal`` that is all.
+    scale : float
+        What the scores are multiplied by.
+    """
+
+    kind = Kind.COMPLEX
+    _function = "attention"
+    _operand_names = ("q", "k", "v", "mask")
+    _parameter_names = ("diagonal", "scale")
+    _takes_maps = True
+
+    def __init__(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        mask: Operand | None = None,
+        *,
+        causal: Causal = False,
+        scale: float | None = None,
+    ) -> None:
+        call = Call("attention")
+        self.q, self.k, self.v = _promoted(call, q=q, k=k, v=v)
+        _check_shapes(call, self.q, self.k, self.v)
+        (queries, depth), keys = self.q.shape[-2:], self.k.shape[-2]
+        self.mask = None if mask is None else _mask(call, mask, self.q, keys)
+        self.diagonal = _diagonal(causal, queries, keys)
+        usual = 1 / math.sqrt(max(depth, 1))
+        work = accumulator(self.q.dtype)
+        self.scale = (
+            usual if scale is None else float(call.number("scale", scale, work))
+        )
+        super().__init__((*self.q.shape[:-1], self.v.shape[-1]), self.q.dtype)
+
+    def _at(self, index: Index) -> Scalar:
+        *query, column = index
+        head, weights = self._key_head(index[:-2]), self._weights(*query)
+        return exact_sum(
+            weight * float(self.v.at(*head, j, column)) for j, weight in weights.items()
+        )
+
+    @remembered
+    def _weights(self, *query: int) -> dict[int, np.float64]:
+        """Return the softmax of one query's scores, for the keys that it sees."""
+        keys = range(min(query[-1] + self.diagonal + 1, self.k.shape[-2]))
+        scores = {j: self._score(query, j) for j in keys}
+        scores = {j: score for j, score in scores.items() if score != -np.inf}
+        highest = np.max(list(scores.values()), initial=-np.inf)
+        powers = {j: np.exp(score - highest) for j, score in scores.items()}
+        total = exact_sum(powers.values())
+        return {j: power / total for j, power in powers.items()}
+
+    def _score(self, query: Index, j: int) -> float:
+        added = 0.0
+        if self.mask is not None:
+            axes = zip(reversed(self.mask.shape), reversed((*query, j)), strict=False)
+            found = self.mask.at(*reversed([i if n > 1 else 0 for n, i in axes]))
+            if is_float(self.mask.dtype):
+                added = float(found)
+            elif not found:
+                return -np.inf
+        head = self._key_head(query[:-1])
+        match = exact_sum(
+            float(self.q.at(*query, d)) * float(self.k.at(*head, j, d))
+            for d in range(self.q.shape[-1])
+        )
+        return match * self.scale + added
+
+    def _key_head(self, head: Index) -> Index:
+        """Neighbouring heads of queries share one head of keys and values."""
+        return head and (*head[:-1], head[-1] // self._heads_per_key())
+
+    def _heads_per_key(self) -> int:
+        return self.q.shape[-3] // max(self.k.shape[-3], 1) if self.ndim > 2 else 1
+
+    def _cost(self) -> float:
+        keys, depth = self.k.shape[-2:]
+        return keys * (1 + depth / max(self.shape[-1], 1))
+
+    def _fan_in(self) -> list[float]:
+        keys, depth = self.k.shape[-2:]
+        each = 1 / max(self.shape[-1], 1)  # a row of outputs shares its scores
+        return [depth * each, keys * depth * each, keys, keys * each][
+            : len(self._operands)
+        ]
+
+
+def _promoted(call: Call, **given: Any) -> list[Exp]:
+    operands = [
+        call.floats(name, call.operand(name, value, "..., tokens, features"))
+        for name, value in given.items()
+    ]
+    dtype = promoted(*(operand.dtype for operand in operands))
+    return [in_dtype(operand, dtype) for operand in operands]
+
+
+def _check_shapes(call: Call, q: Exp, k: Exp, v: Exp) -> None:
+    if (k.ndim, k.shape[:-3], k.shape[-1]) != (q.ndim, q.shape[:-3], q.shape[-1]):
+        fitting = (*q.shape[:-3], *["G"] * (q.ndim > 2), "S", q.shape[-1])
+        raise call.error(
+            f"k has shape {k.shape}, but q's {q.shape} needs "
+            f"({', '.join(map(str, fitting))})"
+        )
+    if q.ndim > 2 and q.shape[-3] % (k.shape[-3] or q.shape[-3] + 1):
+        raise call.error(
+            f"k has {k.shape[-3]} heads on axis -3, which must divide q's {q.shape[-3]}. "
+            "Heads come before tokens."
+        )
+    if v.shape[:-1] != k.shape[:-1]:
+        raise call.error(
+            f"v has shape {v.shape}, but needs a row for each key: "
+            f"({', '.join(map(str, k.shape[:-1]))}, E)"
+        )
+
+
+def _mask(call: Call, value: Any, q: Exp, keys: int) -> Exp:
+    mask, scores = call.operand("mask", value), (*q.shape[:-1], keys)
+    pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
+    if mask.ndim > len(scores) or any(have not in (1, want) for have, want in pairs):
+        raise call.error(
+            f"mask has shape {mask.shape}, which does not broadcast to the scores', {scores}"
+        )
+    if mask.dtype.kind == "b" or mask.dtype == q.dtype:
+        return mask
+    if not is_float(mask.dtype):
+        raise call.dtype_error(
+            f"mask must hold bools, which keep, or floats, which are added, not "
+            f"{mask.dtype}. For ones and zeros, pass mask != 0."
+        )
+    return in_dtype(mask, accumulator(q.dtype))
+
+
+def _diagonal(causal: Any, queries: int, keys: int) -> int:
+    if isinstance(causal, bool | np.bool_):
+        return 0 if causal else keys
+    if isinstance(causal, str) and causal == "lower_right":
+        return keys - queries
+    raise ValueError(
+        f"attention: causal={causal!r} is not True, False or 'lower_right'"
+    )
+
+
+def attention(
+    q: Operand,
+    k: Operand,
+    v: Operand,
+    mask: Operand | None = None,
+    *,
+    causal: Causal = False,
+    scale: float | None = None,
+) -> AttentionExp:
+    r"""Score each query against each key, and mix the values by the scores' softmax.
+
+    .. math:: out = \operatorname{softmax}(scale \cdot q \, k^\top + mask) \; v
+
+    The ``T`` by ``S`` scores are never stored whole. A query that sees no key, or whose
+    scores are all ``-inf``, gives 0.
+
+    Parameters
+    ----------
+    q : Exp or array_like of floats, shape (B, H, T, D)
+        ``T`` queries for each of ``H`` heads. The leading axes are optional.
+    k : Exp or array_like of floats, shape (B, G, S, D)
+        ``S`` keys. ``G`` divides ``H``, and each ``H / G`` neighbouring heads share one.
+    v : Exp or array_like of floats, shape (B, G, S, E)
+    mask : Exp or array_like, optional
+        It broadcasts to ``(B, H, T, S)``. Bools keep a key where they are true. Floats
+        are added to the scores.
+    causal : bool or "lower_right"
+        ``True`` lets query ``i`` see the keys up to ``i``. ``"lower_right"`` lets it see
+        up to ``i + S - T``, as new tokens after a cache of keys need. A key that is
+        masked by this or by a bool has no effect, even if it or its value is NaN.
+    scale : float, optional
+        By default ``1 / sqrt(D)``.
+
+    Returns
+    -------
+    AttentionExp
+        Lazy, of shape ``(B, H, T, E)``, in the promoted dtype of ``q``, ``k`` and ``v``.
+
+    Examples
+    --------
+    >>> same = np.zeros((3, 1))
+    >>> sr.attention(same, same, [[3.0], [5.0], [10.0]], causal=True).numpy().round(9)
+    array([[3.],
+           [4.],
+           [6.]])
+    """
+    return AttentionExp(q, k, v, mask, causal=causal, scale=scale)

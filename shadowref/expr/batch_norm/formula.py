@@ -1,0 +1,30 @@
+"""Batch norm as reductions and maps, which is how the fast back ends run it.
+
+With given statistics it is only maps, and so joins the pass of a convolution before it.
+"""
+
+from shadowref.core import Exp, ops
+from shadowref.core.dtypes import accumulator
+from shadowref.core.layers import in_dtype
+from shadowref.expr.batch_norm.reference import BatchNormExp
+
+
+def formula(node: BatchNormExp) -> Exp:
+    working, others = accumulator(node.dtype), (0, *range(2, node.ndim))
+    x = in_dtype(node.src, working)
+
+    def by_channel(vector: Exp) -> Exp:
+        return in_dtype(vector, working).reshape(vector.size, *[1] * (node.ndim - 2))
+
+    if node.given_mean is not None and node.given_var is not None:
+        centred, var = x - by_channel(node.given_mean), by_channel(node.given_var)
+    else:
+        centred = x - x.mean(others, keepdims=True)
+        var = ops.square(centred).mean(others, keepdims=True)
+    scale = ops.rsqrt(var + node.eps)
+    result = centred * (
+        scale if node.weight is None else scale * by_channel(node.weight)
+    )
+    if node.bias is not None:
+        result = result + by_channel(node.bias)
+    return in_dtype(result, node.dtype)

@@ -1,0 +1,90 @@
+"""Cases and error bound for ``conv_transpose``."""
+
+import math
+
+import numpy as np
+
+from shadowref.casekit.bounds import taps
+from shadowref.casekit.bounds.bounded import (
+    Array,
+    Bounded,
+    moved,
+)
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.drawing import filters, spatial
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import (
+    Arguments,
+    spec,
+)
+from shadowref.core import Call, Windows
+from shadowref.core.spatial import per_axis
+from shadowref.expr.conv.cases import SLIPS, filtered
+from shadowref.expr.conv_transpose.reference import ConvTransposeExp, conv_transpose
+
+
+@spec(
+    conv_transpose,
+    "src",
+    "weight",
+    "bias",
+    conventions=SLIPS,
+    settings=("pads",),
+    least={"stride": 1, "padding": 0, "dilation": 1},
+    extents=("C", "F"),
+)
+def draw_conv_transpose(d: Drawer) -> Arguments:
+    src, groups, count, axes = drawn = filters.channels(d, transposed=True)
+    pin = d.pinned("output_padding")
+    pinned = (
+        [None] * len(axes)
+        if pin is None
+        else per_axis(Call("pin"), "output_padding", pin, len(axes), 0)
+    )
+    each = zip(axes, src.shape[-len(axes) :], pinned, strict=True)
+    extra = tuple(_fit(d, *one) for one in each)
+    shape = (src.shape[-1 - len(axes)], count // groups, *(axis.size for axis in axes))
+    windows = spatial.window_arguments(d, axes) | {"output_padding": extra}
+    return filters.operands(d, drawn, shape) | windows | {"groups": groups}
+
+
+def _fit(d: Drawer, axis: spatial.Axis, extent: int, extra: int | None) -> int:
+    """Draw what is not pinned of one axis, and return its ``output_padding``."""
+    is_short_of_work = d.reads_left < 2
+    axis.size = axis.size or d.choice(
+        (1, 2, 3) if is_short_of_work else (1, 2, 3, 3, 4, 4, 5)
+    )
+    strides = (1, 1, 2) if is_short_of_work else (1, 2, 2, 2, 3, 4)
+    axis.stride = axis.stride or (extra or 0) + d.choice(strides)
+    axis.dilation = axis.dilation or d.choice((1, 1, 1, 2, 3)[: 5 - is_short_of_work])
+    if extra is None:
+        extra = d.integer(0, max(axis.stride, axis.dilation) - 1)
+    whole = (extent - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1 + extra
+    if axis.pads is None:
+        before, after = (d.integer(0, min(axis.size, (whole - 1) // 2)) for _ in "ab")
+        axis.pads = before, after if spatial.has_any_padding(d) else before
+    d.require(whole > sum(axis.pads), "the padding leaves no output")
+    d.reads_left /= axis.size * whole / extent
+    return extra
+
+
+def _table(along: Windows) -> Array:
+    """Turn the table of a convolution around: which window has a tap at each output."""
+    forward = taps.table_of(along)
+    tap, window = np.nonzero(forward >= 0)
+    table = np.full((along.size, along.extent), -1)
+    table[tap, forward[tap, window]] = window
+    return table
+
+
+@bound(ConvTransposeExp)
+def bound_conv_transpose(node: ConvTransposeExp, known: Known) -> Bounded:
+    channels, count, *sizes = node.weight.shape
+    groups, each, area = node.groups, channels // node.groups, math.prod(sizes)
+
+    def by_filter(array: Array) -> Array:
+        exchanged = array.reshape(groups, each, count, area).swapaxes(1, 2)
+        return exchanged.reshape(groups, count, each * area)
+
+    weights = moved(known[node.weight], by_filter)
+    return filtered(node, known, weights, list(map(_table, node.windows)))

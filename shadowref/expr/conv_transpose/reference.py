@@ -1,0 +1,153 @@
+"""Transposed convolution: each source element stamps the filters onto the output."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from shadowref.core import Call, Index, Operand, Windows, spatial
+from shadowref.core.spatial import Padding, PerAxis
+from shadowref.expr.conv.reference import Filtered
+
+
+class ConvTransposeExp(Filtered):
+    """The lazy result of :func:`conv_transpose`.
+
+    Attributes
+    ----------
+    src, weight : Exp
+        The images and the filters.
+    bias : Exp or None
+        One number for each output channel.
+    groups : int
+        How many groups the channels are cut into.
+    windows : tuple of Windows
+        Along each spatial axis of the *output*, a window for each source element.
+    """
+
+    _function = "conv_transpose"
+
+    def __init__(
+        self,
+        src: Operand,
+        weight: Operand,
+        bias: Operand | None = None,
+        *,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        output_padding: PerAxis = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+    ) -> None:
+        call = Call("conv_transpose")
+        self._set_operands(call, src, weight, bias)
+        self.groups = call.integer("groups", groups, least=1)
+        channels, per_group, *sizes = self.weight.shape
+        given, *numbers = self.src.shape[-1 - len(sizes) :]
+        if given != channels or channels % self.groups:
+            raise call.error(
+                f"weight has shape {self.weight.shape}, but src has {given} channels and "
+                f"groups={groups}. It must be (channels, filters / groups, ...), and "
+                "groups must divide the channels."
+            )
+        axes = zip(
+            numbers,
+            sizes,
+            spatial.per_axis(call, "stride", stride, len(sizes)),
+            spatial.per_axis(call, "dilation", dilation, len(sizes)),
+            spatial.pads(call, padding, len(sizes)),
+            spatial.per_axis(call, "output_padding", output_padding, len(sizes), 0),
+            strict=True,
+        )
+        self.windows = tuple(_stamps(*axis) for axis in axes)
+        extents = [along.extent for along in self.windows]
+        if min(extents) < 1:
+            raise call.error(
+                f"padding={padding!r} is cut off the output, and would leave its spatial "
+                f"axes {tuple(extents)}. Each needs at least 1."
+            )
+        self._set_shape(call, per_group * self.groups, extents)
+
+    def _factors(self, batch: Index, f: int, at: Index) -> Iterator[tuple[Any, Any]]:
+        group, own = divmod(f, self.weight.shape[1])
+        channels = self.weight.shape[0] // self.groups
+        axes = zip(self.windows, at, strict=True)
+        meetings = list(itertools.product(*(_meetings(*axis) for axis in axes)))
+        for c in range(group * channels, (group + 1) * channels):
+            for meeting in meetings:
+                place, tap = zip(*meeting, strict=True)
+                yield self.src.at(*batch, c, *place), self.weight.at(c, own, *tap)
+
+
+def _stamps(
+    number: int, size: int, stride: int, dilation: int, pad: tuple[int, int], extra: int
+) -> Windows:
+    """Return the windows of the convolution that this one is the transpose of."""
+    windows = Windows(0, size, stride, pad[0], number, dilation)
+    covered = (number - 1) * stride + windows.span
+    return windows._replace(extent=covered - sum(pad) + extra)
+
+
+def _meetings(along: Windows, position: int) -> Iterator[tuple[int, int]]:
+    """Yield each window that has a tap at ``position``, and that tap."""
+    for tap in range(along.size):
+        i, off = divmod(position + along.before - tap * along.dilation, along.stride)
+        if not off and 0 <= i < along.number:
+            yield i, tap
+
+
+def conv_transpose(
+    src: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> ConvTransposeExp:
+    r"""Run :func:`conv` backwards: spread each element over a window of the output.
+
+    .. math::
+
+        out[n, f, j] = bias[f] + \sum_{c,\, i,\, k} weight[c, f, k] \; src[n, c, i]
+        \quad \text{where } j = i \cdot stride + k \cdot dilation - padding
+
+    It is the gradient of :func:`conv` at its source, and a learnt way to upsample.
+
+    Parameters
+    ----------
+    src : Exp or array_like, shape (N, C, ...)
+        With 1 to 3 spatial axes. ``N`` may be left out.
+    weight : Exp or array_like, shape (C, F / groups, ...)
+    bias : Exp or array_like, shape (F,), optional
+    stride, dilation, groups
+        As for :func:`conv`.
+    padding : int, or an int or ``(before, after)`` for each spatial axis
+        How much is cut off the output.
+    output_padding : int, or one for each spatial axis
+        How much is then added at the end. With a stride, :func:`conv` takes several
+        extents to the same one, and this says which to go back to.
+
+    Returns
+    -------
+    ConvTransposeExp
+        Lazy, of shape ``(N, F, ...)``, in the operands' promoted dtype. Integers wrap.
+
+    Examples
+    --------
+    >>> sr.conv_transpose([[[1, 10]]], [[[1, 2, 3]]], stride=2).numpy()
+    array([[[ 1,  2, 13, 20, 30]]])
+    """
+    return ConvTransposeExp(
+        src,
+        weight,
+        bias,
+        stride=stride,
+        padding=padding,
+        output_padding=output_padding,
+        dilation=dilation,
+        groups=groups,
+    )

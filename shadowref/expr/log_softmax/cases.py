@@ -1,0 +1,28 @@
+"""Cases and error bound for ``log_softmax``."""
+
+from shadowref.casekit.bounds.bounded import (
+    Bounded,
+)
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.exponentials import log_probabilities, log_sum
+from shadowref.casekit.bounds.steps import rounded
+from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import (
+    Arguments,
+    spec,
+)
+from shadowref.expr.log_softmax.reference import LogSoftmaxExp, log_softmax
+
+
+@spec(log_softmax, "src", extents=("N",), axes=layers.classes_axis)
+def draw_log_softmax(d: Drawer) -> Arguments:
+    return layers.scores_and_axis(d)
+
+
+@bound(LogSoftmaxExp, core_axes=1, scales=lambda node: True)
+def bound_log_softmax(node: LogSoftmaxExp, known: Known) -> Bounded:
+    src, rules = known[node.src], known.rules
+    return rounded(
+        log_probabilities(src, log_sum(src, rules), rules), node.dtype, rules
+    )
