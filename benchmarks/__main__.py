@@ -36,8 +36,8 @@ class Worker:
 
 
 def check(name: str, results: dict[str, dict[str, Any]]) -> None:
-    """Stop unless every library gave NumPy's result, in the same layout."""
-    expected = results["numpy"]
+    """Stop unless all gave NumPy's result, or else PyTorch's, in the same layout."""
+    expected = results.get("numpy") or results["torch"]
     for library, result in results.items():
         where = f"{library} on {name!r}"
         assert result["layout"] == expected["layout"], (where, result["layout"])
@@ -57,6 +57,7 @@ def measure(
         for name, worker in workers.items()
         if LIBRARIES[name][1] in workload.recipes
         and (workload.compiles or name != "compile")
+        and (workload.replays or name != "sr.compile")
     }
     results = {name: worker.ask("load", suite, number) for name, worker in able.items()}
     check(workload.name, results)
@@ -89,7 +90,7 @@ def columns(suite: str, without: list[str]) -> list[str]:
         "no-spares": ("main",),
         "1-thread": ("scaling",),
         "with-torch": ("small",),
-        "sr.compile": ("small",),
+        "sr.compile": ("small", "models"),
     }
     return [
         name

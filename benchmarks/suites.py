@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import expressions, maps, small, windows
+from benchmarks import expressions, layers, maps, models, small, windows
 from benchmarks.workload import Array, Shape, Workload
 
 
@@ -159,5 +159,7 @@ SUITES: dict[str, list[Workload]] = {
     "variants": VARIANTS,
     "scaling": SCALING,
     "small": small.WORKLOADS,
+    "layers": layers.WORKLOADS,
+    "models": models.WORKLOADS,
     "expressions": expressions.WORKLOADS,
 }

@@ -17,12 +17,14 @@ Recipe = Callable[..., Any]
 class Workload:
     name: str
     inputs: Callable[[np.random.Generator], list[Array]]
-    #: By library. NumPy's result is what the others are checked against.
+    #: By library. NumPy's result, or else PyTorch's, is what the others are checked against.
     recipes: dict[str, Recipe] = field(default_factory=dict)
     #: Whether the result is the first input, updated.
     in_place: bool = False
     #: Whether ``torch.compile`` is tried on PyTorch's recipe.
     compiles: bool = True
+    #: Whether ``sr.compile`` is tried on shadowref's.
+    replays: bool = True
 
 
 def named(name: str, shape: Shape) -> str:

@@ -147,16 +147,34 @@ KERNELS = {
 }
 
 
+#: On 16-bit data, these round some intermediates to 16 bits as well.
+ROUND_EARLY = {
+    *("conv_transpose", "adaptive_avg_pool", "batch_norm"),
+    *("softmax", "log_softmax", "logsumexp", "cross_entropy"),
+}
+
+
 def options_for(name: str, dtype: str) -> dict[str, Any]:
     """Return what a kernel needs beyond the defaults."""
-    options: dict[str, Any] = {}
-    return options
+    if (
+        "attention" in name
+    ):  # a masked key's NaN, or its overflowing score, gets through
+        return {"values": "finite", "magnitude": 1e15}
+    if dtype == "float32" or name not in ROUND_EARLY:
+        return {}
+    # A softmax along the last axis rounds only once, and so gets the tight bound.
+    return {"axis": -1} if name == "softmax" else {"accumulate": dtype}
 
 
 def check_kernel(name: str, dtype: str, **options: Any) -> testing.Report:
     torch.set_num_threads(1)  # on a busy machine, threads slow small cases down
     options = {"seed": 0, "convert": "torch"} | options_for(name, dtype) | options
-    return testing.check(*KERNELS[name], dtype=dtype, **options)
+    # oneDNN's bfloat16 convolution spreads NaN to other outputs, and can crash.
+    torch.backends.mkldnn.enabled = dtype != "bfloat16"
+    try:
+        return testing.check(*KERNELS[name], dtype=dtype, **options)
+    finally:
+        torch.backends.mkldnn.enabled = True
 
 
 def main() -> None:

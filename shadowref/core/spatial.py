@@ -35,7 +35,8 @@ def _spread(call: Call, name: str, value: Any, count: int) -> list[Any]:
 
 def per_axis(call: Call, name: str, value: Any, count: int, least: int = 1) -> Shape:
     """Return an integer for each of ``count`` axes."""
-    numbers = call.integers(name, tuple(_spread(call, name, value, count)), least)
+    items = _spread(call, name, value, count)
+    numbers = tuple([call._integer(name, item, value, least) for item in items])
     if max(numbers) >= _LIMIT:
         raise call.error(f"{name}={value!r} must be less than 2**30")
     return numbers

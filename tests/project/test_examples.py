@@ -114,3 +114,22 @@ def test_a_missing_library_costs_only_its_column(capsys, monkeypatch):
     printed = capsys.readouterr().out
     assert "No column for JAX: pip install jax" in printed
     assert "| convention | call | shadowref |\n" in printed
+
+
+def test_resnet_agrees_with_pytorch():
+    peer, rng = example("torch_models", "torch"), np.random.default_rng(0)
+    images = rng.standard_normal((2, 3, 70, 61), np.float32)
+    assert peer.resnet_difference(example("random_weights").resnet(rng), images) < 1e-4
+
+
+def test_gpt2_agrees_with_pytorch_through_its_cache():
+    peer, rng = example("torch_models", "torch"), np.random.default_rng(0)
+    weights = example("random_weights").gpt2(rng, 2, 48, 101, 32)
+    assert max(peer.gpt2_differences(weights, [5, 7, 99, 0, 3], heads=4)) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["softmax", "rms_norm", "matmul", "attention"])
+def test_a_triton_kernel_passes(name, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    module = example("check_triton", "torch", "triton")
+    assert module.check_kernel(name, max_examples=12).examples == 12

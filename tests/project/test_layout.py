@@ -12,11 +12,13 @@ import shadowref as sr
 PACKAGE = Path(sr.__file__).parent
 FOLDERS = sorted(init.parent for init in PACKAGE.glob("expr/*/__init__.py"))
 FILES = {"reference.py", "fast.pyx", "kernel.cu", "kernel.py", "cases.py"}
+COMPOSITE_FILES = {"reference.py", "formula.py", "cases.py"}
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_every_expression_is_written_every_way(folder):
-    assert not FILES - {path.name for path in folder.iterdir()}
+    found = {path.name for path in folder.iterdir()}
+    assert not (COMPOSITE_FILES if "formula.py" in found else FILES) - found
     assert (folder / "__init__.py").read_text() == ""
 
 

@@ -5,17 +5,33 @@ misjudges one, mend the generator or the bound in general terms. Do not teach it
 kernel's inputs, and do not make the fault cruder.
 """
 
-from zoo import indexing, layers, maps, moves, pools, products, reductions
+from zoo import (
+    attention,
+    blind_rows,
+    blind_windows,
+    indexing,
+    layers,
+    maps,
+    moves,
+    norms,
+    pools,
+    products,
+    reductions,
+)
 from zoo.kernel import RIGHT, WRONG, Kernel
 
 __all__ = [
     "RIGHT",
     "WRONG",
     "Kernel",
+    "attention",
+    "blind_rows",
+    "blind_windows",
     "indexing",
     "layers",
     "maps",
     "moves",
+    "norms",
     "pools",
     "products",
     "reductions",

@@ -7,12 +7,14 @@ import hypothesis
 import numpy as np
 
 from shadowref import PadStrideInfo, PoolingLayerInfo, testing
+from shadowref.casekit.specs import SPECS
 
 IMAGES, MATRIX = (4, 64, 56, 56), (128, 1000)
 WINDOW = {"ksize": (3, 3), "kstride": (2, 2)}
 PATCH = {"psize": (3, 3), "pstride": (1, 1), "pdilate": (1, 1)}
 PLAIN = {"transpose_left": False, "transpose_right": False}
 _ONCE = hypothesis.settings(phases=["generate"], database=None)
+_NOT_FOR_ONE_CASE = "layout", "where", "dims", "precision"
 
 
 def _typical(kernel, rng):
@@ -105,12 +107,46 @@ def _typical(kernel, rng):
             return {"src": matrix, "val": normal(rows), "index": labels(columns)}
         case "mask":
             return {"index": labels(2).astype(dtype), "src": matrix}
-    raise ValueError(f"add typical arguments for {kernel.spec}")
+    return _typical_of_a_layer(kernel, normal, labels)
+
+
+def _typical_of_a_layer(kernel, normal, labels):
+    names = inspect.signature(kernel.function).parameters
+    is_rows = kernel.pins.get("ndim", 2) == 2 and kernel.spec != "group_norm"
+    src = normal(*MATRIX) if is_rows else normal(2, 32, 14, 14)
+    spatial = kernel.pins.get("ndim", 4) - 2
+    volume = normal(2, 32, *[14] * spatial)
+    window = {"stride": 2, "padding": 1, "dilation": 1, "ceil_mode": False}
+    match kernel.spec:
+        case "layer_norm" | "rms_norm" | "batch_norm" | "group_norm":
+            width = src.shape[-1 if kernel.spec in ("layer_norm", "rms_norm") else 1]
+            given = {name: normal(width) for name in ("weight", "bias", "mean")}
+            given |= {"src": src, "var": abs(normal(width)), "groups": 8, "eps": 1e-5}
+        case "log_softmax" | "logsumexp":
+            given = {"src": src, "axis": -1, "keepdims": False}
+        case "cross_entropy":
+            given = {"logits": src, "label": labels(MATRIX[1]), "ignore_index": -100}
+        case "attention":
+            given = {name: normal(1, 4, 128, 64) for name in "qkv"}
+            given |= {"mask": np.tri(128, dtype=bool)[None, None], "scale": 0.125}
+            given["causal"] = kernel.pins.get("causal", True)
+        case "conv" | "conv_transpose":
+            given = {"src": volume, "weight": normal(32, 32, *[3] * spatial), **window}
+            given |= {"bias": normal(32), "groups": 1, "output_padding": 1}
+        case "max_pool" | "avg_pool" | "adaptive_avg_pool":
+            given = {"src": volume, "ksize": 3, "output_size": 7, **window}
+            given["count_include_pad"] = True
+        case _:
+            raise ValueError(f"add typical arguments for {kernel.spec}")
+    unnamed = {
+        k: v for k, v in SPECS[kernel.spec].defaults.items() if k not in kernel.pins
+    }
+    return unnamed | {name: value for name, value in given.items() if name in names}
 
 
 def _typical_case(kernel, seed):
     """Pin all that is free. The spec works out the rest, such as ``data_pooled``."""
-    pins = {k: v for k, v in kernel.pins.items() if k not in ("layout", "where")}
+    pins = {k: v for k, v in kernel.pins.items() if k not in _NOT_FOR_ONE_CASE}
     pins |= _typical(kernel, np.random.default_rng(seed))
     with warnings.catch_warnings():  # about the length of a large case's repr
         warnings.simplefilter("ignore", hypothesis.errors.HypothesisWarning)

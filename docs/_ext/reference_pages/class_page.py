@@ -75,6 +75,11 @@ def _description(cls: type, record: Record) -> list[str]:
         rst.subsection("Example", *_example(cls, record)),
         rst.subsection("Edge Cases", *(_edge(*edge) for edge in record.edges)),
         rst.subsection(
+            "In PyTorch and ONNX",
+            record.pytorch and rst.code("python", record.pytorch),
+            record.onnx,
+        ),
+        rst.subsection(
             "In C++",
             record.cpp and rst.code("cpp", header + record.cpp),
             record.cpp_note,
@@ -165,13 +170,16 @@ def _values(instance: Any, names: tuple[str, ...]) -> str:
     """Say what attributes hold in the page's example."""
     if instance is None:
         return ""
-    shown = [
-        f"``{name}.shape == {value.shape}``"
-        if isinstance(value := getattr(instance, name), sr.Exp)
-        else f"``{name} == {str(value) if isinstance(value, str) else value!r}``"
-        for name in names
-    ]
+    shown = [f"``{_value(name, getattr(instance, name))}``" for name in names]
     return f"In the example, {', '.join(shown)}."
+
+
+def _value(name: str, value: Any) -> str:
+    if isinstance(value, sr.Exp):
+        return f"{name}.shape == {value.shape}"
+    if isinstance(value, tuple) and value and isinstance(value[0], sr.Exp):
+        return f"len({name}) == {len(value)}"
+    return f"{name} == {str(value) if isinstance(value, str) else value!r}"
 
 
 def _annotation(prose: str) -> str:

@@ -27,6 +27,8 @@ class Record:
     header: str = ""
     template: str = ""
     became: dict[str, str] = field(default_factory=dict)
+    pytorch: str = ""
+    onnx: str = ""
     cpp: str = ""
     cpp_note: str = ""
     sources: dict[str, list[str]] = field(default_factory=dict)

@@ -17,7 +17,10 @@ CUDA_USES = {
     "spread.cu": "Spread",
     "staged.cu": "Tiles|Spread",
     "reduce.cu": "Reduction",
-    "team.cu": "fold_team",
+    "team.cu": "fold_team|fold_lanes|launch_rows",
+    "rows.cu": "launch_rows",
+    "taps.cu": "Volume|layers.volume",
+    "tail.cu": "def launch|layers.tail",
     "tiled.cu": "SaveTiled|permuted",
 }
 
@@ -38,6 +41,8 @@ def tabs(cls: type) -> str:
         shown |= {title: _chosen(*where) for title, where in given.items()}
     elif (folder / "fast.pyx").exists():
         shown |= {"Cython": _cython(folder), "CUDA": _cuda(folder)}
+    elif (folder / "formula.py").exists():
+        shown |= {"Cython and CUDA": _include(folder / "formula.py")}
     items = [
         rst.directive("tab-item", title, body, sync=title.lower())
         for title, body in shown.items()

@@ -45,7 +45,7 @@ class ChannelPoolingExp(MakeTensorExp):
         self.src = call.operand("src", src, "..., channels, height, width")
         self.reducer = call.reducer(reducer, self.src.dtype)
         self._windows = channel_windows(call, self.src, nsize, stride, pad)
-        self.src_channel, self.nsize, self.stride, self.pad, channels = self._windows
+        self.src_channel, self.nsize, self.stride, self.pad, channels, _ = self._windows
         *batch, _, height, width = self.src.shape
         super().__init__((*batch, channels, height, width), self.src.dtype)
 

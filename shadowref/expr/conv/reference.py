@@ -122,9 +122,9 @@ class ConvExp(Filtered):
         channels, *extents = self.src.shape[-1 - len(sizes) :]
         if channels != per_group * self.groups or filters % self.groups:
             raise call.error(
-                f"weight has shape {self.weight.shape}, but src has {channels} channels "
-                f"and groups={groups}. It must be (filters, channels / groups, ...), "
-                "and groups must divide both the channels and the filters."
+                f"weight has shape {self.weight.shape}, but src, {self.src.shape}, has "
+                f"{channels} channels before its spatial axes. weight must be (filters, "
+                f"channels / groups, ...), and groups={groups} must divide both."
             )
         pads = spatial.pads(call, padding, len(sizes))
         self.windows = spatial.sliding(

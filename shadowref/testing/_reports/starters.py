@@ -79,11 +79,12 @@ def _example(spec: Spec) -> Case:
 
 
 def _clarity(case: Case) -> tuple[int, ...]:
-    """Prefer a case with every argument, about two axes, and few ones."""
+    """Prefer a case with every argument and named extent, two axes, and few ones."""
     shapes = [x.shape for x in arrays_of(case).values()] or [case.expression.shape]
     rank = max(map(len, shapes))
     numbers = {n for shape in (*shapes, case.expression.shape) for n in shape}
-    return len(case.arguments), -abs(rank - 2), len(numbers - {1})
+    named = {n for axes in case.spec.axes(case.arguments).values() for n in axes if n}
+    return len(case.arguments), len(named), -abs(rank - 2), len(numbers - {1})
 
 
 def _kind(value: Any, axes: tuple[str | None, ...] | None = None) -> str:

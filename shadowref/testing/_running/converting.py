@@ -87,23 +87,24 @@ class _Torch(Operand):
         # PyTorch has no negative strides.
         self.buffer = Guarded(array, margin, tuple(map(abs, array.strides)))
         self._host = self._torch.from_numpy(self.buffer.memory)
-        typed = self._host.view(getattr(self._torch, array.dtype.name))
-        self._all = self._torch.empty_like(typed, device=device)
+        # As bytes, since a copy of bools would turn each marker into 1.
+        self._all = self._torch.empty_like(self._host, device=device)
+        typed = self._all.view(getattr(self._torch, array.dtype.name))
         steps = [stride // array.itemsize for stride in self.buffer.array.strides]
         start = self.buffer.offset // array.itemsize
         self._layout = array.shape, steps, start
-        self._view = self._all.as_strided(*self._layout)
+        self._view = typed.as_strided(*self._layout)
 
     def sent(self) -> Any:
         with self._torch.no_grad():
-            self._all.copy_(self._host.view(self._all.dtype))
+            self._all.copy_(self._host)
             self._view.as_strided_(*self._layout)  # the kernel may have reshaped it
         return self._view
 
     def fetch(self) -> None:
         if self._all.is_cuda:  # the kernel may have used any stream
             self._torch.cuda.synchronize(self._all.device)
-        self._host.view(self._all.dtype).copy_(self._all.detach())
+        self._host.copy_(self._all)
 
 
 class _Cupy(Operand):
