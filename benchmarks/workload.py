@@ -17,7 +17,8 @@ Recipe = Callable[..., Any]
 class Workload:
     name: str
     inputs: Callable[[np.random.Generator], list[Array]]
-    #: By library. NumPy's result, or else PyTorch's, is what the others are checked against.
+    #: By library. NumPy's result, or else PyTorch's, is what the others are checked
+    #: against.
     recipes: dict[str, Recipe] = field(default_factory=dict)
     #: Whether the result is the first input, updated.
     in_place: bool = False

@@ -1,7 +1,7 @@
 """Check PyTorch's CPU layers, in float32, float16 and bfloat16.
 
-Run ``python -m examples.check_pytorch_layers``. docs/layers.md explains the options that
-leave out the inputs on which PyTorch means something else.
+Run ``python -m examples.check_pytorch_layers``. docs/layers.md explains the options
+that leave out the inputs on which PyTorch means something else.
 """
 
 from typing import Any
@@ -182,7 +182,8 @@ def main() -> None:
         for dtype in DTYPES:
             report = check_kernel(name, dtype)
             print(
-                f"{name}, {dtype}: {report.examples} passed, {report.unsupported} unsupported"
+                f"{name}, {dtype}: {report.examples} passed,",
+                f"{report.unsupported} unsupported",
             )
 
 

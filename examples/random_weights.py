@@ -1,4 +1,4 @@
-"""Weights with the names and shapes of the pretrained ones, for tests and benchmarks."""
+"""Weights that are shaped like the pretrained ones, for tests and benchmarks."""
 
 import numpy as np
 

@@ -70,7 +70,7 @@ def flipped_flags(*names: str) -> Callable[[Case], Iterator[Convention]]:
 def norm_slips(
     x: Exp, axes: tuple[int, ...], node: Any, shape: Shape, *, centred: bool = True
 ) -> Iterator[Convention]:
-    """Yield the usual mistakes in a norm. In ``shape`` its weight broadcasts with ``x``."""
+    """Yield a norm's usual mistakes. In ``shape`` its weight broadcasts with ``x``."""
     x = x.astype(dtypes.accumulator(x.dtype))
     mean = x.mean(axes, keepdims=True)
     distance = x - mean if centred else x

@@ -192,7 +192,7 @@ class Exp(ArrayMethods, Operators):
         raise NotImplementedError
 
     def _with_gaps(self, items: Sequence[Any]) -> Sequence[Any]:
-        """Given an item for each operand, put ``None`` where an optional one is absent."""
+        """Given an item for each operand, add ``None`` for each absent one."""
         if "_operand_names" not in self.__dict__:
             return items
         present = dict(zip(self._operand_names, items, strict=True))

@@ -54,7 +54,7 @@ def pads(call: Call, padding: Any, count: int) -> Pads:
 
 
 def pooled_extents(call: Call, src: Exp, name: str, value: Any) -> Shape:
-    """Return the last extents of ``src``: one for each entry of ``value``, if it has any."""
+    """Return the spatial extents of ``src``. A tuple ``value`` says how many."""
     count = len(value) if _is_several(value) else src.ndim - 2
     if not 1 <= count <= min(MAX_AXES, src.ndim):
         raise call.error(

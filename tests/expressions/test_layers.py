@@ -204,3 +204,10 @@ def test_explain_lists_all_that_an_element_depends_on():
 def test_refusals(misuse, error, message):
     with pytest.raises(error, match=message):
         misuse()
+
+
+def test_a_norms_last_step_keeps_the_bits_of_its_three_maps():
+    x, by_channel = floats(2, 3, 40, 40), floats(3, 3, 1, 1).numpy()
+    centre, scale, shift = by_channel
+    found = ((x - centre) * scale + shift).numpy("cython")
+    assert np.array_equal(found, (x.numpy() - centre) * scale + shift)

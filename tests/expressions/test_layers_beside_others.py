@@ -201,7 +201,7 @@ ONNX = {
 
 
 def onnx_cases():
-    """Generate the node cases of just these operators. Importing one's module does that."""
+    """Generate the node cases of just these operators, by importing their modules."""
     cases = import_module("onnx.backend.test.case.node")
     with warnings.catch_warnings(action="ignore"):
         for module in pkgutil.iter_modules(cases.__path__):

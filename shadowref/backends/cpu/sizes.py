@@ -65,7 +65,7 @@ def chunk_terms() -> int:
 
 
 def tile_rows() -> int:
-    """Filters of a convolution, or keys of an attention, that a task holds at a time."""
+    """Filters of a convolution, or keys of an attention, in a task at a time."""
     return max(block // 16, 1)
 
 

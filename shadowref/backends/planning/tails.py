@@ -17,7 +17,7 @@ _REASON = "it ends the maps that follow a layer"
 def fuse_tails(
     nodes: list[Exp], stored: dict[Exp, str], roots: Collection[Exp]
 ) -> None:
-    """Store the end of each layer's tail in place of the layer. A pass has one layer."""
+    """Store the end of each layer's tail in its place. A pass has one layer."""
     layers = [node for node in nodes if node._takes_maps and node.size]
     if not layers:
         return

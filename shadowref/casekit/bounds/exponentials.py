@@ -35,11 +35,12 @@ class Weights(NamedTuple):
 
 
 def weights_of(scores: Array, error: Array, arithmetic: Arithmetic) -> Weights:
-    """Bound the weights of float64 ``scores``, each of which may be off by ``error``."""
+    """Bound the weights of float64 ``scores``, which may be off by ``error``."""
     highest = scores.max(-1, keepdims=True, initial=-np.inf)
     shifted = scores - np.where(np.isfinite(highest), highest, 0)
     ulps = arithmetic.rules.function_ulps(np.dtype(np.float32))
-    # The shift rounds, and so may a change of base, so low scores are the less accurate.
+    # The shift rounds, and so may a change of base, so low scores are the less
+    # accurate.
     roundings = 2 * (np.fmin(-shifted, _NEGLIGIBLE) + ulps)
     roundings += _RESCALING_ROUNDINGS * np.maximum(
         _rises(scores), _rises(scores[..., ::-1])

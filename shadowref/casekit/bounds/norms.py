@@ -1,8 +1,8 @@
 """The bound of a norm, as a whole.
 
 Taken step by step, the mean and the variance would each seem to err at will in every
-element. In truth a row has one mean, which is off by at most a *shift*, and one variance,
-which that shift can move only so far.
+element. In truth a row has one mean, which is off by at most a *shift*, and one
+variance, which that shift can move only so far.
 """
 
 from typing import NamedTuple
@@ -19,8 +19,9 @@ from shadowref.core import DType, dtypes
 _FINISHING_ROUNDINGS = 12
 #: In Welford's update, each of a term's two distances is from a mean that is shifted.
 _WELFORD = 3
-#: Data that spreads over so many roundings of its mean is *resolved*. No right kernel then
-#: finds less than this share of its variance, since any other centre only adds to that.
+#: Data that spreads over so many roundings of its mean is *resolved*. No right kernel
+#: then finds less than this share of its variance, since any other centre only adds to
+#: that.
 _RESOLVED, _LEAST_SHARE = 16, 0.25
 
 
@@ -128,6 +129,6 @@ def normalised(
 
 
 def _stored_early(size: Array, dtype: DType) -> Array:
-    """Many kernels round to 16 bits before they multiply by the weight, and again after."""
+    """Many kernels round to 16 bits before they multiply by the weight, too."""
     form = dtypes.float_format(dtype)
     return np.asarray(size * form.epsilon / 2 + form.smallest_denormal)

@@ -11,18 +11,18 @@ from shadowref.core import DType, Shape
 
 
 def is_left_out(d: Drawer, name: str) -> bool:
-    """Tell whether an optional argument is ``None``. One that a kernel names never is."""
+    """Tell whether an optional argument is ``None``. One that a kernel names isn't."""
     is_skipped = d.options.shorthand and d.chance(0.3)
     return d.pinned(name) is None and (d.is_pinned(name) or is_skipped)
 
 
 def ordinary(d: Drawer, shape: Shape, dtype: DType, spread: float = 1) -> Data:
-    """Draw normal numbers, as a model has. Beside them a fault in another operand shows."""
+    """Draw normal numbers, which hide no fault in another operand."""
     return d.finished(np.asarray(d.generator().normal(0, spread, shape)).astype(dtype))
 
 
 def parameter(d: Drawer, name: str, src: Data, axis: int) -> Data | None:
-    """Draw an optional weight or bias. Mostly it is ordinary, and now and then anything."""
+    """Draw an optional weight or bias: mostly ordinary, now and then anything."""
     if is_left_out(d, name):
         return None
     shape = (src.shape[axis],)
@@ -38,7 +38,7 @@ def epsilon(d: Drawer, usual: float) -> Any:
 
 
 def activations(d: Drawer, shape: Shape) -> Data:
-    """Draw a norm's source. Some have a variance near ``eps``, or far below the mean."""
+    """Draw a norm's source. Some vary as little as ``eps``, or lie far from 0."""
     dtype, style = d.dtype(FLOATS), d.choice(("any",) * 6 + ("quiet", "offset"))
     if style == "quiet":
         return ordinary(d, shape, dtype, d.choice((1e-2, 1e-3, 1e-4)))
@@ -58,7 +58,7 @@ def rows_to_normalise(d: Drawer) -> Data:
 
 
 def images(d: Drawer, channels: int = 1) -> Data:
-    """Draw a norm's source of (batch, channels, ...), in whole multiples of channels."""
+    """Draw a norm's source, with a multiple of ``channels`` on axis 1."""
     if d.given("src") is not None:
         return d.operand("src", (0, 0), FLOATS)
     vectors = [d.given(name) for name in ("weight", "bias", "mean", "var")]

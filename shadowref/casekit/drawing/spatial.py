@@ -15,7 +15,7 @@ _AFFORDABLE = 3
 
 @dataclass
 class Axis:
-    """The window arguments of one axis. ``None`` stands for one that is not drawn yet."""
+    """The window arguments of one axis. ``None`` is one that is not drawn yet."""
 
     size: Any
     stride: Any

@@ -32,7 +32,8 @@ def plan(node, src):
     axes, counts = range(node.ndim - len(node.output_size), node.ndim), []
     if prod(node.output_size) == 1:  # a global pool is one sum
         area = src.size // node.size
-        return means(reduce_axis(src, SUM, node.size, area, 1), [np.array([area])], node)
+        sums = reduce_axis(src, SUM, node.size, area, 1)
+        return means(sums, [np.array([area])], node)
     for axis in axes:
         extent, number = node.src.shape[axis], node.shape[axis]
         outer, inner = prod(node.shape[:axis]), prod(node.src.shape[axis + 1:])

@@ -1,8 +1,8 @@
 """The error bound of ``attention``, as a whole.
 
-The scores' errors give each weight a range. A weight is a share of their sum, so one that
-outweighs all the others is nearly exact however rough its score is. The output's error is
-those ranges times the values, plus the rounding of one more sum.
+The scores' errors give each weight a range. A weight is a share of their sum, so one
+that outweighs all the others is nearly exact however rough its score is. The output's
+error is those ranges times the values, plus the rounding of one more sum.
 """
 
 import math
@@ -103,7 +103,7 @@ def _shares(weights: Weights) -> tuple[Array, Array, Array]:
     def share(own: Array, others: Array, side: int) -> Array:
         total = others.sum(-1, keepdims=True)
         rest = np.maximum(total * (1 + side * 2.0**-50) - others, 0)
-        return np.nan_to_num(own / (own + rest))
+        return np.asarray(np.nan_to_num(own / (own + rest)))
 
     value = np.nan_to_num(weights.value / weights.value.sum(-1, keepdims=True))
     low, high = (

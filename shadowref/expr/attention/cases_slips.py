@@ -21,15 +21,14 @@ def slips(case: Case) -> Iterator[Convention]:
     queries, keys = node.q.shape[-2], node.k.shape[-2]
     if given.get("causal"):
         is_upper = given["causal"] != "lower_right"
+        corner, other = (
+            ("lower right", keys - queries) if is_upper else ("upper left", 0)
+        )
+        off_by_one = "its causal mask is off by one: a query sees one key too"
         diagonals = {
-            f"its causal mask is aligned to the {'lower right' if is_upper else 'upper left'} corner": keys
-            - queries
-            if is_upper
-            else 0,
-            "its causal mask is off by one: a query sees one key too many": node.diagonal
-            + 1,
-            "its causal mask is off by one: a query sees one key too few": node.diagonal
-            - 1,
+            f"its causal mask is aligned to the {corner} corner": other,
+            f"{off_by_one} many": node.diagonal + 1,
+            f"{off_by_one} few": node.diagonal - 1,
         }
         for cause, diagonal in diagonals.items():
             yield cause, partial(node._over, *node._operands, diagonal=diagonal)
@@ -48,7 +47,7 @@ def slips(case: Case) -> Iterator[Convention]:
         )
     for tile in (n for n in _TILES if n < keys):
         for part in "both its sums", "its sum of values", "its sum of weights":
-            cause = f"it does not rescale {part} when a later tile of keys raises the maximum"
+            cause = f"it does not rescale {part} when a tile of keys raises the maximum"
             yield cause, partial(_not_rescaled, case, tile, part)
 
 
@@ -66,7 +65,7 @@ def _added_and_scores(node: AttentionExp) -> tuple[Array, Array]:
 
 
 def _not_rescaled(case: Case, tile: int, part: str) -> Exp:
-    """A weight that is never rescaled is too large by what the maximum rose afterwards."""
+    """A weight that is not rescaled is too large by the maximum's later rise."""
     node = case.expression
     added, scores = _added_and_scores(node)
     keys, work = scores.shape[-1], accumulator(node.dtype)

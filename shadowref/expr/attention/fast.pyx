@@ -1,8 +1,8 @@
 """Attention a tile of keys at a time, with an *online* softmax.
 
-For each query it keeps the highest score so far, the sum of exp(score - highest), and the
-sum of those weights times the values. When a tile raises the highest score, both sums are
-rescaled. So only one tile of scores ever exists, and the division comes last.
+For each query it keeps the highest score so far, the sum of exp(score - highest), and
+the sum of those weights times the values. When a tile raises the highest score, both
+sums are rescaled. So only one tile of scores ever exists, and the division comes last.
 
 `one_query` is the plain loop. `many_queries` lays its tiles out as (keys, queries), so
 that every step is a vector loop across the queries, and both sums of products are
@@ -13,6 +13,7 @@ from libc.stdint cimport intptr_t
 from libc.string cimport memset
 
 from shadowref.backends.cpu.loops.copies cimport Axis, copy_2d
+from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
 from shadowref.backends.cpu.loops.lanes cimport DISTANCE, PRODUCT, row_sum
 from shadowref.backends.cpu.loops.numbers cimport (
     exponential, hot, idx, larger, real, select
@@ -27,12 +28,15 @@ from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 import numpy as np
 
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.loops.folds import fold_for
 from shadowref.backends.cpu.plans.maps import apply, widened
 from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.backends.cpu.plans.view import constant, table
 from shadowref.core import ops
+from shadowref.core.reducers import MAXIMUM
 
 cdef enum:
+    COLUMNS = 64            # of the values, whose sums one query keeps in registers
     FEW_QUERIES = 4         # fewer would leave most of each vector idle
     TERMS_PER_ADDITION = 8  # the products that take as long as one addition of a map
 
@@ -59,26 +63,52 @@ cdef hot one_query(
     memset(out, 0, job.width * sizeof(real))
     while job.next_keys(&tile):
         score_one_query(job, scores, q, tile, scratch)
-        raised = highest
-        for j in range(tile.keys):
-            raised = larger(scores[j], raised)
+        job.maximum.windows(
+            <char*>&raised, <char*>scores, Pattern(1, 0, 0, 1, 1, tile.keys, 1)
+        )
+        raised = larger(raised, highest)
         if raised == -INFINITY:  # all masked so far, and -inf less -inf would be NaN
             continue
         for j in range(tile.keys):
             weights[j] = exponential(scores[j] - raised)
         v = <const real*>job.rows_of(job.v, job.width, tile, VALUES, scratch)
-        memset(sums, 0, job.width * sizeof(real))
-        for j in range(tile.keys):
-            if scores[j] != -INFINITY:  # its value may be NaN, which 0 does not cancel
-                factor = weights[j]
-                for e in range(job.width):
-                    sums[e] += factor * v[j * job.width + e]
+        mix_values(sums, weights, scores, v, tile.keys, job.width)
         factor, highest = exponential(highest - raised), raised
         total = total * factor + row_sum(DISTANCE, weights, weights, tile.keys, zero)
         for e in range(job.width):
             out[e] = out[e] * factor + sums[e]
     for e in range(job.width if total != 0 else 0):
         out[e] /= total
+
+
+cdef inline void mix_values(
+    real* sums, const real* weights, const real* scores, const real* v,
+    idx keys, idx width,
+) noexcept nogil:
+    """Add up the weighted values, for as many columns at a time as fit registers."""
+    cdef idx e = 0
+    while e < width:
+        if width - e >= COLUMNS:  # a literal, so that the loop over them is unrolled
+            mix_columns(sums + e, weights, scores, v + e, keys, width, COLUMNS)
+        else:
+            mix_columns(sums + e, weights, scores, v + e, keys, width, width - e)
+        e += COLUMNS
+
+
+cdef inline void mix_columns(
+    real* out, const real* weights, const real* scores, const real* v,
+    idx keys, idx width, idx columns,
+) noexcept nogil:
+    cdef real sums[COLUMNS]
+    cdef idx j, e
+    for e in range(columns):
+        sums[e] = 0
+    for j in range(keys):
+        if scores[j] != -INFINITY:  # its value may be NaN, which 0 does not cancel
+            for e in range(columns):
+                sums[e] += weights[j] * v[j * width + e]
+    for e in range(columns):
+        out[e] = sums[e]
 
 
 cdef inline void score_one_query(
@@ -224,6 +254,7 @@ cdef class Attention(Producer):
     cdef Plan q, k, v, mask, row_offsets
     cdef bint mask_drops    # whether -inf in the mask stands for False
     cdef Multiply multiply
+    cdef Fold maximum
     cdef double scale
     cdef idx queries, keys, depth, width, diagonal, heads_per_key
     cdef idx tile_queries, tile_keys, pitch
@@ -233,6 +264,7 @@ cdef class Attention(Producer):
         self.q, self.k, self.v = widened(q), widened(k), widened(v)
         self.produce(self.v.dtype, node.size, node.dtype)
         self.multiply, self.scale = multiply_for(self.v.dtype), node.scale
+        self.maximum = fold_for(MAXIMUM, self.v.dtype)
         self.queries, self.width = node.shape[-2:]
         self.keys, self.depth = node.k.shape[-2:]
         self.diagonal, self.heads_per_key = node.diagonal, node._heads_per_key()
@@ -257,12 +289,13 @@ cdef class Attention(Producer):
         counts = {
             QUERIES: queries * self.depth, QUERIES_T: self.depth * self.pitch,
             KEYS: keys * self.depth, VALUES: (keys + 1) * self.width,
-            MASK: queries * keys, MASK_T: keys * self.pitch, SCORES_T: keys * self.pitch,
-            SUMS_T: self.width * self.pitch, STATISTICS_T: 5 * self.pitch,
-            OUT: queries * self.width,
+            MASK: queries * keys, MASK_T: keys * self.pitch,
+            SCORES_T: keys * self.pitch, SUMS_T: self.width * self.pitch,
+            STATISTICS_T: 5 * self.pitch, OUT: queries * self.width,
         }
         for slot, count in counts.items():
-            self.slots[slot + 1] = self.slots[slot] + scratch_bytes(count, self.itemsize)
+            size = scratch_bytes(count, self.itemsize)
+            self.slots[slot + 1] = self.slots[slot] + size
         operands = [plan for plan in (self.q, self.k, self.v, self.mask) if plan]
         self.scratch = self.slots[REST] + max([plan.scratch for plan in operands])
 
@@ -275,7 +308,9 @@ cdef class Attention(Producer):
         cdef char* out = self.destination(first * self.width, scratch + self.slots[OUT])
         cdef const char* q = scratch
         if self.depth:
-            q = self.q.read(first * self.depth, tile.queries * self.depth, scratch, rest)
+            q = self.q.read(
+                first * self.depth, tile.queries * self.depth, scratch, rest
+            )
         if self.itemsize == 4:
             attend(self, <float*>out, <const float*>q, tile, scratch)
         else:

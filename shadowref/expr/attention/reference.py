@@ -1,4 +1,4 @@
-"""Attention: each query takes a weighted mean of values, by how it matches their keys."""
+"""Attention: each query takes a mean of values, weighted by their keys."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ class AttentionExp(MakeTensorExp):
     mask : Exp or None
         Bools that keep a score, or floats that are added to it.
     diagonal : int
-        Query ``i`` sees the keys up to ``i + diagonal``. Without ``causal`` that is all.
+        Query ``i`` sees the keys up to ``i + diagonal``. Without ``causal`` that is
+        all.
     scale : float
         What the scores are multiplied by.
     """
@@ -130,8 +131,8 @@ def _check_shapes(call: Call, q: Exp, k: Exp, v: Exp) -> None:
         )
     if q.ndim > 2 and q.shape[-3] % (k.shape[-3] or q.shape[-3] + 1):
         raise call.error(
-            f"k has {k.shape[-3]} heads on axis -3, which must divide q's {q.shape[-3]}. "
-            "Heads come before tokens."
+            f"k has {k.shape[-3]} heads on axis -3, which must divide q's "
+            f"{q.shape[-3]}. Heads come before tokens."
         )
     if v.shape[:-1] != k.shape[:-1]:
         raise call.error(
@@ -145,7 +146,8 @@ def _mask(call: Call, value: Any, q: Exp, keys: int) -> Exp:
     pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
     if mask.ndim > len(scores) or any(have not in (1, want) for have, want in pairs):
         raise call.error(
-            f"mask has shape {mask.shape}, which does not broadcast to the scores', {scores}"
+            f"mask has shape {mask.shape}, which does not broadcast to the "
+            f"scores', {scores}"
         )
     if mask.dtype.kind == "b" or mask.dtype == q.dtype:
         return mask
@@ -188,14 +190,15 @@ def attention(
     q : Exp or array_like of floats, shape (B, H, T, D)
         ``T`` queries for each of ``H`` heads. The leading axes are optional.
     k : Exp or array_like of floats, shape (B, G, S, D)
-        ``S`` keys. ``G`` divides ``H``, and each ``H / G`` neighbouring heads share one.
+        ``S`` keys. ``G`` divides ``H``, and each ``H / G`` neighbouring heads share
+        one.
     v : Exp or array_like of floats, shape (B, G, S, E)
     mask : Exp or array_like, optional
         It broadcasts to ``(B, H, T, S)``. Bools keep a key where they are true. Floats
         are added to the scores.
     causal : bool or "lower_right"
-        ``True`` lets query ``i`` see the keys up to ``i``. ``"lower_right"`` lets it see
-        up to ``i + S - T``, as new tokens after a cache of keys need. A key that is
+        ``True`` lets query ``i`` see the keys up to ``i``. ``"lower_right"`` lets it
+        see up to ``i + S - T``, as new tokens after a cache of keys need. A key that is
         masked by this or by a bool has no effect, even if it or its value is NaN.
     scale : float, optional
         By default ``1 / sqrt(D)``.
@@ -203,7 +206,8 @@ def attention(
     Returns
     -------
     AttentionExp
-        Lazy, of shape ``(B, H, T, E)``, in the promoted dtype of ``q``, ``k`` and ``v``.
+        Lazy, of shape ``(B, H, T, E)``, in the promoted dtype of ``q``, ``k`` and
+        ``v``.
 
     Examples
     --------

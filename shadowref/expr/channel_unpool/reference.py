@@ -46,7 +46,7 @@ class ChannelUnpoolingExp(MakeTensorExp):
         call = Call("ch_unpool")
         src = call.operand("data_src", data_src, "..., channels, height, width")
         self._windows = channel_windows(call, src, nsize, stride, pad)
-        _, self.nsize, self.kstride, self.pad, self.pchannel = self._windows
+        _, self.nsize, self.kstride, self.pad, self.pchannel, _ = self._windows
         shape = (*src.shape[:-3], self.pchannel, *src.shape[-2:])
         why = "which chpool gives for data_src"
         self.data_src = src

@@ -123,8 +123,9 @@ class ConvExp(Filtered):
         if channels != per_group * self.groups or filters % self.groups:
             raise call.error(
                 f"weight has shape {self.weight.shape}, but src, {self.src.shape}, has "
-                f"{channels} channels before its spatial axes. weight must be (filters, "
-                f"channels / groups, ...), and groups={groups} must divide both."
+                f"{channels} channels before its spatial axes. weight must be "
+                f"(filters, channels / groups, ...), and groups={groups} must "
+                "divide both."
             )
         pads = spatial.pads(call, padding, len(sizes))
         self.windows = spatial.sliding(

@@ -1,7 +1,8 @@
 """With a stride of 2, even outputs meet some of the taps, and odd ones the others.
 
 Each such *phase* of the output is a plain convolution, with its own taps in reverse
-order. So nothing is multiplied by the zeros that would lie between the source's elements.
+order. So nothing is multiplied by the zeros that would lie between the source's
+elements.
 """
 from collections import namedtuple
 from itertools import product
@@ -47,11 +48,13 @@ class Transposed:
         node = self.node
         if self.bias is None:
             return constant(0, node.dtype, node.size)
-        return stretched(self.bias, (self.bias.size, *[1] * len(node.windows)), node.shape)
+        by_channel = (self.bias.size, *[1] * len(node.windows))
+        return stretched(self.bias, by_channel, node.shape)
 
     def write_phase(self, chosen, target):
         node, spatial = self.node, self.axis + 1
-        shape = prod(node.shape[:self.axis]), node.weight.shape[0], node.shape[self.axis]
+        images = prod(node.shape[:self.axis])
+        shape = images, node.weight.shape[0], node.shape[self.axis]
         windows = tuple([phase.windows for phase in chosen])
         job = Convolution(
             self.src, self.filters(chosen), self.bias, windows, shape, node.groups
@@ -72,9 +75,10 @@ class Transposed:
         view = view_of(self.weight, (groups, channels // groups, filters, *sizes))
         by_group, by_channel, by_filter, *steps = view.strides
         taps = [phase.taps for phase in chosen]
+        by_tap = [along.step * step for along, step in zip(taps, steps)]
         return view.restride(
             (groups, filters, channels // groups, *map(len, taps)),
-            (by_group, by_filter, by_channel, *[t.step * s for t, s in zip(taps, steps)]),
+            (by_group, by_filter, by_channel, *by_tap),
             sum([along[0] * step for along, step in zip(taps, steps)]),
         )
 

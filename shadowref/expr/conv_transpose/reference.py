@@ -47,9 +47,9 @@ class ConvTransposeExp(Filtered):
         given, *numbers = self.src.shape[-1 - len(sizes) :]
         if given != channels or channels % self.groups:
             raise call.error(
-                f"weight has shape {self.weight.shape}, but src has {given} channels and "
-                f"groups={groups}. It must be (channels, filters / groups, ...), and "
-                "groups must divide the channels."
+                f"weight has shape {self.weight.shape}, but src has {given} channels "
+                f"and groups={groups}. It must be (channels, filters / groups, ...), "
+                "and groups must divide the channels."
             )
         axes = zip(
             numbers,
@@ -64,8 +64,8 @@ class ConvTransposeExp(Filtered):
         extents = [along.extent for along in self.windows]
         if min(extents) < 1:
             raise call.error(
-                f"padding={padding!r} is cut off the output, and would leave its spatial "
-                f"axes {tuple(extents)}. Each needs at least 1."
+                f"padding={padding!r} is cut off the output, and would leave its "
+                f"spatial axes {tuple(extents)}. Each needs at least 1."
             )
         self._set_shape(call, per_group * self.groups, extents)
 

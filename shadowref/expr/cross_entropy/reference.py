@@ -55,7 +55,7 @@ class CrossEntropyExp(MakeTensorExp):
         return [("label", self.label, self.logits.shape[-1])]
 
     def _fan_in(self) -> list[float]:
-        return [self.logits.shape[-1], 1, 1][: len(self._operands)]
+        return [self.logits.shape[-1], 1.0, 1.0][: len(self._operands)]
 
 
 def cross_entropy(

@@ -75,8 +75,8 @@ def layer_norm(
         out[\ldots, k] = \frac{src[\ldots, k] - \mu}{\sqrt{\sigma^2 + eps}}
         \; weight[k] + bias[k]
 
-    :math:`\mu` is the row's mean, and :math:`\sigma^2` the mean of its squared distances
-    from that.
+    :math:`\mu` is the row's mean, and :math:`\sigma^2` the mean of its squared
+    distances from that.
 
     Parameters
     ----------

@@ -59,7 +59,7 @@ def forward_readings(case: Case) -> Iterator[Convention]:
 def _padded_with_zeros(node: PoolingLayerExp) -> Exp:
     """Turn all that the windows reach beyond the data into real zeros."""
     steps, widths = node.info.pad_stride_info, [(0, 0)] * (node.ndim - 2)
-    for extent, size, stride, before, number in (
+    for extent, size, stride, before, number, _ in (
         node._down.windows,
         node._across.windows,
     ):

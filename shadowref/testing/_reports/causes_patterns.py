@@ -39,7 +39,7 @@ def guesses(suspect: Suspect) -> Iterator[Guess]:
         yield "only the sign of a zero is wrong", (actual == value).all
     if is_narrow(actual.dtype) and suspect.may_evaluate:
         name = actual.dtype.name
-        cause = f"it may round intermediates to {name}. To allow that, pass accumulate={name!r}"
+        cause = f"it may round to {name} on the way, as accumulate={name!r} allows"
         yield cause, partial(_rounds_early, suspect)
     for where in _tails(failure.wrong):
         yield (

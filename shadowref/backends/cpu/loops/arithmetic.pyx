@@ -190,6 +190,18 @@ cdef hot nested_sum_loop(
         out[i] = p * a[i] + q * (r * b[i] + s * c[i])
 
 
+cdef hot affine_loop(
+    real** arrays, const idx* n, const idx* steps, void* _
+) noexcept nogil:
+    """(x - centre) * scale + shift, for three scalars: a norm's last step."""
+    cdef const real* x = arrays[0]
+    cdef real centre = arrays[1][0], scale = arrays[2][0], shift = arrays[3][0]
+    cdef real* out = arrays[4]
+    cdef idx i
+    for i in range(n[0]):
+        out[i] = (x[i] - centre) * scale + shift
+
+
 # Choosing a loop
 
 def own_loops(number _, idx code):
@@ -226,3 +238,9 @@ def sum_loop_for(dtype, negated):
     cdef int which = 2 * (len(negated) > 2) + (dtype.itemsize == 8)
     cdef idx bits = sum([flag << place for place, flag in enumerate(negated)])
     return make_loop(loops[which], <void*>bits)
+
+
+def affine_loop_for(dtype):
+    if dtype.itemsize == 8:
+        return make_loop(<void*>affine_loop[double])
+    return make_loop(<void*>affine_loop[float])

@@ -1,5 +1,7 @@
 # Sums along one row, for the norms, the softmaxes and attention.
-from shadowref.backends.cpu.loops.numbers cimport exponential, idx, real
+from shadowref.backends.cpu.loops.numbers cimport (
+    __builtin_prefetch, exponential, idx, real, select
+)
 
 cdef enum Term:
     DISTANCE        # x - centre
@@ -27,11 +29,13 @@ cdef inline real row_sum(
 ) noexcept nogil:
     """Keep many running sums, since a compiler may not reorder one to use vectors.
 
-    `kind` must be a literal.
+    `kind` must be a literal. Unless it is PRODUCT, `other` is memory that will be
+    wanted next. That is fetched meanwhile, since the bus would otherwise stand idle.
     """
     cdef real lanes[LANES]
-    cdef real total = 0
-    cdef idx i = 0, lane
+    cdef real total = 0, zero = 0
+    cdef idx i = 0
+    cdef int lane, done
     if n < LANES:
         for i in range(n):
             total += term(kind, x, other, i, centre)
@@ -39,13 +43,20 @@ cdef inline real row_sum(
     for lane in range(LANES):
         lanes[lane] = 0
     while i + LANES <= n:
+        for lane in range(0, LANES if kind != PRODUCT else 0, 16):
+            __builtin_prefetch(other + i + lane)
         for lane in range(LANES):
             lanes[lane] += term(kind, x, other, i + lane, centre)
         i += LANES
-    for lane in range(n - i):
-        lanes[lane] += term(kind, x, other, i + lane, centre)
+    if i < n:  # one more whole step, which overlaps the last, has no scalar tail
+        done = LANES - (n - i)
+        for lane in range(LANES):
+            total = term(kind, x, other, n - LANES + lane, centre)
+            lanes[lane] += select(lane < done, zero, total)
+    for lane in range(16):
+        lanes[lane] += lanes[lane + 16]
     for lane in range(8):
-        lanes[lane] += lanes[lane + 8] + (lanes[lane + 16] + lanes[lane + 24])
+        lanes[lane] += lanes[lane + 8]
     for lane in range(4):
         lanes[lane] += lanes[lane + 4]
-    return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])

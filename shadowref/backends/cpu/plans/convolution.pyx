@@ -7,11 +7,11 @@ The plain loop, for one image and one group of channels, is:
         for c, ky, kx in every index of a filter:
             out[f, y, x] += weight[f, c, ky, kx] * padded[c, y + ky, x + kx]
 
-For one term `(c, ky, kx)`, a band of the output's rows reads a band of the image. A task
-*stages* such bands, for a chunk of the terms at a time: it copies them into the cache,
-with their padding and without what a stride skips. Each is then one row of a product's
-second factor, and the filters, as they lie, are the first. Terms that differ only in `ky`
-read the same band from another row on, so they share one copy.
+For one term `(c, ky, kx)`, a band of the output's rows reads a band of the image. A
+task *stages* such bands, for a chunk of the terms at a time: it copies them into the
+cache, with their padding and without what a stride skips. Each is then one row of a
+product's second factor, and the filters, as they lie, are the first. Terms that differ
+only in `ky` read the same band from another row on, so they share one copy.
 
 Signals and images are volumes with axes of extent 1.
 """
@@ -64,7 +64,9 @@ cdef struct Inside:
     idx first, count, offset
 
 
-cdef inline Inside inside(const Line* line, idx first, idx count, idx tap) noexcept nogil:
+cdef inline Inside inside(
+    const Line* line, idx first, idx count, idx tap
+) noexcept nogil:
     cdef idx start = first * line.stride + tap * line.dilation - line.before
     cdef idx skipped = max(ceil_div(-start, line.stride), 0)
     cdef idx end = min(floor_div(line.extent - 1 - start, line.stride) + 1, count)
@@ -97,7 +99,8 @@ cdef class Convolution(Producer):
         dtype = weight.dtype
         working = accumulator(dtype) if is_float(dtype) else np.dtype(np.uint64)
         windows = (Windows(1, 1, 1, 0, 1),) * (3 - len(windows)) + windows
-        self.produce(working, images * filters * prod([w.number for w in windows]), dtype)
+        area = prod([along.number for along in windows])
+        self.produce(working, images * filters * area, dtype)
         self.multiply, self.has_bias = multiply_for(working), bias is not None
         self.groups, self.channels = groups, channels // groups
         self.filters, self.taps = filters // groups, prod([w.size for w in windows])
@@ -148,10 +151,12 @@ cdef class Convolution(Producer):
         self.chunk_channels = max(min(terms // self.taps, self.channels), 1)
         channel, tap = np.indices((self.chunk_channels, self.chunk_taps))
         copy, shift = tap, 0
-        if self.y.stride == 1 and self.y.dilation <= self.task_rows and self.taps <= terms:
+        bands_overlap = self.y.stride == 1 and self.y.dilation <= self.task_rows
+        if bands_overlap and self.taps <= terms:
             self.halo = (self.y.size - 1) * self.y.dilation
             kz, ky, kx = np.unravel_index(tap, (self.z.size, self.y.size, self.x.size))
-            copy, shift = kz * self.x.size + kx, ky * self.y.dilation * self.task_columns
+            copy = kz * self.x.size + kx
+            shift = ky * self.y.dilation * self.task_columns
         self.band = whole_vectors((self.task_rows + self.halo) * self.task_columns)
         offsets = (copy * self.chunk_channels + channel) * self.band + shift
         self.offsets = table(offsets.astype(np.intp).ravel())
@@ -204,10 +209,11 @@ cdef class Convolution(Producer):
         cdef idx tap, taps = min(self.chunk_taps, self.taps - first_tap)
         cdef idx terms = self.channels * self.taps
         cdef char* staged = scratch + self.sums_bytes
+        cdef char* rest = staged + self.staged_bytes
         cdef char* out = staged
         for tap in range(first_tap, first_tap + taps):
             if not self.halo or tap // self.x.size % self.y.size == 0:
-                self.stage(part, channel, channels, tap, out, staged + self.staged_bytes)
+                self.stage(part, channel, channels, tap, out, rest)
                 out += self.chunk_channels * self.band * self.itemsize
         cdef idx first = part.filter * terms + channel * self.taps + first_tap
         cdef Product product = Product(
@@ -235,7 +241,9 @@ cdef class Convolution(Producer):
         cdef LoopNest box
         box.rank = 3
         box.axes[0] = Axis(channels, self.band * size, self.channel_step)
-        box.axes[1] = Axis(y.count, self.task_columns * size, self.y.stride * self.y.step)
+        box.axes[1] = Axis(
+            y.count, self.task_columns * size, self.y.stride * self.y.step
+        )
         box.axes[2] = Axis(x.count, size, self.x.stride * self.x.step)
         cdef idx offset = self.src.offset + part.image * self.image_step
         offset += (part.group * self.channels + channel) * self.channel_step

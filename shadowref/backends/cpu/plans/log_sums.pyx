@@ -18,7 +18,7 @@ cdef hot powers(Fold maximum, const real* x, idx n, Summary* out) noexcept nogil
     maximum.windows(<char*>&highest, <const char*>x, Pattern(1, 0, 0, 1, n, n, 1))
     out[0] = Summary(n, highest, 0)
     if not isinf(highest):
-        out.total = row_sum(POWER, x, x, n, highest)
+        out.total = row_sum(POWER, x, x + n, n, highest)
 
 
 cdef hot lowered(real* out, const real* x, idx n, Summary summary) noexcept nogil:
@@ -57,11 +57,11 @@ cdef class LogSoftmax(LogSums):
     def __init__(self, src, width):
         LogSums.__init__(self, src, width, False)
 
-    cdef void write(self, char* out, Piece piece, Summary summary) noexcept nogil:
+    cdef void write(self, Piece piece, Summary summary) noexcept nogil:
         if self.itemsize == 4:
-            lowered(<float*>out, <float*>piece.values, piece.count, summary)
+            lowered(<float*>piece.out, <float*>piece.values, piece.count, summary)
         else:
-            lowered(<double*>out, <double*>piece.values, piece.count, summary)
+            lowered(<double*>piece.out, <double*>piece.values, piece.count, summary)
 
 
 cdef class LogSumExp(LogSums):
@@ -72,6 +72,8 @@ cdef class LogSumExp(LogSums):
         LogSums.__init__(self, src, width, True)
         self.at_infinity = at_infinity
 
-    cdef void write(self, char* out, Piece piece, Summary summary) noexcept nogil:
+    cdef void write(self, Piece piece, Summary summary) noexcept nogil:
         cdef double found = summary.centre + log(summary.total)
-        (<double*>out)[0] = self.at_infinity if summary.centre == INFINITY else found
+        if summary.centre == INFINITY:
+            found = self.at_infinity
+        (<double*>piece.out)[0] = found

@@ -5,7 +5,9 @@ from shadowref.backends.cpu.plans.view cimport Leaf
 import numpy as np
 
 from shadowref.backends.cpu.loops import casts
-from shadowref.backends.cpu.loops.arithmetic import loop_for, sum_loop_for
+from shadowref.backends.cpu.loops.arithmetic import (
+    affine_loop_for, loop_for, sum_loop_for
+)
 from shadowref.backends.cpu.plans.elementwise import Map, scalar_run
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
@@ -43,6 +45,8 @@ def apply(op, *operands, dtype=None):
         return cast(apply(op, *map(widened, operands), dtype=accumulator(dtype)), dtype)
     if is_float(dtype) and (op is ops.plus or op is ops.minus):
         folded = weighted_sum(operands[0], last, op is ops.minus)
+        if folded is None and op is ops.plus:
+            folded = affine(operands[0], last)
         if folded is not None:
             return folded
     loop = loop_for(op, (*[operand.dtype for operand in operands], dtype))
@@ -51,6 +55,24 @@ def apply(op, *operands, dtype=None):
 
 cdef bint is_scalar(Plan plan) noexcept:
     return isinstance(plan, Leaf) and (<Leaf>plan).repeats == plan.size
+
+
+cdef tuple split_scalar(Plan plan, op):
+    """See a plan as `op` of another plan and of what is one number for long runs."""
+    if type(plan) is Map and plan.loop is loop_for(op, (plan.dtype,) * 3):
+        rest, number = plan.operands
+        if scalar_run(number) and not scalar_run(rest):
+            return rest, number
+    return None, None
+
+
+cdef object affine(Plan lhs, Plan shift):
+    """Take `(x - centre) * scale + shift`, with numbers by channel, in one loop."""
+    centred, scale = split_scalar(lhs, ops.mul)
+    x, centre = split_scalar(centred, ops.minus)
+    if x is None or not scalar_run(shift):
+        return None
+    return Map(affine_loop_for(x.dtype), x.dtype, (x, centre, scale, shift))
 
 
 cdef tuple split_weight(Plan plan):

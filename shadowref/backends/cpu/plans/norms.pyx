@@ -11,14 +11,15 @@ from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.view import constant
 
 
-cdef hot moments(const real* x, idx n, bint centred, Summary* out) noexcept nogil:
+cdef hot moments(const real* x, Piece piece, bint centred, Summary* out) noexcept nogil:
+    cdef idx n = piece.count
     cdef real mean = 0
-    cdef double rest = 0
+    cdef double rest = 0, share = 1.0 / n
     if centred:
         mean = row_sum(DISTANCE, x, x, n, mean) / <real>n
         # The mean has been rounded, and the distances from it show by how much.
-        rest = row_sum(DISTANCE, x, x, n, mean) / <double>n
-    cdef double squares = row_sum(SQUARE, x, x, n, mean) - n * rest * rest
+        rest = row_sum(DISTANCE, x, <real*>piece.out, n, mean) * share
+    cdef double squares = row_sum(SQUARE, x, x + n, n, mean) - n * rest * rest
     out[0] = Summary(n, mean + rest, 0 if squares < 0 else squares)
 
 
@@ -40,8 +41,10 @@ cdef inline void standardise(
 cdef hot normalise(Norm job, real* out, Piece piece, Summary summary) noexcept nogil:
     cdef const real* x = <const real*>piece.values
     cdef real scale = <real>(1 / sqrt(summary.total / summary.count + job.eps))
-    cdef idx n, done = 0, place = piece.row % job.groups * job.width + piece.column
-    cdef idx channel = place // job.area
+    cdef idx n, done = 0, place = piece.column
+    if job.groups > 1:  # a division takes as long as a short row
+        place += piece.row % job.groups * job.width
+    cdef idx channel = place // job.area if job.area > 1 else place
     cdef const real* weight = <real*>job.weight.first() + channel * job.has_weight
     cdef const real* bias = <real*>job.bias.first() + channel * job.has_bias
     if job.area == 1:  # each element is a channel. Literal steps make vector loops.
@@ -62,13 +65,15 @@ cdef hot normalise(Norm job, real* out, Piece piece, Summary summary) noexcept n
 
 
 cdef class Norm(Rows):
-    """A row is one of `groups` groups of channels, and a channel has `area` elements."""
+    """A row is one of `groups` groups of channels. A channel has `area` elements."""
     cdef Plan weight, bias
     cdef bint has_weight, has_bias, centred
     cdef idx groups, area
     cdef double eps
 
-    def __init__(self, src, weight, bias, eps, width, *, groups=1, area=1, centred=True):
+    def __init__(
+        self, src, weight, bias, eps, width, *, groups=1, area=1, centred=True
+    ):
         self.over(src, width, src.dtype, False)
         self.eps, self.groups, self.area, self.centred = eps, groups, area, centred
         self.has_weight, self.has_bias = weight is not None, bias is not None
@@ -78,22 +83,23 @@ cdef class Norm(Rows):
     cdef Summary summarise(self, Piece piece) noexcept nogil:
         cdef Summary found
         if self.itemsize == 4:
-            moments(<float*>piece.values, piece.count, self.centred, &found)
+            moments(<float*>piece.values, piece, self.centred, &found)
         else:
-            moments(<double*>piece.values, piece.count, self.centred, &found)
+            moments(<double*>piece.values, piece, self.centred, &found)
         return found
 
     cdef Summary merge(self, Summary a, Summary b) noexcept nogil:
         """Chan's rule: each part's squares grow by its distance from the joint mean."""
         cdef double count = a.count + b.count, gap = b.centre - a.centre
         cdef double between = gap * gap * (a.count / count * b.count)
-        return Summary(count, a.centre + gap * (b.count / count), a.total + b.total + between)
+        cdef double mean = a.centre + gap * (b.count / count)
+        return Summary(count, mean, a.total + b.total + between)
 
-    cdef void write(self, char* out, Piece piece, Summary summary) noexcept nogil:
+    cdef void write(self, Piece piece, Summary summary) noexcept nogil:
         if self.itemsize == 4:
-            normalise(self, <float*>out, piece, summary)
+            normalise(self, <float*>piece.out, piece, summary)
         else:
-            normalise(self, <double*>out, piece, summary)
+            normalise(self, <double*>piece.out, piece, summary)
 
 
 def in_memory(vector, otherwise, dtype):

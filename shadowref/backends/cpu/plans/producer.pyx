@@ -1,8 +1,8 @@
 """Layers, which finish many elements together and hand them to the maps that follow.
 
 A plan is *asked* for a span. A layer chooses its own order, so it is a job that *emits*
-spans. The maps after it, its *tail*, are ordinary plans over a `Latest`, which gives the
-span that this thread has just emitted. So they work on it while it is in the cache.
+spans. The maps after it, its *tail*, are ordinary plans over a `Latest`, which gives
+the span that this thread has just emitted. So they work on it while it is in the cache.
 """
 from libc.stdint cimport uintptr_t
 

@@ -12,6 +12,7 @@ cdef struct Summary:
 # Part of one row.
 cdef struct Piece:
     const char* values
+    char* out       # where its results will go
     idx row, column, count
 
 
@@ -26,4 +27,4 @@ cdef class Rows(Producer):
     cdef Piece piece(self, idx row, idx column, char* scratch) noexcept nogil
     cdef Summary summarise(self, Piece piece) noexcept nogil
     cdef Summary merge(self, Summary a, Summary b) noexcept nogil
-    cdef void write(self, char* out, Piece piece, Summary summary) noexcept nogil
+    cdef void write(self, Piece piece, Summary summary) noexcept nogil

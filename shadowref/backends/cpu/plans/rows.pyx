@@ -18,7 +18,8 @@ from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import widened
 
 cdef enum:
-    COST = 12   # additions for each element
+    COST = 12           # additions for each element
+    MAX_BAND_ROWS = 64
 
 
 cdef class Rows(Producer):
@@ -32,8 +33,9 @@ cdef class Rows(Producer):
             self.produce(np.dtype(np.float64), self.rows, dtype)
         else:
             self.produce(self.src.dtype, src.size, dtype)
-        self.band_rows = max(sizes.block // width, 1)
-        self.task_rows = self.band_rows * max(sizes.tile() // (self.band_rows * width), 1)
+        self.band_rows = min(max(sizes.block // width, 1), MAX_BAND_ROWS)
+        self.task_rows = max(sizes.tile() // (self.band_rows * width), 1)
+        self.task_rows *= self.band_rows
         self.tasks = ceil_div(self.rows, self.task_rows)
         self.work = (COST + self.src.cost) * min(self.task_rows, self.rows) * width
         self.slot = scratch_bytes(self.capacity, self.itemsize)
@@ -53,16 +55,24 @@ cdef class Rows(Producer):
         cdef idx y, outputs = 1 if self.reduces else self.width
         cdef char* rest = scratch + 2 * self.slot
         cdef char* out = self.destination(first * outputs, scratch + self.slot)
-        cdef Piece piece = Piece(NULL, first, 0, self.width)
-        piece.values = self.src.read(first * self.width, rows * self.width, scratch, rest)
+        cdef const char* band = self.src.read(
+            first * self.width, rows * self.width, scratch, rest
+        )
+        cdef Piece pieces[MAX_BAND_ROWS]
+        cdef Summary summaries[MAX_BAND_ROWS]
+        # Each step of a row waits for the one before, but rows can overlap one another.
         for y in range(rows):
-            self.write(out + y * outputs * self.itemsize, piece, self.summarise(piece))
-            piece.values += self.width * self.src.itemsize
-            piece.row += 1
+            pieces[y] = Piece(
+                band + y * self.width * self.src.itemsize,
+                out + y * outputs * self.itemsize, first + y, 0, self.width,
+            )
+        for y in range(rows):
+            summaries[y] = self.summarise(pieces[y])
+        for y in range(rows):
+            self.write(pieces[y], summaries[y])
         self.emit(first * outputs, rows * outputs, out, rest)
 
     cdef void long_row(self, idx row, char* scratch) noexcept nogil:
-        cdef char* out = scratch + self.slot
         cdef char* rest = scratch + 2 * self.slot
         cdef Piece piece = self.piece(row, 0, scratch)
         cdef Summary summary = self.summarise(piece)
@@ -72,15 +82,14 @@ cdef class Rows(Producer):
             summary = self.merge(summary, self.summarise(piece))
             column += piece.count
         if self.reduces:
-            self.write(out, piece, summary)
-            self.emit(row, 1, out, rest)
+            self.write(piece, summary)
+            self.emit(row, 1, piece.out, rest)
             return
         column = 0
         while column < self.width and not self.cancellation.requested:
             piece = self.piece(row, column, scratch)
-            out = self.destination(row * self.width + column, scratch + self.slot)
-            self.write(out, piece, summary)
-            self.emit(row * self.width + column, piece.count, out, rest)
+            self.write(piece, summary)
+            self.emit(row * self.width + column, piece.count, piece.out, rest)
             column += piece.count
 
     cdef Piece piece(self, idx row, idx column, char* scratch) noexcept nogil:
@@ -88,7 +97,9 @@ cdef class Rows(Producer):
         cdef const char* values = self.src.read(
             row * self.width + column, count, scratch, scratch + 2 * self.slot
         )
-        return Piece(values, row, column, count)
+        cdef idx start = row if self.reduces else row * self.width + column
+        cdef char* out = self.destination(start, scratch + self.slot)
+        return Piece(values, out, row, column, count)
 
     cdef Summary summarise(self, Piece piece) noexcept nogil:
         pass
@@ -96,5 +107,5 @@ cdef class Rows(Producer):
     cdef Summary merge(self, Summary a, Summary b) noexcept nogil:
         pass
 
-    cdef void write(self, char* out, Piece piece, Summary summary) noexcept nogil:
+    cdef void write(self, Piece piece, Summary summary) noexcept nogil:
         pass
