@@ -33,6 +33,13 @@ FLAGS = [
     "-fno-strict-aliasing",
     "-Wno-tautological-compare",  # x != x, in a NaN test compiled for integers too
 ]
+OWN_FLAGS = {
+    # Products may round as the processor likes, and FMA doubles their speed.
+    "shadowref.backends.cpu.loops.tiles": ["-ffp-contract=fast"],
+    # AVX-512 comes with FMA, and gcc uses that for a complex product whatever it is
+    # told.
+    "shadowref.expr.complex.fast": ["-DSR_NO_AVX512"],
+}
 INSTRUMENT = os.environ.get("SHADOWREF_INSTRUMENT", "").split()
 DIRECTIVES = {
     "language_level": 3,
@@ -46,9 +53,9 @@ class BuildWithOpenMP(build_ext):
     """Adds the flags of single modules: only the driver has a parallel loop."""
 
     def build_extensions(self) -> None:
-        # Products may round as the processor likes, and FMA doubles their speed.
-        (tiles,) = (e for e in self.extensions if e.name.endswith(".tiles"))
-        tiles.extra_compile_args = [*tiles.extra_compile_args, "-ffp-contract=fast"]
+        for extension in self.extensions:
+            own = OWN_FLAGS.get(extension.name, [])
+            extension.extra_compile_args = [*extension.extra_compile_args, *own]
         if self.has_openmp():
             (driver,) = (e for e in self.extensions if e.name.endswith(".driver"))
             driver.extra_compile_args = [*driver.extra_compile_args, "-fopenmp"]

@@ -101,11 +101,17 @@ KERNELS = {
 }
 
 
-def check_kernel(name: str, seed: int = 0) -> testing.Report:
+def check_kernel(name: str, seed: int = 0, examples: int = 200) -> testing.Report:
     torch.set_num_threads(1)  # on a busy machine, threads slow small cases down
     impl, spec, pins = KERNELS[name]
     return testing.check(
-        impl, spec, dtype="float32", convert=torch.tensor, seed=seed, **pins
+        impl,
+        spec,
+        dtype="float32",
+        convert=torch.tensor,
+        seed=seed,
+        max_examples=examples,
+        **pins,
     )
 
 

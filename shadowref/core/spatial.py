@@ -29,6 +29,8 @@ def _spread(call: Call, name: str, value: Any, count: int) -> list[Any]:
         raise call.error(
             f"{name}={value!r} must be one integer, or one for each of the {count} "
             "spatial axes"
+            + ". To pad unevenly, write ((before, after), ...)."
+            * (name == "padding")
         )
     return items
 

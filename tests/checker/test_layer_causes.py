@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import zoo
-from properties import for_all
+from properties import for_all, sample
 
 from shadowref import testing
 from shadowref.testing._running import search
@@ -66,3 +66,32 @@ def test_pytorch_gets_bools_with_their_markers_intact():
         max_examples=5,
     )
     assert report.examples == 5
+
+
+def drawn(spec, **pins):
+    return [case.arguments for case in sample(testing.cases(spec, **pins), 10)]
+
+
+def test_pinned_operands_and_dims_are_both_honoured():
+    src, weight = np.ones((1, 4, 8, 8), "f4"), np.ones((6, 2, 3, 3), "f4")
+    given = drawn("conv", src=src, dims={"F": 7}, vary="groups")
+    assert {len(one["weight"]) for one in given} == {7}
+    given = drawn("conv", weight=weight, dims={"C": 4}, vary="groups")
+    assert {one["groups"] for one in given} == {2}
+    given = drawn("attention", mask=np.tri(5, 7, 0, bool))
+    assert {(one["q"].shape[-2], one["k"].shape[-2]) for one in given} == {(5, 7)}
+
+
+@pytest.mark.parametrize(
+    ("spec", "pins"),
+    [
+        ("conv", {"groups": 4, "dims": {"F": 6}}),
+        ("conv", {"stride": (2, 2), "ndim": 5}),
+        ("conv", {"pads": "even"}),
+        ("layer_norm", {"weight": np.ones(7), "dims": {"N": 9}}),
+        ("attention", {"dims": {"H": 8, "G": 3}}),
+    ],
+)
+def test_pins_that_contradict_each_other_are_refused(spec, pins):
+    with pytest.raises(ValueError, match=r"allow no case|none of 'any'"):
+        testing.check(lambda **given: None, spec, max_examples=3, seed=0, **pins)

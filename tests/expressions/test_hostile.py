@@ -91,6 +91,8 @@ def with_one_vast_number(arguments):
     """Yield the arguments with a vast number in place of each integer in turn."""
     numbers = 2**32 + 2, 2**63 - 1, 2**70, -(2**32) - 2
     for number, (name, value) in product(numbers, arguments.items()):
+        if name == "ignore_index":  # the labels that it ignored would be out of range
+            continue
         for changed in with_one_integer_as(number, value):
             yield name, {**arguments, name: changed}
 

@@ -211,3 +211,8 @@ def test_a_norms_last_step_keeps_the_bits_of_its_three_maps():
     centre, scale, shift = by_channel
     found = ((x - centre) * scale + shift).numpy("cython")
     assert np.array_equal(found, (x.numpy() - centre) * scale + shift)
+
+
+def test_a_vast_ignore_index_is_not_cut_short(backend):
+    loss = sr.cross_entropy(np.zeros((2, 4)), [2, 2**32 + 2], ignore_index=2**32 + 2)
+    assert loss.numpy(backend) == pytest.approx([np.log(4), 0])

@@ -118,6 +118,13 @@ def pool(function, a, x, **more):
     )
 
 
+def avg_pool(a, x):
+    include_pad = a.get("count_include_pad", 0)
+    if include_pad and a.get("ceil_mode") and "dilations" in a:
+        raise NotCovered  # this case counts what ceil_mode adds, and PyTorch does not
+    return pool(sr.avg_pool, a, x, count_include_pad=include_pad)
+
+
 def rows(function, a, x, *vectors):
     """ONNX normalises all the axes from ``axis`` on."""
     flat = x.reshape(*x.shape[: a.get("axis", -1)], -1)
@@ -179,9 +186,7 @@ ONNX = {
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "MaxPool": functools.partial(pool, sr.max_pool),
-    "AveragePool": lambda a, x: pool(
-        sr.avg_pool, a, x, count_include_pad=a.get("count_include_pad", 0)
-    ),
+    "AveragePool": avg_pool,
     "GlobalAveragePool": lambda a, x: sr.adaptive_avg_pool(x, 1),
     "LayerNormalization": functools.partial(rows, sr.layer_norm),
     "RMSNormalization": functools.partial(rows, sr.rms_norm),

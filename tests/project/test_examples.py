@@ -33,11 +33,12 @@ def mismatch_of(function, *args, **kwargs):
     return caught.value
 
 
+@pytest.mark.parametrize("examples", [40, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", PYTORCH_KERNELS)
-def test_pytorch_passes(name):
+def test_pytorch_passes(name, examples):
     module = example("check_pytorch", "torch")
     assert list(module.KERNELS) == PYTORCH_KERNELS
-    assert module.check_kernel(name).examples == 200
+    assert module.check_kernel(name, examples=examples).examples == examples
 
 
 def test_onnxruntime_starts_a_maximum_from_the_lowest_finite_number():

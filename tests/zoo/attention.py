@@ -3,9 +3,10 @@
 import numpy as np
 
 from zoo.kernel import right, wrong
+from zoo.norms import log_sum
 
 HEADS = {"dtype": "float32", "ndim": 4, "values": "finite"}
-LONG = HEADS | {"dims": {"S": [1024, 8192], "D": [64], "E": "D"}}
+LONG = HEADS | {"dims": {"B": 1, "G": 1, "S": [1024, 8192], "D": 64, "E": "D"}}
 
 
 def flash(q, k, v, *, diagonal=None, tile=32, weights="f4", slip=None):
@@ -90,3 +91,14 @@ def attention_loses_the_last_of_many_keys(q, k, v):
 )
 def attention_multiplies_a_masked_value_by_zero(q, k, v):
     return flash(q, k, v, diagonal=0)
+
+
+@right("attention", **HEADS, dims={"G": "H"})
+def attention_merges_splits_by_their_log_sums(q, k, v, scale):
+    scores, parts, sums = q @ k.mT * np.float32(scale), [], []
+    for first in range(0, k.shape[2], 256):
+        split = scores[..., first : first + 256]
+        sums.append(log_sum(split))
+        parts.append(np.exp(split - sums[-1]) @ v[:, :, first : first + 256])
+    sums = np.stack(sums, -1)
+    return (np.exp(sums - log_sum(sums)) * np.stack(parts, -1)).sum(-1)

@@ -42,7 +42,7 @@ def tabs(cls: type) -> str:
     elif (folder / "fast.pyx").exists():
         shown |= {"Cython": _cython(folder), "CUDA": _cuda(folder)}
     elif (folder / "formula.py").exists():
-        shown |= {"Cython and CUDA": _include(folder / "formula.py")}
+        shown |= dict.fromkeys(("Cython", "CUDA"), _include(folder / "formula.py"))
     items = [
         rst.directive("tab-item", title, body, sync=title.lower())
         for title, body in shown.items()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer, dtype_of
 from shadowref.casekit.drawing.layers import is_left_out, ordinary
+from shadowref.casekit.drawing.shapes import require_dims
 from shadowref.casekit.drawing.spatial import Axis, pinned_axes, spatial_rank
 from shadowref.core import Shape
 from shadowref.core.dtypes import is_float
@@ -27,6 +28,7 @@ def channels(d: Drawer, *, transposed: bool) -> Channels:
     src, weight, bias = d.given("src"), d.given("weight"), d.given("bias")
     known = next((x.ndim for x in (weight, src) if x is not None), None)
     count = spatial_rank(d, "stride", "padding", "dilation", ndim=known)
+    d.require(d.pin("ndim", count + 2) == count + 2, "ndim does not suit the windows")
     axes = pinned_axes(d, count, None if weight is None else weight.shape[2:])
     least = tuple(1 if transposed else axis.least_extent() for axis in axes)
     if src is None:
@@ -41,6 +43,7 @@ def channels(d: Drawer, *, transposed: bool) -> Channels:
     else:
         src = d.operand("src", (0, *least), NUMBERS, max_rank=count + 2)
         (wished,), depth = d.extents(1, src.size), src.shape[-1 - count]
+        wished = d.scenario.extents.get("F", wished)
         divisors = [n for n in range(1, depth + 1) if depth % n == 0]
         groups = d.pin("groups", d.choice((1, d.choice(divisors or [1]))))
     d.require(groups > 0 and depth % groups == 0, "groups must divide the channels")
@@ -49,6 +52,7 @@ def channels(d: Drawer, *, transposed: bool) -> Channels:
     filters = -(-wished // groups) * groups if bias is None else bias.size
     if weight is not None:
         filters = weight.shape[1] * groups if transposed else weight.shape[0]
+    require_dims(d, C=depth, F=filters)
     d.reads_left = d.options.max_work * groups / max(src.size * filters, 1)
     return Channels(src, groups, filters, axes)
 
@@ -57,7 +61,9 @@ def _groups_and_depth(
     d: Drawer, depth: int, weight: Data | None, transposed: bool
 ) -> tuple[int, int]:
     if weight is not None:
-        groups = d.pin("groups", 1)
+        name = "F" if transposed else "C"
+        fitting = d.scenario.extents.get(name, 0) // max(weight.shape[1], 1)
+        groups = d.pin("groups", fitting or 1)
         return groups, weight.shape[0] if transposed else weight.shape[1] * groups
     if named := [d.scenario.extents[k] for k in "CF" if k in d.scenario.extents]:
         common = math.gcd(*named) or 1

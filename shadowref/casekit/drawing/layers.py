@@ -6,7 +6,7 @@ import numpy as np
 
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.casekit.drawing.patterns import patterned
-from shadowref.casekit.drawing.shapes import rows_of
+from shadowref.casekit.drawing.shapes import require_dims, rows_of
 from shadowref.core import DType, Shape
 
 
@@ -53,6 +53,7 @@ def rows_to_normalise(d: Drawer) -> Data:
         return d.operand("src", (0,), FLOATS)
     for name in "weight", "bias":
         if (vector := d.given(name)) is not None:
+            require_dims(d, N=vector.size)
             d.scenario.extents["N"] = vector.size
     return activations(d, rows_of(d, d.rank(1), "N"))
 

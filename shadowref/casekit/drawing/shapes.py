@@ -80,3 +80,10 @@ def rows_of(d: Drawer, ndim: int, name: str, least: int = 0) -> tuple[int, ...]:
         *d.shape(ndim - 1, size=room_beside(d.options.max_size / 2, [length])),
         length,
     )
+
+
+def require_dims(d: Drawer, **found: int) -> None:
+    """Give up on a case in which pins have overruled an extent that ``dims`` sets."""
+    for name in found.keys() & d.options.dims.keys() & d.scenario.extents.keys():
+        wanted = d.scenario.extents[name]
+        d.require(found[name] == wanted, f"{name} is {found[name]}, and not {wanted}")

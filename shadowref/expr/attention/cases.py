@@ -13,13 +13,15 @@ from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.casekit.drawing.patterns import patterned
-from shadowref.casekit.drawing.shapes import room_beside
+from shadowref.casekit.drawing.shapes import require_dims, room_beside
 from shadowref.casekit.specs import Arguments, AxisNames, spec
 from shadowref.core import DType, Shape
 from shadowref.expr.attention.cases_slips import slips
 from shadowref.expr.attention.reference import attention
 
 _AXES = {"q": "BHTD", "k": "BGSD", "v": "BGSE"}
+#: By rank, the extents that there is no axis for.
+_LEADING = {4: "", 3: "B", 2: "BHG"}
 _DEPTHS = (1, 2, 3, 4, 5, 8, 8, 16, 16, 24, 32, 33, 64, 80, 128, 130)
 _STYLES = ("normal", "peaks", "peaks", "peaks", "equal", "ramp", "offset", "any", "any")
 #: Scores that differ by this much have weights that differ by 3,000 times.
@@ -48,7 +50,10 @@ def draw_attention(d: Drawer) -> Arguments:
     d.require(2 <= ndim <= len(_AXES["q"]), "it needs 2 to 4 axes")
     for name in given:
         given[name] = d.operand(name, (0,) * ndim, FLOATS, max_rank=ndim)
+    missing = set(_LEADING[ndim]) & d.scenario.extents.keys()
+    d.require(not missing, f"{ndim} axes are too few for the dims {sorted(missing)}")
     extents = _extents(d, given, ndim)
+    require_dims(d, **extents)
     shapes = {
         name: tuple(extents[a] for a in axes[-ndim:]) for name, axes in _AXES.items()
     }
@@ -69,10 +74,13 @@ def draw_attention(d: Drawer) -> Arguments:
 
 def _extents(d: Drawer, given: dict[str, Data], ndim: int) -> dict[str, int]:
     """Draw the extents that neither an operand nor ``dims`` has set."""
-    extents = dict.fromkeys("BHG"[: {4: 0, 3: 1, 2: 3}[ndim]], 1)
+    extents = dict.fromkeys(_LEADING[ndim], 1)
     extents |= d.scenario.extents
     for name, operand in given.items():
         extents.update(zip(_AXES[name][-ndim:], operand.shape, strict=True))
+    if (mask := d.given("mask")) is not None:
+        axes = zip("STHB", reversed(mask.shape), strict=False)
+        extents = {name: extent for name, extent in axes if extent != 1} | extents
     pairs = [pair for pair in d.options.dims.items() if isinstance(pair[1], str)]
 
     def settle(name: str = "", extent: int = 0) -> int:

@@ -32,6 +32,8 @@ from shadowref.expr.attention.reference import AttentionExp
 _SLAB = 2**19
 #: A weight above this is not 0 even in float16, so it passes on an infinite value.
 _SURELY_POSITIVE = 2.0**-14
+#: Each split's, and then their joint one, each with a change of base.
+_LOG_SUM_ROUNDINGS = 6
 #: A kernel that works in base 2 multiplies each score by this.
 _LOG2_E = math.log2(math.e)
 
@@ -139,6 +141,10 @@ def _mixed(
     relative, floor = _cut(_weight_format(v.dtype, arithmetic), arithmetic)
     form = PRECISIONS.get(arithmetic.rules.precision or "")
     value_relative, value_floor = _cut(form, arithmetic)
+    if not arithmetic.rules.strict:
+        # A kernel may divide by exp of a rounded log-sum-exp, as when it merges splits.
+        log_sum = finite_size(weights.highest) + math.log1p(seen.shape[-1])
+        relative += np.expm1(_LOG_SUM_ROUNDINGS * arithmetic.unit * log_sum)
     relative += 1.5 * value_relative + SCALING_ROUNDINGS * arithmetic.unit
     error = (
         (drift + np.minimum(most, floor)) @ sizes + most @ finite_size(v.error) + adding

@@ -13,12 +13,6 @@ class AvgPoolExp(Pooled):
 
     Attributes
     ----------
-    src : Exp
-        The operand.
-    windows : tuple of Windows
-        Their places along each spatial axis.
-    padding : tuple
-        ``(before, after)`` for each spatial axis.
     count_include_pad : bool
         Whether padding counts in the divisor.
     """

@@ -24,7 +24,19 @@ from shadowref.core.spatial import Padding, PerAxis
 
 
 class Filtered(MakeTensorExp):
-    """What a convolution and its transpose share: a bias plus a sum of products."""
+    """What a convolution and its transpose share: a bias plus a sum of products.
+
+    Attributes
+    ----------
+    src, weight : Exp
+        The images and the filters.
+    bias : Exp or None
+        One number for each output channel.
+    groups : int
+        How many groups the channels and the filters are cut into.
+    windows : tuple of Windows
+        Where the filters lie along each spatial axis.
+    """
 
     src: Exp
     weight: Exp
@@ -87,19 +99,7 @@ class Filtered(MakeTensorExp):
 
 
 class ConvExp(Filtered):
-    """The lazy result of :func:`conv`.
-
-    Attributes
-    ----------
-    src, weight : Exp
-        The images and the filters.
-    bias : Exp or None
-        One number for each filter.
-    groups : int
-        How many groups the channels and the filters are cut into.
-    windows : tuple of Windows
-        The filters' places along each spatial axis.
-    """
+    """The lazy result of :func:`conv`. It has a window for each output."""
 
     _function = "conv"
     _takes_maps = True

@@ -14,16 +14,7 @@ from shadowref.expr.conv.reference import Filtered
 class ConvTransposeExp(Filtered):
     """The lazy result of :func:`conv_transpose`.
 
-    Attributes
-    ----------
-    src, weight : Exp
-        The images and the filters.
-    bias : Exp or None
-        One number for each output channel.
-    groups : int
-        How many groups the channels are cut into.
-    windows : tuple of Windows
-        Along each spatial axis of the *output*, a window for each source element.
+    Its windows lie on the *output*, one for each source element.
     """
 
     _function = "conv_transpose"

@@ -11,7 +11,17 @@ from shadowref.core.spatial import Padding, PerAxis
 
 
 class Pooled(MakeTensorExp):
-    """What ``max_pool`` and ``avg_pool`` share: their windows."""
+    """What ``max_pool`` and ``avg_pool`` share: their windows.
+
+    Attributes
+    ----------
+    src : Exp
+        The operand.
+    windows : tuple of Windows
+        Their places along each spatial axis.
+    padding : tuple
+        ``(before, after)`` for each spatial axis.
+    """
 
     _operand_names = ("src",)
     _parameter_names: tuple[str, ...] = ("windows", "padding")
@@ -50,17 +60,7 @@ class Pooled(MakeTensorExp):
 
 
 class MaxPoolExp(Pooled):
-    """The lazy result of :func:`max_pool`.
-
-    Attributes
-    ----------
-    src : Exp
-        The operand.
-    windows : tuple of Windows
-        Their places along each spatial axis.
-    padding : tuple
-        ``(before, after)`` for each spatial axis.
-    """
+    """The lazy result of :func:`max_pool`."""
 
     _function = "max_pool"
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from shadowref.casekit import records
 from shadowref.casekit.drawing.arrays import CURRENT, Arrays
 from shadowref.casekit.drawing.drawer import Drawer, Misfit, any_dtype
-from shadowref.casekit.drawing.options import USUAL_EXTENT, Options
+from shadowref.casekit.drawing.options import USUAL_EXTENT, Options, one_of
 from shadowref.casekit.drawing.scenario import Scenario
 from shadowref.casekit.drawing.shapes import draw_dims, draw_shared_extents
 from shadowref.casekit.specs import Arguments, AxisNames, Case, results_of
@@ -56,7 +56,8 @@ class Domain:
         #: The pins that the user gave, and not those added to keep a default.
         self.given = set(self.pins)
         for name in self.spec.settings:
-            if isinstance(self.pins.setdefault(name, None), str):  # "any"
+            if isinstance(pin := self.pins.setdefault(name, None), str):
+                one_of(name, pin, "any")
                 del self.pins[name]
         #: Why the last case was turned down.
         self.obstacle = "none could be drawn"

@@ -8,7 +8,8 @@
    `flatten` compiles the inline helpers into each copy. */
 #if defined(SR_ONE_COPY) /* for gcov and the sanitizers */
 #define SR_HOT
-#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) &&              \
+    __GNUC__ >= 12 && !defined(SR_NO_AVX512)
 #define SR_HOT                                                                         \
     __attribute__((target_clones("default", "avx2", "arch=x86-64-v4"), flatten))
 #elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 11

@@ -33,7 +33,8 @@ cdef class Rows(Producer):
             self.produce(np.dtype(np.float64), self.rows, dtype)
         else:
             self.produce(self.src.dtype, src.size, dtype)
-        self.band_rows = min(max(sizes.block // width, 1), MAX_BAND_ROWS)
+        self.band_rows = sizes.stream_bytes() // self.src.itemsize // width
+        self.band_rows = min(max(self.band_rows, 1), MAX_BAND_ROWS)
         self.task_rows = max(sizes.tile() // (self.band_rows * width), 1)
         self.task_rows *= self.band_rows
         self.tasks = ceil_div(self.rows, self.task_rows)
