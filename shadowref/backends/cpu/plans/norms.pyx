@@ -11,16 +11,18 @@ from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.view import constant
 
 
-cdef hot moments(const real* x, Piece piece, bint centred, Summary* out) noexcept nogil:
-    cdef idx n = piece.count
+
+cdef hot moments(const real* x, idx n, bint centred, Summary* out) noexcept nogil:
     cdef real mean = 0
-    cdef double rest = 0, share = 1.0 / n
+    cdef double rest = 0
     if centred:
         mean = row_sum(DISTANCE, x, x, n, mean) / <real>n
-        # The mean has been rounded, and the distances from it show by how much.
-        rest = row_sum(DISTANCE, x, <real*>piece.out, n, mean) * share
-    cdef double squares = row_sum(SQUARE, x, x + n, n, mean) - n * rest * rest
-    out[0] = Summary(n, mean + rest, 0 if squares < 0 else squares)
+    cdef double squares = row_sum(SQUARE, x, x, n, mean)
+    if squares < <double>mean * mean * n:
+        # Far from 0 the mean's rounding matters. The distances from it show how much.
+        rest = row_sum(DISTANCE, x, x, n, mean) / <double>n
+        squares = max(squares - n * rest * rest, 0)
+    out[0] = Summary(n, mean + rest, squares)
 
 
 cdef inline void standardise(
@@ -47,18 +49,19 @@ cdef hot normalise(Norm job, real* out, Piece piece, Summary summary) noexcept n
     cdef idx channel = place // job.area if job.area > 1 else place
     cdef const real* weight = <real*>job.weight.first() + channel * job.has_weight
     cdef const real* bias = <real*>job.bias.first() + channel * job.has_bias
+    cdef double mean = summary.centre
     if job.area == 1:  # each element is a channel. Literal steps make vector loops.
         n = piece.count
         if job.has_weight and job.has_bias:
-            standardise(out, x, n, summary.centre, scale, weight, 1, bias, 1)
+            standardise(out, x, n, mean, scale, weight, 1, bias, 1)
         elif job.has_weight:
-            standardise(out, x, n, summary.centre, scale, weight, 1, bias, 0)
+            standardise(out, x, n, mean, scale, weight, 1, bias, 0)
         else:
-            standardise(out, x, n, summary.centre, scale, weight, 0, bias, job.has_bias)
+            standardise(out, x, n, mean, scale, weight, 0, bias, job.has_bias)
         return
     while done < piece.count:
         n = min(piece.count - done, job.area - (place + done) % job.area)
-        standardise(out + done, x + done, n, summary.centre, scale, weight, 0, bias, 0)
+        standardise(out + done, x + done, n, mean, scale, weight, 0, bias, 0)
         weight += job.has_weight
         bias += job.has_bias
         done += n
@@ -83,9 +86,9 @@ cdef class Norm(Rows):
     cdef Summary summarise(self, Piece piece) noexcept nogil:
         cdef Summary found
         if self.itemsize == 4:
-            moments(<float*>piece.values, piece, self.centred, &found)
+            moments(<float*>piece.values, piece.count, self.centred, &found)
         else:
-            moments(<double*>piece.values, piece, self.centred, &found)
+            moments(<double*>piece.values, piece.count, self.centred, &found)
         return found
 
     cdef Summary merge(self, Summary a, Summary b) noexcept nogil:
