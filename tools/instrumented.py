@@ -29,6 +29,7 @@ NO_WORK = ("cdef ", "cpdef ", "def ", "class ", "@", '"""', "raise ")
 CROSS_CHECKS = [
     "tests/expressions/test_cross_check.py",
     "tests/expressions/test_trees.py",
+    "tests/expressions/test_layers.py",
     "tests/cpu/test_specialised.py",
     "tests/core/test_programs.py",
     "tests/core/test_assignables.py",
