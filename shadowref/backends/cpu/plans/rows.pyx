@@ -103,10 +103,10 @@ cdef class Rows(Producer):
         return Piece(values, out, row, column, count)
 
     cdef Summary summarise(self, Piece piece) noexcept nogil:
-        pass
+        return Summary(0, 0, 0)  # uncounted: every subclass has its own
 
     cdef Summary merge(self, Summary a, Summary b) noexcept nogil:
-        pass
+        return a  # uncounted: the same
 
     cdef void write(self, Piece piece, Summary summary) noexcept nogil:
         pass
