@@ -53,7 +53,7 @@ $(VENV)/.tools: pyproject.toml
 
 # Building in place first keeps later builds incremental: pip would start afresh.
 $(VENV)/.built: $(VENV)/.tools $(NATIVE) $(COMPILED) setup.py
-	@echo "Building the Cython kernels (about a minute the first time)"
+	@echo "Building the Cython kernels (about three minutes the first time)"
 	$(BIN)/python setup.py -q build_ext --inplace
 	$(BIN)/python tools/link_checkout.py dev
 	touch $@

@@ -11,7 +11,6 @@ from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.view import constant
 
 
-
 cdef hot moments(const real* x, idx n, bint centred, Summary* out) noexcept nogil:
     cdef real mean = 0
     cdef double rest = 0
