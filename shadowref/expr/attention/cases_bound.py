@@ -141,15 +141,16 @@ def _mixed(
     relative, floor = _cut(_weight_format(v.dtype, arithmetic), arithmetic)
     form = PRECISIONS.get(arithmetic.rules.precision or "")
     value_relative, value_floor = _cut(form, arithmetic)
+    summing = weights.summing
     if not arithmetic.rules.strict:
         # A kernel may divide by exp of a rounded log-sum-exp, as when it merges splits.
         log_sum = finite_size(weights.highest) + math.log1p(seen.shape[-1])
-        relative += np.expm1(_LOG_SUM_ROUNDINGS * arithmetic.unit * log_sum)
+        summing = summing + _LOG_SUM_ROUNDINGS * arithmetic.unit * log_sum
     relative += 1.5 * value_relative + SCALING_ROUNDINGS * arithmetic.unit
     error = (
         (drift + np.minimum(most, floor)) @ sizes + most @ finite_size(v.error) + adding
     )
-    error += (relative + np.expm1(weights.summing)) * size
+    error += (relative + np.expm1(summing)) * size
     error += value_floor + arithmetic.underflow * (seen.shape[-1] + 1)
 
     values = v.value.astype(np.float64)
