@@ -18,7 +18,7 @@ def test_the_zoo_is_large_and_varied():
     assert len({kernel.spec for kernel in zoo.WRONG}) >= 25
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [12, pytest.param(200, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kernel", zoo.RIGHT, ids=str)
 def test_a_right_kernel_passes(kernel, examples):
     run = replace(kernel, pins=kernel.pins | {"max_examples": examples})

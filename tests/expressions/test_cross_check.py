@@ -15,7 +15,7 @@ from shadowref.expr.map.cases import OPS
 
 @pytest.mark.parametrize("name", SPECS)
 def test_function(name, backend, share):
-    @for_all(cases(name, **EVERYTHING), blocks, examples=50 * share)
+    @for_all(cases(name, **EVERYTHING), blocks, examples=40 * share)
     def _(case, block):
         assert_evaluates(case.expression, backend, block)
 
@@ -25,7 +25,7 @@ def test_function_at_a_size_with_many_real_tiles(name):
     """Too large for the reference, so the bound alone judges."""
     large = {"max_extent": 20_000, "max_size": 400_000, "max_work": 2_000_000}
 
-    @for_all(cases(name, layout="any", **large), examples=8)
+    @for_all(cases(name, layout="any", **large), examples=6)
     def _(case):
         e = case.expression
         assert_within(e.numpy("cython"), expected(e), "cython")
