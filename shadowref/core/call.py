@@ -30,6 +30,11 @@ def as_exp(value: Any) -> exp.Exp:
     return tensor.Tensor(value)
 
 
+def in_dtype(operand: exp.Exp, dtype: Any) -> exp.Exp:
+    """Cast an operand, unless it has that dtype already."""
+    return operand if operand.dtype == dtype else operand.astype(dtype)
+
+
 class Call:
     """Checks the arguments of one call to ``function``."""
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from shadowref.core import dtypes, late
-from shadowref.core.call import Call
-from shadowref.core.dtypes import DType
+from shadowref.core.call import Call, in_dtype
 from shadowref.core.exp import Exp
 from shadowref.core.reducers import exact_sum
 
@@ -27,11 +26,6 @@ def remembered(method: Method) -> Method:
         return late.remember(method, node, arguments)
 
     return cast("Method", once)
-
-
-def in_dtype(operand: Exp, dtype: DType) -> Exp:
-    """Cast an operand, unless it has that dtype already."""
-    return operand if operand.dtype == dtype else operand.astype(dtype)
 
 
 def per_channel(call: Call, name: str, value: Any, src: Exp, axis: int) -> Exp | None:

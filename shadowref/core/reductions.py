@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shadowref.core import call, dtypes, late, ops
+from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import DType, is_float
 
 if TYPE_CHECKING:
@@ -24,10 +25,6 @@ def _count(src: Exp, axes: tuple[int, ...]) -> int:
     return math.prod(src.shape[axis] for axis in axes)
 
 
-def _as(src: Exp, dtype: Any) -> Exp:
-    return src if src.dtype == dtype else late.tcast(src, dtype)
-
-
 def _folded(src: Exp, reducer: str, axes: tuple[int, ...], keepdims: bool) -> Exp:
     reduction: Exp = late.reduce_axes(src, reducer, axes, keepdims=keepdims)
     return reduction
@@ -35,7 +32,7 @@ def _folded(src: Exp, reducer: str, axes: tuple[int, ...], keepdims: bool) -> Ex
 
 def total(src: Exp, axis: Any, keepdims: bool) -> Exp:
     """Carry out ``src.sum``."""
-    terms = _as(src, dtypes.of_sum(src.dtype))
+    terms = in_dtype(src, dtypes.of_sum(src.dtype))
     return _folded(terms, "sum", _axes("sum", src, axis), keepdims)
 
 
@@ -45,7 +42,7 @@ def _float_dtype(src: Exp) -> DType:
 
 def _wide_mean(src: Exp, axes: tuple[int, ...], keepdims: bool, ddof: Any = 0) -> Exp:
     """Leave a 16-bit result in float32, which holds the total and the count."""
-    terms = _as(src, dtypes.accumulator(_float_dtype(src)))
+    terms = in_dtype(src, dtypes.accumulator(_float_dtype(src)))
     return ops.div(
         _folded(terms, "sum", axes, keepdims), max(_count(src, axes) - ddof, 0)
     )
@@ -53,7 +50,9 @@ def _wide_mean(src: Exp, axes: tuple[int, ...], keepdims: bool, ddof: Any = 0) -
 
 def mean(src: Exp, axis: Any, keepdims: bool) -> Exp:
     """Carry out ``src.mean``."""
-    return _as(_wide_mean(src, _axes("mean", src, axis), keepdims), _float_dtype(src))
+    return in_dtype(
+        _wide_mean(src, _axes("mean", src, axis), keepdims), _float_dtype(src)
+    )
 
 
 def spread(function: str, src: Exp, axis: Any, ddof: Any, keepdims: bool) -> Exp:
@@ -65,7 +64,9 @@ def spread(function: str, src: Exp, axis: Any, ddof: Any, keepdims: bool) -> Exp
     axes, lost = _axes(function, src, axis), call.Call(function).number("ddof", ddof)
     deviations = ops.minus(src, _wide_mean(src, axes, keepdims=True))
     variance = _wide_mean(ops.square(deviations), axes, keepdims, lost)
-    return _as(ops.sqrt(variance) if function == "std" else variance, _float_dtype(src))
+    return in_dtype(
+        ops.sqrt(variance) if function == "std" else variance, _float_dtype(src)
+    )
 
 
 def _refuse_empty(function: str, src: Exp, axes: tuple[int, ...]) -> None:
@@ -85,7 +86,7 @@ def extreme(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:
 def truth(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:
     """Carry out ``src.any`` or ``src.all``: the greatest or the least of its bools."""
     reducer = "maximum" if function == "any" else "minimum"
-    return _folded(_as(src, bool), reducer, _axes(function, src, axis), keepdims)
+    return _folded(in_dtype(src, bool), reducer, _axes(function, src, axis), keepdims)
 
 
 def position(function: str, src: Exp, axis: Any, keepdims: bool) -> Exp:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from shadowref.core import Exp, late
+from shadowref.core.call import in_dtype
 from shadowref.core.graph import postorder_of_all
 
 
@@ -32,8 +33,9 @@ def with_joins_merged(roots: Sequence[Exp]) -> Sequence[Exp]:
         parts = _parts(node, links)
         operands = [copies.get(part, part) for part in parts]
         if not links.isdisjoint(node._operands):
+            # Cast first: promoting all at once can give another dtype than in pairs.
             copies[node] = late.concatenate(
-                [_as(e, node) for e in operands], node._joined_axis()
+                [in_dtype(e, node.dtype) for e in operands], node._joined_axis()
             )
         elif any(part in copies for part in parts):
             copies[node] = node._over(*operands)
@@ -50,8 +52,3 @@ def _parts(node: Exp, links: set[Exp]) -> list[Exp]:
         else:
             parts.append(part)
     return parts
-
-
-def _as(part: Exp, whole: Exp) -> Exp:
-    """Cast first, since promoting all at once can give another dtype than in pairs."""
-    return part if part.dtype == whole.dtype else part.astype(whole.dtype)

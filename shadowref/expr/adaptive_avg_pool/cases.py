@@ -3,17 +3,11 @@
 import numpy as np
 
 from shadowref.casekit.bounds import taps
-from shadowref.casekit.bounds.bounded import (
-    Array,
-    Bounded,
-)
+from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.drawing import spatial
 from shadowref.casekit.drawing.drawer import FLOATS, Drawer
-from shadowref.casekit.specs import (
-    Arguments,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Call
 from shadowref.core.spatial import per_axis
 from shadowref.expr.adaptive_avg_pool.reference import (

@@ -4,10 +4,7 @@ import numpy as np
 
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.attention.reference import AttentionExp

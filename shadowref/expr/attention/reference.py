@@ -8,8 +8,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from shadowref.core import Call, Exp, Index, Kind, MakeTensorExp, Operand, Scalar
+from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import accumulator, is_float, promoted
-from shadowref.core.layers import in_dtype, remembered
+from shadowref.core.layers import remembered
 from shadowref.core.reducers import exact_sum
 
 Causal: TypeAlias = bool | Literal["lower_right"]

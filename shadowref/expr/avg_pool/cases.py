@@ -3,21 +3,12 @@
 import numpy as np
 
 from shadowref.casekit.bounds import taps
-from shadowref.casekit.bounds.bounded import (
-    Array,
-    Bounded,
-)
+from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.conventions import (
-    flipped_flags,
-    mixed_up,
-)
+from shadowref.casekit.conventions import flipped_flags, mixed_up
 from shadowref.casekit.drawing import spatial
 from shadowref.casekit.drawing.drawer import FLOATS, Drawer
-from shadowref.casekit.specs import (
-    Arguments,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Windows
 from shadowref.expr.avg_pool.reference import AvgPoolExp, avg_pool
 from shadowref.expr.max_pool.cases import tables_of
@@ -42,9 +33,10 @@ def draw_avg_pool(d: Drawer) -> Arguments:
 
 def _counts(along: Windows, pads: tuple[int, int], include_pad: bool) -> Array:
     before, after = pads if include_pad else (0, 0)
-    starts = np.arange(along.number) * along.stride - along.before
-    places = starts + np.arange(along.size)[:, None] * along.dilation
-    return np.asarray(((places >= -before) & (places < along.extent + after)).sum(0))
+    counted = along._replace(
+        extent=along.extent + before + after, before=along.before - before
+    )
+    return np.asarray((taps.table_of(counted) >= 0).sum(0))
 
 
 @bound(AvgPoolExp, scales=lambda node: True)

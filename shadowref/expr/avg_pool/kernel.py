@@ -2,11 +2,7 @@
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    folding,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, folding, source_beside
 from shadowref.core.reducers import SUM
 from shadowref.expr.avg_pool.reference import AvgPoolExp
 

@@ -6,22 +6,12 @@ from functools import partial
 import numpy as np
 
 from shadowref.casekit.bounds import norms
-from shadowref.casekit.bounds.bounded import (
-    Bounded,
-)
+from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.conventions import (
-    norm_slips,
-)
+from shadowref.casekit.conventions import norm_slips
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer, dtype_of
-from shadowref.casekit.specs import (
-    Arguments,
-    Case,
-    Convention,
-    rebuilt,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
 from shadowref.expr.batch_norm.reference import BatchNormExp, batch_norm
 
 #: float16 holds it.

@@ -4,8 +4,8 @@ With given statistics it is only maps, and so joins the pass of a convolution be
 """
 
 from shadowref.core import Exp, ops
+from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import accumulator
-from shadowref.core.layers import in_dtype
 from shadowref.expr.batch_norm.reference import BatchNormExp
 
 

@@ -7,25 +7,13 @@ from functools import partial
 import numpy as np
 
 from shadowref.casekit.bounds import taps
-from shadowref.casekit.bounds.bounded import (
-    Array,
-    Bounded,
-    moved,
-)
+from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.conventions import (
-    mixed_up,
-)
+from shadowref.casekit.conventions import mixed_up
 from shadowref.casekit.drawing import filters, spatial
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import situations_of, window_situations
-from shadowref.casekit.specs import (
-    Arguments,
-    Case,
-    Convention,
-    rebuilt,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
 from shadowref.expr.conv.reference import ConvExp, Filtered, conv
 
 

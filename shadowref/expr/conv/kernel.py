@@ -4,12 +4,7 @@ import math
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    strided,
-    sum_dtype,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, strided, sum_dtype
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.conv.reference import ConvExp, Filtered

@@ -16,9 +16,9 @@ from shadowref.core import (
     Windows,
     spatial,
 )
+from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import promoted
 from shadowref.core.indices import indices_in
-from shadowref.core.layers import in_dtype
 from shadowref.core.reducers import SUM
 from shadowref.core.spatial import Padding, PerAxis
 

@@ -5,18 +5,11 @@ import math
 import numpy as np
 
 from shadowref.casekit.bounds import taps
-from shadowref.casekit.bounds.bounded import (
-    Array,
-    Bounded,
-    moved,
-)
+from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.drawing import filters, spatial
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import (
-    Arguments,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Call, Windows
 from shadowref.core.spatial import per_axis
 from shadowref.expr.conv.cases import SLIPS, filtered

@@ -5,11 +5,7 @@ import math
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-    strided,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside, strided
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import Windows
 from shadowref.core.indices import row_major_strides

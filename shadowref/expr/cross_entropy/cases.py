@@ -2,12 +2,7 @@
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import (
-    Bounded,
-    bounded,
-    moved,
-    selected,
-)
+from shadowref.casekit.bounds.bounded import Bounded, bounded, moved, selected
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.exponentials import log_probabilities, log_sum
 from shadowref.casekit.bounds.indices import positions
@@ -16,11 +11,7 @@ from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import FLOATS, Drawer
 from shadowref.casekit.drawing.indices import fewest_choices, indices
 from shadowref.casekit.drawing.shapes import rows_of
-from shadowref.casekit.specs import (
-    Arguments,
-    last_axis_named,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, last_axis_named, spec
 from shadowref.expr.cross_entropy.reference import CrossEntropyExp, cross_entropy
 
 

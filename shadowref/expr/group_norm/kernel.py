@@ -6,10 +6,7 @@ import numpy as np
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.expr.group_norm.reference import GroupNormExp
 from shadowref.expr.scalar.kernel import or_constant

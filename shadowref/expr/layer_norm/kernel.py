@@ -6,10 +6,7 @@ import numpy as np
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.layer_norm.reference import LayerNormExp
 from shadowref.expr.scalar.kernel import or_constant

@@ -1,17 +1,12 @@
 """Cases and error bound for ``log_softmax``."""
 
-from shadowref.casekit.bounds.bounded import (
-    Bounded,
-)
+from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.exponentials import log_probabilities, log_sum
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import (
-    Arguments,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.log_softmax.reference import LogSoftmaxExp, log_softmax
 
 

@@ -4,10 +4,7 @@ import math
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.log_softmax.reference import LogSoftmaxExp
 

@@ -2,20 +2,14 @@
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import (
-    Bounded,
-    bounded,
-)
+from shadowref.casekit.bounds.bounded import Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.exponentials import log_sum
 from shadowref.casekit.bounds.rules import finite_size
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import (
-    Arguments,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, spec
 from shadowref.expr.logsumexp.reference import LogSumExpExp, logsumexp
 
 

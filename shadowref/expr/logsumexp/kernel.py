@@ -2,10 +2,7 @@
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.logsumexp.reference import LogSumExpExp
 

@@ -6,27 +6,14 @@ from functools import partial
 import numpy as np
 
 from shadowref.casekit.bounds import taps
-from shadowref.casekit.bounds.bounded import (
-    Array,
-    Bounded,
-)
+from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.reductions import extreme
-from shadowref.casekit.conventions import (
-    flipped_flags,
-    mixed_up,
-    wrong_starts,
-)
+from shadowref.casekit.conventions import flipped_flags, mixed_up, wrong_starts
 from shadowref.casekit.drawing import spatial
 from shadowref.casekit.drawing.drawer import ANY_DTYPE, Drawer
 from shadowref.casekit.nodes import situations_of, window_situations
-from shadowref.casekit.specs import (
-    Arguments,
-    Case,
-    Convention,
-    rebuilt,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
 from shadowref.core import Windows
 from shadowref.expr.max_pool.reference import MaxPoolExp, Pooled, max_pool
 from shadowref.expr.pad_axes.reference import pad_axes

@@ -3,21 +3,12 @@
 from collections.abc import Iterator
 
 from shadowref.casekit.bounds import norms
-from shadowref.casekit.bounds.bounded import (
-    Bounded,
-)
+from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.conventions import (
-    norm_slips,
-)
+from shadowref.casekit.conventions import norm_slips
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import (
-    Arguments,
-    Case,
-    Convention,
-    spec,
-)
+from shadowref.casekit.specs import Arguments, Case, Convention, spec
 from shadowref.expr.rms_norm.reference import RmsNormExp, rms_norm
 
 

@@ -6,10 +6,7 @@ import numpy as np
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import (
-    Plan,
-    source_beside,
-)
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Struct
 from shadowref.expr.rms_norm.reference import RmsNormExp
 from shadowref.expr.scalar.kernel import or_constant

@@ -5,12 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from shadowref.core import Call, Index, Kind, MakeTensorExp, Operand, Scalar
-from shadowref.core.layers import (
-    epsilon,
-    per_channel,
-    remembered,
-    scaled_and_shifted,
-)
+from shadowref.core.layers import epsilon, per_channel, remembered, scaled_and_shifted
 from shadowref.core.reducers import exact_sum
 
 
