@@ -11,6 +11,7 @@ import importlib as _importlib
 import typing as _typing
 
 from shadowref import op, red, viz
+from shadowref.autodiff.grad import grad
 from shadowref.backends import evaluation as _evaluation
 from shadowref.backends.compiling.compile import compile as compile
 from shadowref.backends.cpu.runtime.threads import get_num_threads, set_num_threads
@@ -145,6 +146,7 @@ from shadowref.expr.spatial_upsampling_nearest.reference import (
     UpSamplingNearestExp,
     upsampling_nearest,
 )
+from shadowref.expr.stop_gradient.reference import StopGradientExp, stop_gradient
 from shadowref.expr.subsample.reference import SubsampleExp, subsample
 from shadowref.expr.swapaxis.reference import SwapAxisExp, swapaxis
 from shadowref.expr.take.reference import TakeExp, take
@@ -274,6 +276,7 @@ __all__ = [
     "SliceExp",
     "SoftmaxExp",
     "SoftmaxGradExp",
+    "StopGradientExp",
     "SubsampleExp",
     "SwapAxisExp",
     "TakeAlongAxisExp",
@@ -328,6 +331,7 @@ __all__ = [
     "flip",
     "get_backend",
     "get_num_threads",
+    "grad",
     "group_norm",
     "implicit_dot",
     "layer_norm",
@@ -363,6 +367,7 @@ __all__ = [
     "softmax",
     "softmax_grad",
     "stack",
+    "stop_gradient",
     "subsample",
     "sum_rows",
     "sumall_except_dim",

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.specs import Case, Convention, rebuilt
 from shadowref.core import Exp, Shape, dtypes, ops
 from shadowref.core.dtypes import is_float
 
+OVERWRITES = "contributions to one element overwrite each other, where they should add"
 _MIX_UPS = {
     "y and x are swapped in": (1, 0),
     "it uses y for x as well in": (0, 0),
@@ -95,3 +97,20 @@ def norm_slips(
     one_pass = ops.square(x).mean(axes, keepdims=True) - mean * mean
     cause = "its variance is mean(x * x) - mean(x) ** 2, which cancels far from 0"
     yield cause, over(ops.sqrt(ops.maximum(one_pass, 0) + eps))
+
+
+def overwriting(grad: Exp, targets: Array, shape: Shape) -> Iterator[Convention]:
+    """Yield what a scatter gives if it writes ``=`` for ``+=``.
+
+    ``targets`` has the flat position of each element of ``grad``, or one past the end.
+    """
+    size = math.prod(shape)
+
+    def written(keep: np.ufunc, nobody: int) -> Exp:
+        writer = np.full(size + 1, nobody)
+        keep.at(writer, targets.ravel(), np.arange(grad.size))
+        found = grad.ravel()[np.clip(writer[:-1], 0, grad.size - 1)]
+        return ops.where(writer[:-1] != nobody, found, 0).reshape(shape)
+
+    yield OVERWRITES, partial(written, np.maximum, -1)
+    yield OVERWRITES, partial(written, np.minimum, grad.size)

@@ -1,7 +1,7 @@
 """What reports ask about a node. A ``cases.py`` registers its own class's answers."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import singledispatch
 from typing import TypeAlias
 
@@ -40,3 +40,12 @@ def window_situations(axes: Sequence[Windows]) -> Iterator[str]:
             "clipped windows": before or (number - 1) * stride - before + size > extent,
         }
         yield from (name for name, present in notable.items() if present)
+
+
+@singledispatch
+def gradient_slips(node: object) -> Iterator[tuple[str, Callable[[], Exp]]]:
+    """Yield mistakes in a backward kernel, each with what then stands for ``node``.
+
+    The node may be one of the forward pass, or of its gradient.
+    """
+    return iter(())

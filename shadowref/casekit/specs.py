@@ -51,6 +51,9 @@ class Spec:
     extents: tuple[str, ...] = ()
     axes: Callable[[Arguments], AxisNames] = lambda arguments: {}
 
+    #: The gradient at another spec's result, which is cut to fit as that shrinks.
+    cotangent: str | None = None
+
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.build).parameters
@@ -64,7 +67,12 @@ class Spec:
     @property
     def is_custom(self) -> bool:
         """Whether a user wrote this spec."""
-        return SPECS.get(self.name) is not self
+        return not self.is_registered
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether its name alone finds it, as a file needs."""
+        return SPECS.get(self.name) is self
 
     @property
     def function(self) -> Any:

@@ -248,7 +248,9 @@ class MakeTensorExp(Exp):
     """Base of the nodes that work out their own shape, and the way to add one.
 
     Keep the operands in attributes, call this constructor, and define
-    ``_at(index)``. Such an expression runs on the ``"reference"`` back end.
+    ``_at(index)``. Such an expression runs on the ``"reference"`` back end. For
+    :func:`grad`, also define ``_vjp(cotangent)``, which returns the gradient at each
+    operand.
 
     Parameters
     ----------

@@ -93,7 +93,7 @@ def _basic(node: exp.Exp, parts: list[Any]) -> exp.Exp:
         along = range(1) if part is None else _taken(next(axes), part)
         taken += [] if part is None else [along]
         shape += [] if isinstance(part, int) else [len(along)]
-    return _reshaped(_selected(node, taken), shape)
+    return _reshaped(selected(node, taken), shape)
 
 
 def _taken(axis: range, part: int | slice) -> range:
@@ -104,7 +104,8 @@ def _taken(axis: range, part: int | slice) -> range:
     return range(axis[part], axis[part] + 1)
 
 
-def _selected(node: exp.Exp, taken: list[range]) -> exp.Exp:
+def selected(node: exp.Exp, taken: Sequence[range]) -> exp.Exp:
+    """Keep some positions on each axis, lazily."""
     ends = [sorted((along[0], along[-1])) if along else (0, -1) for along in taken]
     box = tuple(range(first, last + 1) for first, last in ends)
     if box != views.whole(node):

@@ -155,6 +155,17 @@ def refuse_evaluation_inside_an_op() -> None:
         )
 
 
+def differentiated_as(name: str, node: Exp) -> Exp:
+    """Give a new map another rule of ``expr/map/gradient.py``, for its kink's sake."""
+    node._set(_rule=name)
+    return node
+
+
+def clamped(clamp: Op, x: Operand, bound: Operand) -> Exp:
+    """Apply ``maximum`` or ``minimum``. At the bound, ``x`` gets all the gradient."""
+    return differentiated_as(f"clip by {clamp.name}", clamp(x, bound))
+
+
 # Type rules
 
 
@@ -253,7 +264,9 @@ softrelu = _to_float("softrelu", definitions.softrelu, cost=24)
 relu = _primitive("relu", definitions.relu, 1, _promoted)
 relu_grad = _primitive("relu_grad", definitions.relu_grad, 1, _promoted)
 
-clip = _composite("clip", lambda x, low, high: minimum(maximum(x, low), high))
+clip = _composite(
+    "clip", lambda x, low, high: clamped(minimum, clamped(maximum, x, low), high)
+)
 sigmoid_grad = _composite("sigmoid_grad", lambda y: y * (1 - y))
 tanh_grad = _composite("tanh_grad", lambda y: 1 - y * y)
 

@@ -64,9 +64,9 @@ def spread(function: str, src: Exp, axis: Any, ddof: Any, keepdims: bool) -> Exp
     axes, lost = _axes(function, src, axis), call.Call(function).number("ddof", ddof)
     deviations = ops.minus(src, _wide_mean(src, axes, keepdims=True))
     variance = _wide_mean(ops.square(deviations), axes, keepdims, lost)
-    return in_dtype(
-        ops.sqrt(variance) if function == "std" else variance, _float_dtype(src)
-    )
+    if function == "std":
+        variance = ops.differentiated_as("std", ops.sqrt(variance))
+    return in_dtype(variance, _float_dtype(src))
 
 
 def _refuse_empty(function: str, src: Exp, axes: tuple[int, ...]) -> None:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from shadowref.core import dtypes, ops
+from shadowref.core import dtypes, late, ops
 from shadowref.core.dtypes import DType, Number, Scalar, is_float
 from shadowref.core.exp import Exp, MakeTensorExp, Operand
 from shadowref.core.symbols import Symbol, holds, value_of
@@ -21,6 +21,8 @@ class ScaledExp(MakeTensorExp):
     scale: Number
     #: The scale if it is 1 or 0, for which back ends take other paths. Else ``None``.
     _special_scale: int | None
+    #: The node that was multiplied by ``_factor`` to give this one. ``grad`` looks here.
+    _scaled_from: Exp | None = None
 
     def _scale_attributes(self, scale: Any) -> dict[str, Any]:
         if type(scale) is not Symbol and scale == 1:  # nothing will be multiplied
@@ -48,6 +50,7 @@ class ScaledExp(MakeTensorExp):
             return None
         number: Any = factor
         attributes = self._scale_attributes(self.scale * number)
+        attributes |= {"_scaled_from": self, "_factor": late.ScalarExp(factor)}
         return self._over(*self._operands, **attributes)
 
     def _scaled(self, total: Number) -> Scalar:

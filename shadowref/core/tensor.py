@@ -16,6 +16,7 @@ from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
 from shadowref.core.exp import Exp, Index, Kind, Shape
 from shadowref.core.layout import layout_fields
+from shadowref.core.origins import Origin, origin_of_view
 from shadowref.core.shortcuts import address_of
 
 _NOT_ON_THE_HOST = (
@@ -52,6 +53,8 @@ class Tensor(Exp):
 
     kind = Kind.RVALUE
     _data: Any
+    #: How it was cut out of another tensor, if it was.
+    _origin: Origin | None = None
 
     def __init__(self, data: Any, dtype: DTypeLike | None = None) -> None:
         wanted = None if dtype is None else dtypes.supported(dtype, "Tensor")
@@ -69,6 +72,8 @@ class Tensor(Exp):
             object.__setattr__(self, "__class__", type(source))
         else:
             self._hold(source._data, source.device)
+        if source is data:
+            self._set(_origin=origin_of_view(source, (...,)))
 
     def _hold(self, data: Any, device: str) -> Self:
         state = self.__dict__
@@ -182,7 +187,11 @@ class Tensor(Exp):
     def __getitem__(self, key: Any) -> Tensor: ...
     def __getitem__(self, key: Any) -> Exp:
         view = view_key(key)
-        return Exp.__getitem__(self, key) if view is None else self._view(view)
+        if view is None:
+            return Exp.__getitem__(self, key)
+        part = self._view(view)
+        part.__dict__["_origin"] = origin_of_view(self, view)
+        return part
 
     def _view(self, key: tuple[Any, ...]) -> Tensor:
         return Tensor._of(self._data[key], self._device or "cpu")

@@ -1,5 +1,6 @@
 """The geometry of a sliding window along one axis."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 #: One number for both spatial axes, or ``(y, x)``.
@@ -34,6 +35,25 @@ class Windows(NamedTuple):
     def tap(self, i: int, position: int) -> int:
         """Return which tap of window ``i`` lies at ``position``."""
         return (position + self.before - i * self.stride) // self.dilation
+
+    def meetings(self, position: int) -> Iterator[tuple[int, int]]:
+        """Yield each window that has a tap at ``position``, and that tap."""
+        offset = position + self.before
+        first = max(-((self.span - 1 - offset) // self.stride), 0)
+        for i in reversed(range(first, min(offset // self.stride + 1, self.number))):
+            tap, between = divmod(offset - i * self.stride, self.dilation)
+            if not between:
+                yield i, tap
+
+    @property
+    def after(self) -> int:
+        """How far the last window ends past the data. It may be negative."""
+        return (self.number - 1) * self.stride + self.span - self.before - self.extent
+
+    @classmethod
+    def single(cls, extent: int) -> "Windows":
+        """Return a window for each element, which leaves an axis as it is."""
+        return cls(extent, 1, 1, 0, extent)
 
     # The rest is for windows with no dilation.
 

@@ -16,6 +16,7 @@ if find_spec("hypothesis") is None:
 
 from shadowref.casekit.specs import Case
 from shadowref.testing._check import check, check_case
+from shadowref.testing._domain.derived import backward, from_torch
 from shadowref.testing._domain.strategies import arrays, cases
 from shadowref.testing._files.export import export
 from shadowref.testing._files.replay import replay
@@ -33,10 +34,12 @@ __all__ = [
     "Unsupported",
     "arrays",
     "assert_matches",
+    "backward",
     "cases",
     "check",
     "check_case",
     "export",
+    "from_torch",
     "judge",
     "replay",
 ]

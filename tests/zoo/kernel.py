@@ -30,7 +30,9 @@ class Kernel:
 WRONG, RIGHT = [], []
 
 
-def _adding_to(kernels):
+def adding_to(kernels):
+    """Return a decorator that takes a spec and pins, and lists its kernel."""
+
     def declare(spec, **pins):
         def add(function):
             kernels.append(Kernel(function, spec, pins))
@@ -41,4 +43,4 @@ def _adding_to(kernels):
     return declare
 
 
-wrong, right = _adding_to(WRONG), _adding_to(RIGHT)
+wrong, right = adding_to(WRONG), adding_to(RIGHT)

@@ -16,7 +16,7 @@ _TAIL, _ROWS, TAPS = (
 #: The elements of a row that one thread keeps in registers.
 _KEPT = 16
 #: An axis that a signal or an image lacks.
-_UNIT = Windows(1, 1, 1, 0, 1)
+_UNIT = Windows.single(1)
 
 
 def latest(node: Exp) -> Plan:

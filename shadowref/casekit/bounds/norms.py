@@ -80,6 +80,13 @@ def given_statistics(mean: Bounded, var: Bounded, arithmetic: Arithmetic) -> Sta
     )
 
 
+def scales(found: Statistics, eps: float, arithmetic: Arithmetic) -> list[Array]:
+    """Return ``1 / sqrt(variance + eps)``, and the least and the most that it can be."""
+    slack = 2 * arithmetic.unit * eps + arithmetic.underflow
+    least, most = found.least_variance + eps - slack, found.most_variance + eps + slack
+    return [1 / np.sqrt(x) for x in (found.variance + eps, most, least)]
+
+
 def normalised(
     x: Bounded,
     found: Statistics,
@@ -94,12 +101,10 @@ def normalised(
         for given, absent in zip(affine, (1, 0), strict=True)
     )
     values, factor = x.value.astype(np.float64), weight.value.astype(np.float64)
-    distance, scale = values - found.mean, 1 / np.sqrt(found.variance + eps)
+    distance = values - found.mean
+    scale, least_scale, most_scale = scales(found, eps, arithmetic)
     value = distance * scale * factor + bias.value.astype(np.float64)
 
-    slack = 2 * arithmetic.unit * eps + arithmetic.underflow
-    least_scale = 1 / np.sqrt(found.most_variance + eps + slack)
-    most_scale = 1 / np.sqrt(found.least_variance + eps - slack)
     size = finite_size(distance)
     error = (x.error + found.shift) * most_scale
     error = error + size * np.maximum(most_scale - scale, scale - least_scale)

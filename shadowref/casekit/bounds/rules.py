@@ -47,6 +47,8 @@ class Rules:
     scaled: bool = False
     #: Whether narrowing a float cuts bits off. That is a fault, which reports try out.
     truncates: bool = False
+    #: Whether anything passes at tied extremes, whose gradient goes on to other steps.
+    open_ties: bool = False
 
     def arithmetic(self, dtype: DType) -> "Arithmetic":
         """Describe the intermediates of a kernel whose result has ``dtype``."""

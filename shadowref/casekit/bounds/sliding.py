@@ -15,14 +15,16 @@ Key: TypeAlias = tuple[Any, ...]
 
 def _meetings_on_axis(windows: Windows) -> Iterator[tuple[slice, slice]]:
     """Go tap by tap or window by window, whichever takes fewer steps."""
-    extent, size, stride, before, *_ = windows
+    extent, size, stride, before, _, dilation = windows
     if windows.live < size:
         for i in range(windows.live):
             start = i * stride - before
-            if min(start + size, extent) > max(start, 0):
-                yield slice(i, i + 1), slice(max(start, 0), start + size)
+            first, end = max(start, start % dilation), start + (size - 1) * dilation + 1
+            if min(end, extent) > first:
+                yield slice(i, i + 1), slice(first, end, dilation)
         return
-    for offset in range(-before, size - before):  # where window 0 has this tap
+    for tap in range(size):
+        offset = tap * dilation - before  # where window 0 has this tap
         first = max(-(offset // stride), 0)
         last = min((extent - 1 - offset) // stride, windows.number - 1)
         if first <= last:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, distance
+from shadowref.casekit.bounds.bounded import Array, Bounded, distance
+from shadowref.casekit.bounds.reductions import summed
 from shadowref.casekit.bounds.rules import Rules, finite_size
-from shadowref.casekit.bounds.sliding import fold_into, meetings, spread
+from shadowref.casekit.bounds.sliding import fold_into, meetings, over_windows, spread
 from shadowref.core import Windows
 from shadowref.core.dtypes import float_format, is_float
 
@@ -137,3 +138,42 @@ class TiedWindows:
 def tied_windows(node: object, rules: Rules) -> TiedWindows | None:
     """Return the windows by which ``node`` routes a gradient. Such nodes register."""
     return None
+
+
+def first_maxima(src: Array, axes: list[Windows]) -> Array:
+    """Return the flat position of each window's first maximum, or ``src.size``."""
+    order = np.arange(src.size).reshape(src.shape)
+    peak = over_windows(axes)(np.maximum, src)
+    winner = np.full(peak.shape, src.size)  # which a window with no data keeps
+    for window, place in meetings(axes):
+        tied = (src[place] == peak[window]) | np.isnan(src[place])
+        fold_into(np.minimum, winner[window], np.where(tied, order[place], src.size))
+    return winner
+
+
+def to_first_maximum(
+    src: Bounded, grad: Bounded, axes: list[Windows], rules: Rules
+) -> Bounded:
+    """Bound the gradient of a max pool."""
+    winners, x = first_maxima(src.value, axes).ravel(), src.value
+
+    def add_up(terms: Array) -> Array:
+        return np.bincount(winners, terms.ravel(), x.size + 1)[:-1].reshape(x.shape)
+
+    return summed(grad, add_up, rules).unspecified_where(contested(src, axes, rules))
+
+
+def contested(src: Bounded, axes: list[Windows], rules: Rules) -> Array | bool:
+    """Mark the elements that may or may not win some window."""
+    if src.is_exact and not rules.open_ties:
+        return False
+    fold = over_windows(axes)
+    floor = fold(np.maximum, src.low)
+    rivals = np.zeros(floor.shape, int)
+    for window, place in meetings(axes):
+        fold_into(np.add, rivals[window], ~(src.high[place] < floor[window]))
+    undecided = (rivals > 1) & (rules.open_ties | (fold(np.maximum, src.error) > 0))
+    doubt = np.zeros(src.value.shape, bool)
+    for window, place in meetings(axes):
+        doubt[place] |= undecided[window] & ~(src.high[place] < floor[window])
+    return doubt

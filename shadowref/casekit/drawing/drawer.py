@@ -74,6 +74,8 @@ class Drawer:
         self._pins: dict[str, Any] = {}
         #: The pins that no spec has asked for yet.
         self.unused: set[str] = set()
+        #: Whether a pinned cotangent is only the last case's, and may be cut to fit.
+        self.may_crop = False
         #: How many more times each element of the operand may be read or repeated.
         self.reads_left = float(options.max_work)
         #: How many axes of a shape may be long, each count as often as it is listed.

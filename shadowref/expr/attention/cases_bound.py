@@ -8,6 +8,7 @@ error is those ranges times the values, plus the rounding of one more sum.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from shadowref.casekit.bounds.rules import PRECISIONS, Arithmetic, Format, finit
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.casekit.nodes import situations_of
 from shadowref.core import DType
-from shadowref.expr.attention.reference import AttentionExp
+from shadowref.expr.attention.reference import AttentionExp, Scored
 
 #: The scores that are bounded at a time. Each takes a few dozen temporaries.
 _SLAB = 2**19
@@ -42,28 +43,56 @@ _LOG2_E = math.log2(math.e)
 def bound_attention(node: AttentionExp, known: Known) -> Bounded:
     if not node.size:
         return bounded(np.zeros(node.shape, node.dtype))
-    rules = known.rules
-    arithmetic = replace(rules.arithmetic(node.dtype), toward_zero=not rules.strict)
-    k, v = known[node.k], known[node.v]
-    if (repeats := node._heads_per_key()) > 1:
-        k, v = (moved(x, lambda array: np.repeat(array, repeats, -3)) for x in (k, v))
-    *heads, queries, _ = node.shape
+    arithmetic, v = arithmetic_of(node, known), for_each_head(node, known[node.v])
+    parts = [
+        _mixed(slab.weights, slab.seen, v, arithmetic).unspecified_where(slab.doubt)
+        for slab in slabs_of(node, known)
+    ]
+    return rounded(joined(parts, -2), node.dtype, known.rules)
+
+
+class Slab(NamedTuple):
+    """Some queries of every head, against all the keys."""
+
+    key: tuple[Any, ...]
+    weights: Weights
+    #: The keys that count, and the queries of which nothing is known.
+    seen: Array
+    doubt: Array
+
+
+def arithmetic_of(node: Scored, known: Known) -> Arithmetic:
+    """Describe a kernel's sums. Tensor cores round them toward zero."""
+    return replace(
+        known.rules.arithmetic(node.dtype), toward_zero=not known.rules.strict
+    )
+
+
+def for_each_head(node: Scored, x: Bounded) -> Bounded:
+    """Repeat keys or values for the heads that share them."""
+    repeats = node._heads_per_key()
+    return moved(x, lambda array: np.repeat(array, repeats, -3)) if repeats > 1 else x
+
+
+def slabs_of(node: Scored, known: Known) -> Iterator[Slab]:
+    """Bound the weights, a slab at a time."""
+    arithmetic, k = arithmetic_of(node, known), for_each_head(node, known[node.k])
+    *heads, queries, _ = node.q.shape
     keys, mask = node.k.shape[-2], known.optional(node.mask) or bounded(np.True_)
     mask = moved(mask, lambda array: np.broadcast_to(array, (*heads, queries, keys)))
-    step, parts = max(_SLAB // max(math.prod(heads) * keys, 1), 1), []
+    step = max(_SLAB // max(math.prod(heads) * keys, 1), 1)
     for first in range(0, queries, step):
-        q, part = (x[..., first : first + step, :] for x in (known[node.q], mask))
+        key = (..., slice(first, first + step), slice(None))
+        q, part = known[node.q][key], mask[key]
         seen = np.tri(q.value.shape[-2], keys, first + node.diagonal, bool)
         seen = seen & (part.value if part.dtype.kind == "b" else True)
         scores, error, doubt = _scores(q, k, part, node.scale, arithmetic)
         weights = weights_of(np.where(seen, scores, -np.inf), error, arithmetic)
         doubt = ((seen & doubt) | part.unbounded).any(-1, keepdims=True) | weights.doubt
-        seen = np.broadcast_to(seen, scores.shape)
-        parts.append(_mixed(weights, seen, v, arithmetic).unspecified_where(doubt))
-    return rounded(joined(parts, -2), node.dtype, rules)
+        yield Slab(key, weights, np.broadcast_to(seen, scores.shape), doubt)
 
 
-def _cut(form: Format | None, arithmetic: Arithmetic) -> tuple[float, float]:
+def factor_error(form: Format | None, arithmetic: Arithmetic) -> tuple[float, float]:
     """Return the relative and the absolute error of handing a factor to a product."""
     if form is None:
         return 0, arithmetic.underflow
@@ -75,7 +104,7 @@ def _scores(
 ) -> tuple[Array, Array, Array]:
     """Return the scores, their errors, and where they may overflow."""
     form = PRECISIONS.get(arithmetic.rules.precision or "")
-    relative, floor = _cut(form, arithmetic)
+    relative, floor = factor_error(form, arithmetic)
     match = q.value.astype(np.float64) @ k.value.astype(np.float64).mT
     left, right = finite_size(q.value), finite_size(k.value).mT
     size, terms = left @ right, np.sign(left) @ np.sign(right)
@@ -99,7 +128,7 @@ def _scores(
     return scores, error, doubt
 
 
-def _shares(weights: Weights) -> tuple[Array, Array, Array]:
+def shares_of(weights: Weights) -> tuple[Array, Array, Array]:
     """Return each weight over the sum of all, the most that can be, and its error."""
 
     def share(own: Array, others: Array, side: int) -> Array:
@@ -115,7 +144,7 @@ def _shares(weights: Weights) -> tuple[Array, Array, Array]:
     return value, high, np.maximum(high - value, value - low)
 
 
-def _weight_format(dtype: DType, arithmetic: Arithmetic) -> Format | None:
+def weight_format(dtype: DType, arithmetic: Arithmetic) -> Format | None:
     rules = arithmetic.rules
     own = dtype.name if is_narrow(dtype) and not rules.strict else ""
     forms = [PRECISIONS[name] for name in (own, rules.precision) if name]
@@ -124,11 +153,20 @@ def _weight_format(dtype: DType, arithmetic: Arithmetic) -> Format | None:
     return Format(min(f.bits for f in forms), max(f.spacing for f in forms), math.inf)
 
 
+def divisor_error(weights: Weights, arithmetic: Arithmetic) -> Array:
+    """Return the relative error of what a row's weights are divided by."""
+    if arithmetic.rules.strict:
+        return weights.summing
+    # A kernel may divide by exp of a rounded log-sum-exp, as when it merges splits.
+    log_sum = finite_size(weights.highest) + math.log1p(weights.value.shape[-1])
+    return weights.summing + _LOG_SUM_ROUNDINGS * arithmetic.unit * log_sum
+
+
 def _mixed(
     weights: Weights, seen: Array, v: Bounded, arithmetic: Arithmetic
 ) -> Bounded:
     """Bound the weighted mean of the values. ``seen`` marks the keys that count."""
-    share, most, drift = _shares(weights)
+    share, most, drift = shares_of(weights)
     sizes = finite_size(v.value) + finite_size(v.error)
     size, present = most @ sizes, np.sign(sizes)
     # Adding a term errs by no more than that term, so tiny weights count for little.
@@ -138,14 +176,10 @@ def _mixed(
         arithmetic.relative_error(is_large @ present) * size
         + 2 * (most * ~is_large) @ sizes,
     )
-    relative, floor = _cut(_weight_format(v.dtype, arithmetic), arithmetic)
+    relative, floor = factor_error(weight_format(v.dtype, arithmetic), arithmetic)
     form = PRECISIONS.get(arithmetic.rules.precision or "")
-    value_relative, value_floor = _cut(form, arithmetic)
-    summing = weights.summing
-    if not arithmetic.rules.strict:
-        # A kernel may divide by exp of a rounded log-sum-exp, as when it merges splits.
-        log_sum = finite_size(weights.highest) + math.log1p(seen.shape[-1])
-        summing = summing + _LOG_SUM_ROUNDINGS * arithmetic.unit * log_sum
+    value_relative, value_floor = factor_error(form, arithmetic)
+    summing = divisor_error(weights, arithmetic)
     relative += 1.5 * value_relative + SCALING_ROUNDINGS * arithmetic.unit
     error = (
         (drift + np.minimum(most, floor)) @ sizes + most @ finite_size(v.error) + adding
@@ -173,7 +207,7 @@ def _mixed(
 
 
 @situations_of.register
-def _situations(node: AttentionExp) -> Iterator[str]:
+def _situations(node: Scored) -> Iterator[str]:
     queries, keys = node.q.shape[-2], node.k.shape[-2]
     notable = {
         "shared key heads": node._heads_per_key() > 1,

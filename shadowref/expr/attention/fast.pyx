@@ -12,7 +12,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport intptr_t
 from libc.string cimport memset
 
-from shadowref.backends.cpu.loops.copies cimport Axis, copy_2d
+from shadowref.backends.cpu.loops.copies cimport transpose_rows
 from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
 from shadowref.backends.cpu.loops.lanes cimport DISTANCE, PRODUCT, row_sum
 from shadowref.backends.cpu.loops.numbers cimport (
@@ -138,7 +138,7 @@ cdef hot many_queries(
     cdef intptr_t* rows = <intptr_t*>job.row_offsets.first()
     cdef Product product
     memset(queries, 0, job.depth * pitch * size)
-    transpose(queries, pitch, <const char*>q, job.depth, tile.queries, job.depth, size)
+    transpose_rows(queries, pitch, <const char*>q, job.depth, tile.queries, job.depth, size)
     memset(sums, 0, job.width * pitch * size)
     for i in range(pitch):
         highest[i], total[i] = -INFINITY, 0
@@ -161,7 +161,7 @@ cdef hot many_queries(
     for e in range(job.width):
         for i in range(pitch):
             sums[e * pitch + i] /= total[i]
-    transpose(<char*>out, job.width, <char*>sums, pitch, job.width, tile.queries, size)
+    transpose_rows(<char*>out, job.width, <char*>sums, pitch, job.width, tile.queries, size)
 
 
 cdef inline void scale_and_mask(
@@ -175,7 +175,7 @@ cdef inline void scale_and_mask(
         scores[i] *= scale
     if job.mask is not None:
         mask = job.mask_of(tile, &mask_pitch, scratch)
-        transpose(
+        transpose_rows(
             <char*>added, pitch, mask, mask_pitch, tile.queries, tile.keys, sizeof(real)
         )
         for j in range(tile.keys):
@@ -215,17 +215,6 @@ cdef inline void update_softmax(
     for j in range(job.width):
         for i in range(used):
             sums[j * pitch + i] *= factor[i]
-
-
-cdef inline void transpose(
-    char* out, idx out_pitch, const char* src, idx src_pitch,
-    idx rows, idx columns, idx size,
-) noexcept nogil:
-    """`rows` and `columns` are the source's."""
-    copy_2d(
-        out, src, Axis(columns, out_pitch * size, size),
-        Axis(rows, size, src_pitch * size), size,
-    )
 
 
 cdef hot attend(

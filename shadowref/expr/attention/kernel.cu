@@ -14,7 +14,7 @@ template <class Q, class K, class V, class Mask, class Out> struct Attention {
     Out out;
     T scale;
     Index tasks, queries, keys, depth, width, diagonal;
-    Divisor query_tiles, column_tiles, heads_per_key;
+    Divisor row_tiles, column_tiles, heads_per_key;
 
     struct Tile {
         Index head, query, key;
@@ -23,7 +23,7 @@ template <class Q, class K, class V, class Mask, class Out> struct Attention {
     DEVICE void run() const {
         for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
             auto [band, across] = column_tiles.split(t);
-            auto [head, down] = query_tiles.split(band);
+            auto [head, down] = row_tiles.split(band);
             attend({head, down * SIDE, 0}, across * SIDE * PANELS);
         }
     }
@@ -52,47 +52,65 @@ template <class Q, class K, class V, class Mask, class Out> struct Attention {
         }
     }
 
-    // Copies part of a matrix of `rows` by `columns`, with zeros past its edges.
+    // Some rows of one matrix in a stack: `first` on, of `rows` in all.
+    struct Rows {
+        Index matrix, rows, first;
+    };
+
+    // Copies part of a matrix, with zeros past its edges.
     template <class Plan>
-    static DEVICE void fetch(
-        Shared& tile, const Plan& plan, Index matrix, Index rows, Index columns,
-        Index top, Index first
-    ) {
+    static DEVICE void
+    fetch(Shared& tile, const Plan& plan, Rows at, Index columns, Index column) {
 #pragma unroll
         for (int n = threadIdx.x; n < SIDE * SIDE; n += BLOCK) {
-            Index i = top + n / SIDE, j = first + n % SIDE;
+            Index i = at.first + n / SIDE, j = column + n % SIDE;
             T value = 0;
-            if (i < rows && j < columns)
-                value = cast<T>(plan.eval((matrix * rows + i) * columns + j));
+            if (i < at.rows && j < columns)
+                value = cast<T>(plan.eval((at.matrix * at.rows + i) * columns + j));
             tile[n / SIDE][n % SIDE] = value;
         }
     }
 
-    DEVICE void score(T (&scores)[EACH], Tile tile, Shared& left, Shared& right) const {
+    // Multiplies this team's row of `a` by this thread's rows of `b`.
+    template <class A, class B>
+    static DEVICE void match(
+        T (&sums)[EACH], const A& a, Rows of_a, const B& b, Rows of_b, Index terms,
+        Shared& left, Shared& right
+    ) {
         int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
-        for (Index d = 0; d < depth; d += SIDE) {
-            fetch(left, q, tile.head, queries, depth, tile.query, d);
-            fetch(right, k, heads_per_key.into(tile.head), keys, depth, tile.key, d);
+        for (Index d = 0; d < terms; d += SIDE) {
+            fetch(left, a, of_a, terms, d);
+            fetch(right, b, of_b, terms, d);
             __syncthreads();
 #pragma unroll 8
             for (int n = 0; n < SIDE; ++n)
 #pragma unroll
                 for (int j = 0; j < EACH; ++j)
-                    scores[j] += left[y][n] * right[x + j * TEAM][n];
+                    sums[j] += left[y][n] * right[x + j * TEAM][n];
             __syncthreads();
         }
+    }
+
+    DEVICE Rows keys_of(Tile tile) const {
+        return {heads_per_key.into(tile.head), keys, tile.key};
+    }
+
+    DEVICE void score(T (&scores)[EACH], Tile tile, Shared& left, Shared& right) const {
+        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
+        Rows of_q = {tile.head, queries, tile.query};
+        match(scores, q, of_q, k, keys_of(tile), depth, left, right);
 #pragma unroll
         for (int j = 0; j < EACH; ++j)
             scores[j] =
                 masked(scores[j], tile.head, tile.query + y, tile.key + x + j * TEAM);
     }
 
-    DEVICE T masked(T match, Index head, Index i, Index j) const {
+    DEVICE T masked(T product, Index head, Index i, Index j) const {
         if (i >= queries || j >= keys || j > i + diagonal) return lowest<T>();
         auto found = mask.eval((head * queries + i) * keys + j);
         if constexpr (same<typename Mask::Value, bool>)
-            return found ? match * scale : lowest<T>();
-        else return match * scale + cast<T>(found);
+            return found ? product * scale : lowest<T>();
+        else return product * scale + cast<T>(found);
     }
 
     // Turns one query's scores into weights. Returns what rescales its sums so far.
@@ -116,7 +134,7 @@ template <class Q, class K, class V, class Mask, class Out> struct Attention {
     DEVICE void
     mix(T (&sums)[EACH], T factor, Tile tile, Index column, const T* weights,
         Shared& values) const {
-        fetch(values, v, heads_per_key.into(tile.head), keys, width, tile.key, column);
+        fetch(values, v, keys_of(tile), width, column);
         __syncthreads();
         T parts[EACH] = {};
 #pragma unroll 8

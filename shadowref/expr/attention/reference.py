@@ -16,8 +16,8 @@ from shadowref.core.reducers import exact_sum
 Causal: TypeAlias = bool | Literal["lower_right"]
 
 
-class AttentionExp(MakeTensorExp):
-    """The lazy result of :func:`attention`.
+class Scored(MakeTensorExp):
+    """What attention and its gradients share: the scores, and their softmax.
 
     Attributes
     ----------
@@ -32,41 +32,15 @@ class AttentionExp(MakeTensorExp):
         What the scores are multiplied by.
     """
 
+    q: Exp
+    k: Exp
+    v: Exp
+    mask: Exp | None
+    diagonal: int
+    scale: float
+
     kind = Kind.COMPLEX
-    _function = "attention"
-    _operand_names = ("q", "k", "v", "mask")
-    _parameter_names = ("diagonal", "scale")
     _takes_maps = True
-
-    def __init__(
-        self,
-        q: Operand,
-        k: Operand,
-        v: Operand,
-        mask: Operand | None = None,
-        *,
-        causal: Causal = False,
-        scale: float | None = None,
-    ) -> None:
-        call = Call("attention")
-        self.q, self.k, self.v = _promoted(call, q=q, k=k, v=v)
-        _check_shapes(call, self.q, self.k, self.v)
-        (queries, depth), keys = self.q.shape[-2:], self.k.shape[-2]
-        self.mask = None if mask is None else _mask(call, mask, self.q, keys)
-        self.diagonal = _diagonal(causal, queries, keys)
-        usual = 1 / math.sqrt(max(depth, 1))
-        work = accumulator(self.q.dtype)
-        self.scale = (
-            usual if scale is None else float(call.number("scale", scale, work))
-        )
-        super().__init__((*self.q.shape[:-1], self.v.shape[-1]), self.q.dtype)
-
-    def _at(self, index: Index) -> Scalar:
-        *query, column = index
-        head, weights = self._key_head(index[:-2]), self._weights(*query)
-        return exact_sum(
-            weight * float(self.v.at(*head, j, column)) for j, weight in weights.items()
-        )
 
     @remembered
     def _weights(self, *query: int) -> dict[int, np.float64]:
@@ -101,6 +75,44 @@ class AttentionExp(MakeTensorExp):
 
     def _heads_per_key(self) -> int:
         return self.q.shape[-3] // max(self.k.shape[-3], 1) if self.ndim > 2 else 1
+
+
+class AttentionExp(Scored):
+    """The lazy result of :func:`attention`."""
+
+    _function = "attention"
+    _operand_names = ("q", "k", "v", "mask")
+    _parameter_names = ("diagonal", "scale")
+
+    def __init__(
+        self,
+        q: Operand,
+        k: Operand,
+        v: Operand,
+        mask: Operand | None = None,
+        *,
+        causal: Causal = False,
+        scale: float | None = None,
+    ) -> None:
+        call = Call("attention")
+        self.q, self.k, self.v = _promoted(call, q=q, k=k, v=v)
+        _check_shapes(call, self.q, self.k, self.v)
+        (queries, depth), keys = self.q.shape[-2:], self.k.shape[-2]
+        self.mask = None if mask is None else _mask(call, mask, self.q, keys)
+        self.diagonal = _diagonal(causal, queries, keys)
+        usual = 1 / math.sqrt(max(depth, 1))
+        work = accumulator(self.q.dtype)
+        self.scale = (
+            usual if scale is None else float(call.number("scale", scale, work))
+        )
+        super().__init__((*self.q.shape[:-1], self.v.shape[-1]), self.q.dtype)
+
+    def _at(self, index: Index) -> Scalar:
+        *query, column = index
+        head, weights = self._key_head(index[:-2]), self._weights(*query)
+        return exact_sum(
+            weight * float(self.v.at(*head, j, column)) for j, weight in weights.items()
+        )
 
     def _cost(self) -> float:
         keys, depth = self.k.shape[-2:]

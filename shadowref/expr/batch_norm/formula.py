@@ -3,10 +3,16 @@
 With given statistics it is only maps, and so joins the pass of a convolution before it.
 """
 
-from shadowref.core import Exp, ops
+from shadowref.core import Exp, Shape, ops
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.batch_norm.reference import BatchNormExp
+
+
+def moments(x: Exp, axes: Shape, *, centred: bool = True) -> tuple[Exp, Exp]:
+    """Return the distances from the mean over ``axes``, and their mean square."""
+    distance = x - x.mean(axes, keepdims=True) if centred else x
+    return distance, ops.square(distance).mean(axes, keepdims=True)
 
 
 def formula(node: BatchNormExp) -> Exp:
@@ -19,8 +25,7 @@ def formula(node: BatchNormExp) -> Exp:
     if node.given_mean is not None and node.given_var is not None:
         centred, var = x - by_channel(node.given_mean), by_channel(node.given_var)
     else:
-        centred = x - x.mean(others, keepdims=True)
-        var = ops.square(centred).mean(others, keepdims=True)
+        centred, var = moments(x, others)
     scale = ops.rsqrt(var + node.eps)
     result = centred * (
         scale if node.weight is None else scale * by_channel(node.weight)

@@ -64,8 +64,15 @@ def convolve(
         gpu.launch(kernel, node.size)
         return
     stack = images * node.groups
-    patches = Plan(SOURCE, "Patches", src, axis, src=src, windows=windows)
-    patches.giving(node.dtype, stack * terms * area)
+    patches = patches_of(src, windows, stack * terms * area)
     for_each_image = strided(weight, (images, weight.size), (0, 1))
     product = Product(for_each_image, patches, (stack, filters, terms, area))
     gpu.launch(*product.tiled(accumulator(node.dtype), sink))
+
+
+def patches_of(src: Plan, windows: Struct, size: int) -> Plan:
+    """Return the plan of the patches, as (images * channels, taps, outputs)."""
+    patches = Plan(
+        SOURCE, "Patches", src, windows.fields["x"], src=src, windows=windows
+    )
+    return patches.giving(src.dtype, size)

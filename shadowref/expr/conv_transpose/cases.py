@@ -1,19 +1,27 @@
 """Cases and error bound for ``conv_transpose``."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from shadowref.autodiff.adjoints import full
 from shadowref.casekit.bounds import taps
 from shadowref.casekit.bounds.bounded import Array, Bounded, moved
-from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.evaluate import Known, bound, expected
+from shadowref.casekit.conventions import OVERWRITES
 from shadowref.casekit.drawing import filters, spatial
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import Arguments, spec
-from shadowref.core import Call, Windows
+from shadowref.casekit.nodes import gradient_slips
+from shadowref.casekit.specs import Arguments, Convention, spec
+from shadowref.core import Call, Exp, Windows, ops
 from shadowref.core.spatial import per_axis
 from shadowref.expr.conv.cases import SLIPS, filtered
 from shadowref.expr.conv_transpose.reference import ConvTransposeExp, conv_transpose
+
+#: Trying an overwriting kernel takes a convolution for each tap.
+_MOST_TAPS = 64
 
 
 @spec(
@@ -81,3 +89,25 @@ def bound_conv_transpose(node: ConvTransposeExp, known: Known) -> Bounded:
 
     weights = moved(known[node.weight], by_filter)
     return filtered(node, known, weights, list(map(_table, node.windows)))
+
+
+@gradient_slips.register
+def stamps_that_overwrite(node: ConvTransposeExp) -> Iterator[Convention]:
+    """Yield what it gives if each tap's stamps replace those of the taps before."""
+    taps, shape = math.prod(node.weight.shape[2:]), node.weight.shape[2:]
+
+    def in_turn(order: range) -> Exp:
+        result = full(node.shape, 0, node.dtype)
+        for tap in order:
+            only = (np.arange(taps) == tap).reshape(shape)
+            stamps = node._over(node.src, ops.where(only, node.weight, 0))
+            ones = full(node.src.shape, 1, node.dtype)
+            reach = node._over(
+                ones, ops.where(only, full(node.weight.shape, 1, node.dtype), 0)
+            )
+            result = ops.where(expected(reach).value != 0, stamps, result)
+        return result
+
+    if node.bias is None and 1 < taps <= _MOST_TAPS:
+        yield OVERWRITES, partial(in_turn, range(taps))
+        yield OVERWRITES, partial(in_turn, range(taps)[::-1])

@@ -64,7 +64,7 @@ class ConvTransposeExp(Filtered):
         group, own = divmod(f, self.weight.shape[1])
         channels = self.weight.shape[0] // self.groups
         axes = zip(self.windows, at, strict=True)
-        meetings = list(itertools.product(*(_meetings(*axis) for axis in axes)))
+        meetings = list(itertools.product(*(along.meetings(i) for along, i in axes)))
         for c in range(group * channels, (group + 1) * channels):
             for meeting in meetings:
                 place, tap = zip(*meeting, strict=True)
@@ -78,14 +78,6 @@ def _stamps(
     windows = Windows(0, size, stride, pad[0], number, dilation)
     covered = (number - 1) * stride + windows.span
     return windows._replace(extent=covered - sum(pad) + extra)
-
-
-def _meetings(along: Windows, position: int) -> Iterator[tuple[int, int]]:
-    """Yield each window that has a tap at ``position``, and that tap."""
-    for tap in range(along.size):
-        i, off = divmod(position + along.before - tap * along.dilation, along.stride)
-        if not off and 0 <= i < along.number:
-            yield i, tap
 
 
 def conv_transpose(

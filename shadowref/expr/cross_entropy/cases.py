@@ -1,5 +1,8 @@
 """Cases and error bound for ``cross_entropy``."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Bounded, bounded, moved, selected
@@ -11,8 +14,10 @@ from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import FLOATS, Drawer
 from shadowref.casekit.drawing.indices import fewest_choices, indices
 from shadowref.casekit.drawing.shapes import rows_of
-from shadowref.casekit.specs import Arguments, last_axis_named, spec
+from shadowref.casekit.nodes import gradient_slips
+from shadowref.casekit.specs import Arguments, Convention, last_axis_named, spec
 from shadowref.expr.cross_entropy.reference import CrossEntropyExp, cross_entropy
+from shadowref.expr.logsumexp.reference import logsumexp
 
 
 @spec(cross_entropy, "logits", extents=("N",), axes=last_axis_named("logits", "N"))
@@ -55,3 +60,11 @@ def bound_cross_entropy(node: CrossEntropyExp, known: Known) -> Bounded:
     if node.ignored is not None:
         loss = selected(known[node.ignored].value, bounded(0.0, either_zero=True), loss)
     return rounded(loss, node.dtype, rules)
+
+
+@gradient_slips.register
+def _gradient_slips(node: CrossEntropyExp) -> Iterator[Convention]:
+    yield (
+        "its gradient lacks the -1 at the right class",
+        partial(logsumexp, node.logits),
+    )

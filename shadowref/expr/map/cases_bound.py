@@ -60,7 +60,7 @@ _COMPARED_DEPTH = 3
 def bound_map(node: MapExp, known: Known) -> Bounded:
     name, rules = node._step.name, known.rules
     pairs = zip(node._operands, node._casts, strict=True)
-    operands = [cast(_operand(e, name, known), dtype, rules) for e, dtype in pairs]
+    operands = [cast(as_written(e, name, known), dtype, rules) for e, dtype in pairs]
     # A square cannot be negative, which the ranges of two factors would not show.
     if (
         name == "mul"
@@ -84,7 +84,7 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
     return moved(result, lambda array: np.broadcast_to(array, node.shape))
 
 
-def _operand(operand: Exp, name: str, known: Known) -> Bounded:
+def as_written(operand: Exp, name: str, known: Known) -> Bounded:
     """Allow a constant all the digits that it was written with, where that can show.
 
     In 16 bits it always can. Otherwise only a difference that cancels outgrows the

@@ -43,6 +43,8 @@ class MapExp(MakeTensorExp):
     _step: ops.Primitive
     #: The dtype that each operand is cast to before the step.
     _casts: tuple[DType, ...]
+    #: The rule for its gradient, if that is not the step's own.
+    _rule: str | None = None
     _parameter_names = ("_step", "_casts")
 
     def __init__(self, op: Op | Callable[..., Any], **operands: Operand) -> None:

@@ -1,6 +1,5 @@
 """Cases and error bound for ``pooling_layer_grad``."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,11 +7,11 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound, expected
-from shadowref.casekit.bounds.reductions import SCALING_ROUNDINGS, summed, wide_sum
+from shadowref.casekit.bounds.reductions import SCALING_ROUNDINGS, wide_sum
 from shadowref.casekit.bounds.rules import Arithmetic, Rules, finite_size
-from shadowref.casekit.bounds.sliding import fold_into, meetings, over_windows, spread
+from shadowref.casekit.bounds.sliding import over_windows, spread
 from shadowref.casekit.bounds.steps import anywhere, rounded
-from shadowref.casekit.bounds.ties import TiedWindows, tied_windows
+from shadowref.casekit.bounds.ties import TiedWindows, tied_windows, to_first_maximum
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.casekit.nodes import situations_of, window_situations
 from shadowref.casekit.specs import Arguments, spec
@@ -91,7 +90,7 @@ def bound_pooling_layer_grad(node: PoolingLayerGradExp, known: Known) -> Bounded
     axes, divisor = layer_windows(node.info, node.shape, node.grad.shape)
     arithmetic = known.rules.arithmetic(node.dtype)
     if node.info.pool_type is PoolingType.MAX:
-        return _to_first_maximum(src, grad, axes, known.rules)
+        return to_first_maximum(src, grad, axes, known.rules)
     if node.info.pool_type is PoolingType.AVG:
         return rounded(
             _shared_evenly(grad, axes, divisor, arithmetic), node.dtype, known.rules
@@ -114,40 +113,6 @@ def _ties(node: PoolingLayerGradExp, rules: Rules) -> TiedWindows | None:
     src, grad = expected(node.src, rules).value, expected(node.grad, rules).value
     peak = over_windows(axes)(np.maximum, src)
     return TiedWindows(axes, src, peak, grad, rules, nan_wins=True)
-
-
-def _to_first_maximum(
-    src: Bounded, grad: Bounded, axes: list[Windows], rules: Rules
-) -> Bounded:
-    x = src.value
-    order = np.arange(math.prod(x.shape[-2:])).reshape(x.shape[-2:])
-    peak = over_windows(axes)(np.maximum, x)
-    winner = np.full(peak.shape, order.size)
-    for window, place in meetings(axes):
-        tied = (x[place] == peak[window]) | np.isnan(x[place])
-        fold_into(np.minimum, winner[window], np.where(tied, order[place], order.size))
-    images = np.arange(math.prod(x.shape[:-2])).reshape(*x.shape[:-2], 1, 1)
-    flat = (images * order.size + winner).ravel()
-
-    def add_up(terms: Array) -> Array:
-        return np.bincount(flat, terms.ravel(), x.size).reshape(x.shape)
-
-    doubt = not src.is_exact and _contested(src, axes)
-    return summed(grad, add_up, rules).unspecified_where(doubt)
-
-
-def _contested(src: Bounded, axes: list[Windows]) -> Array:
-    """Mark the inexact elements' rivals: all that may or may not win some window."""
-    fold = over_windows(axes)
-    floor = fold(np.maximum, src.low)
-    rivals = np.zeros(floor.shape, int)
-    for window, place in meetings(axes):
-        fold_into(np.add, rivals[window], ~(src.high[place] < floor[window]))
-    undecided = (rivals > 1) & (fold(np.maximum, src.error) > 0)
-    doubt = np.zeros(src.value.shape, bool)
-    for window, place in meetings(axes):
-        doubt[place] |= undecided[window] & ~(src.high[place] < floor[window])
-    return doubt
 
 
 def _shared_evenly(

@@ -1,5 +1,8 @@
 """Cases and error bound for ``softmax``."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Bounded, bounded
@@ -7,8 +10,10 @@ from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import Arguments, spec
+from shadowref.casekit.nodes import gradient_slips
+from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.expr.softmax.reference import SoftmaxExp, softmax
+from shadowref.expr.stop_gradient.cases import with_slope
 
 #: A score this far below the highest has a weight of 0 in every dtype.
 _NEGLIGIBLE = 800
@@ -42,3 +47,16 @@ def bound_softmax(node: SoftmaxExp, known: Known) -> Bounded:
     error = np.where(np.isnan(value) | (scores == -np.inf), 0.0, error)
     result = rounded(bounded(value, error), node.dtype, known.rules)
     return result.unspecified_where(src.unbounded.any(-1, keepdims=True))
+
+
+@gradient_slips.register
+def _gradient_slips(node: SoftmaxExp) -> Iterator[Convention]:
+    p, x = node, node.src
+    yield (
+        "its gradient lacks the divisor's term, p * sum(grad * p)",
+        partial(with_slope, p, x, p),
+    )
+    yield (
+        "its gradient is p * (1 - p) * grad, and lacks the other classes' terms",
+        partial(with_slope, p, x, p * (1 - p)),
+    )

@@ -16,10 +16,11 @@ from shadowref.casekit.bounds.ties import TiedWindows, tied_windows
 from shadowref.casekit.conventions import mixed_up
 from shadowref.casekit.drawing import windows
 from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer, dtype_of
-from shadowref.casekit.nodes import situations_of, window_situations
-from shadowref.casekit.specs import Arguments, spec
+from shadowref.casekit.nodes import gradient_slips, situations_of, window_situations
+from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.core import Exp, Windows
 from shadowref.core.reducers import SUM
+from shadowref.expr.avg_pool.gradient import spread as spread_back
 from shadowref.expr.spatial_pool.reference import pool
 from shadowref.expr.spatial_unpool.reference import UnPoolingExp, unpool
 
@@ -120,3 +121,11 @@ def routed(
         for window, place in meetings(axes):
             doubt[place] |= may_be_equal(src[place], pooled[window])
     return summed(grad, add_up, rules).unspecified_where(doubt)
+
+
+@gradient_slips.register
+def _gradient_slips(node: UnPoolingExp) -> Iterator[Convention]:
+    if node.reducer is SUM and node.grad_pooled.size:
+        same = spread_back(node.grad_pooled, [w.clamped() for w in node._windows()])
+        for cause, build in gradient_slips(same._operands[0]):
+            yield cause, partial(lambda wrong: wrong().reshape(node.shape), build)

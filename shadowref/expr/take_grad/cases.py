@@ -1,14 +1,18 @@
 """Cases and error bound for ``take_grad``."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded
-from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.evaluate import Known, bound, expected
 from shadowref.casekit.bounds.indices import positions
 from shadowref.casekit.bounds.reductions import summed
+from shadowref.casekit.conventions import overwriting
 from shadowref.casekit.drawing.drawer import NUMBERS, Drawer
 from shadowref.casekit.drawing.indices import fewest_choices, indices
-from shadowref.casekit.specs import Arguments, spec
+from shadowref.casekit.nodes import gradient_slips
+from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.expr.take_grad.reference import TakeGradExp, take_grad
 
 
@@ -39,3 +43,11 @@ def bound_take_grad(node: TakeGradExp, known: Known) -> Bounded:
         return out
 
     return summed(known[node.src], add_up, known.rules)
+
+
+@gradient_slips.register
+def _gradient_slips(node: TakeGradExp) -> Iterator[Convention]:
+    if node.src.size:
+        rows, width = positions(expected(node.index), len(node)), node.size // len(node)
+        targets = rows[..., None] * width + np.arange(width)
+        yield from overwriting(node.src, targets, node.shape)

@@ -7,6 +7,8 @@ from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.steps import cast, stored
 from shadowref.casekit.drawing.drawer import ANY_DTYPE, Drawer
 from shadowref.casekit.specs import Arguments, spec
+from shadowref.expr.map.cases_bound import as_written
+from shadowref.expr.scalar.reference import ScalarExp
 from shadowref.expr.typecast.reference import TypecastExp, tcast
 
 
@@ -21,8 +23,10 @@ def draw_tcast(d: Drawer) -> Arguments:
 @bound(TypecastExp, core_axes=0)
 def bound_tcast(node: TypecastExp, known: Known) -> Bounded:
     src, rules = known[node.src], known.rules
-    if isinstance(node.src, TypecastExp):  # down and up again is there to round
-        src = stored(src)
+    if isinstance(node.src, TypecastExp) and node.src._must_round:
+        src = stored(src)  # down and up again is there to round
+    if isinstance(node.src, ScalarExp):
+        src = as_written(node.src, "", known)
     # Only a 16-bit intermediate may be kept wider than the formula says.
     return cast(
         src,

@@ -27,6 +27,8 @@ class TypecastExp(MakeTensorExp):
     kind = Kind.MAPPER
     _function = "tcast"
     _operand_names = ("src",)
+    #: Whether the checker holds a kernel to this rounding, if a cast back follows.
+    _must_round = True
 
     def __init__(self, src: Operand, dtype: DTypeLike) -> None:
         self.src = Call("tcast").operand("src", src)

@@ -141,13 +141,14 @@ class Domain:
 
         Defaults follow, and so do operands that are computed from others.
         """
-        if self.spec.is_custom:
+        if self.spec.is_custom and not self.spec.cotangent:
             return Case(self.spec, case.arguments | changes)
         held = {k: v for k, v in self.pins.items() if k not in self.given or v is None}
         held |= self._hidden_defaults()
         loose = {*free, *self.spec.derived} - self.given
         pins = {k: v for k, v in case.arguments.items() if k not in loose}
         drawer = Drawer(lambda strategy: 0, replace(self.options, dims={}))
+        drawer.may_crop = self.spec.cotangent not in self.given
         return self._case(drawer, pins | held | changes)
 
     def _equate(self, name: str, other: str) -> None:
@@ -195,7 +196,8 @@ class Domain:
                 f"{spec.name}, which can pin {', '.join(sorted(known))}"
                 + self._hint(unknown[0])
             )
-        if spec.is_custom and (missing := spec.parameters.keys() - pins.keys()):
+        missing = spec.parameters.keys() - pins.keys() - {spec.cotangent}
+        if spec.is_custom and missing:
             raise TypeError(
                 f"every argument of the spec {spec.name} needs a pin, such as "
                 f"{min(missing)}=testing.arrays(shape=(3, 4), dtype='float32')"

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 import shadowref
 from shadowref import expr
+from shadowref.casekit.backward import BackwardSpec
 from shadowref.casekit.specs import SPECS, Spec, custom_spec
 
-SpecLike: TypeAlias = str | Callable[..., Any]
+SpecLike: TypeAlias = str | Callable[..., Any] | Spec
 
 
 def _load_cases() -> None:
@@ -27,6 +28,8 @@ _load_cases()
 
 def find_spec(spec: SpecLike) -> Spec:
     """Return the spec that a name or a function stands for."""
+    if isinstance(spec, Spec):
+        return spec
     name = spec if isinstance(spec, str) else getattr(spec, "__name__", "")
     if isinstance(spec, str) or getattr(shadowref, name, None) is spec:
         if name not in SPECS:
@@ -40,6 +43,9 @@ def find_spec(spec: SpecLike) -> Spec:
 
 def public_parameters(spec: Spec) -> dict[str, inspect.Parameter]:
     """Leave out what a spec can draw, but its function does not take."""
+    if isinstance(spec, BackwardSpec):
+        hidden = spec.forward.parameters.keys() - public_parameters(spec.forward).keys()
+        return {k: p for k, p in spec.parameters.items() if k not in hidden}
     function = None if spec.is_custom else getattr(shadowref, spec.name, None)
     public = inspect.signature(function or spec.build).parameters
     if not public.keys() <= spec.parameters.keys():  # it takes a list of operands

@@ -9,7 +9,8 @@ from typing import Any
 from hypothesis import reject
 
 from shadowref.casekit.specs import Case, results_of
-from shadowref.core import Call, Exp, Op, ShadowrefError, ops
+from shadowref.core import Call, Exp, Op, ShadowrefError, Tensor, ops
+from shadowref.core.graph import postorder_of_all
 from shadowref.testing._domain.domain import Domain, Drawn, function_option
 from shadowref.testing._domain.registry import SpecLike, positional_names
 from shadowref.testing._files import format as form
@@ -67,7 +68,11 @@ def export(
             f"no case of {domain.spec.name} was drawn: {domain.obstacle}"
         )
     header = {"format": form.FORMAT, "version": form.VERSION, "spec": domain.spec.name}
-    header |= {"custom": domain.spec.is_custom, "cases": len(lines), "seed": seed}
+    header |= {
+        "custom": not domain.spec.is_registered,
+        "cases": len(lines),
+        "seed": seed,
+    }
     write_whole(Path(path), [json.dumps(header), *lines])
     return len(lines)
 
@@ -118,7 +123,8 @@ def _not_default(case: Case, pinned: Collection[str]) -> list[str]:
     """Name the optional arguments that an implementation cannot do without here."""
 
     def settings(call: Case) -> str:
-        nodes = [vars(node).items() for node in results_of(call)]
+        inner = postorder_of_all(results_of(call))
+        nodes = [vars(node).items() for node in inner if not isinstance(node, Tensor)]
         return repr(
             [(k, v) for node in nodes for k, v in node if not isinstance(v, Exp)]
         )

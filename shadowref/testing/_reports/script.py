@@ -19,9 +19,10 @@ from typing import Any
 
 import numpy as np
 
+from shadowref.casekit.backward import BackwardSpec
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.layouts import footprint
-from shadowref.casekit.specs import Case, arrays_of
+from shadowref.casekit.specs import Case, Spec, arrays_of
 from shadowref.core import ops
 from shadowref.core.dtypes import DType, is_bfloat16, is_float
 from shadowref.testing._running.executable import Executable
@@ -48,9 +49,7 @@ def script(judge: Judge, case: Case, failure: Failure) -> str:
     """Return Python that runs the implementation on this one case again."""
     header = _Header()
     impl = header.function(judge.caller.impl, "impl")
-    spec = repr(case.spec.name)
-    if case.spec.is_custom:
-        spec = header.function(case.spec.function, "spec")
+    spec = _spelt(case.spec, header)
     words, body = [impl, spec, "arguments"], _assignment("arguments", case)
     if failure.before is not None:
         words.append("before=before")
@@ -66,6 +65,12 @@ def script(judge: Judge, case: Case, failure: Failure) -> str:
     packs = ["import base64, zlib"] if "zlib.decompress" in "".join(body) else []
     call = f"testing.check_case({', '.join(words)})"
     return "\n".join([*packs, *header.lines, *body, call])
+
+
+def _spelt(spec: Spec, header: "_Header") -> str:
+    if isinstance(spec, BackwardSpec):
+        return f"testing.backward({_spelt(spec.forward, header)}, {_literal(spec.wrt)})"
+    return header.function(spec.function, "spec") if spec.is_custom else repr(spec.name)
 
 
 def _assignment(variable: str, case: Case) -> list[str]:

@@ -74,8 +74,13 @@ class Standard:
 
     def answer(self, expression: Exp | tuple[Exp, ...]) -> Answer:
         if isinstance(expression, tuple):
-            return tuple(expected(e, self.rules) for e in expression)
-        return expected(expression, self.rules)
+            return tuple(map(self._bound, expression))
+        return self._bound(expression)
+
+    def _bound(self, expression: Exp) -> Bounded:
+        # Ties in the last step are judged by `compare`, which loses no gradient.
+        is_open = self.any_ties and not tied_windows(expression, self.rules)
+        return expected(expression, replace(self.rules, open_ties=is_open))
 
     def wrong(self, actual: Array, bound: Bounded) -> Array:
         """Mark the elements that are outside their bound, and ``atol`` beyond it."""

@@ -43,3 +43,14 @@ cdef inline void fill_rows(
         out, <const char*>value, Axis(rows, pitch * itemsize, 0),
         Axis(columns, itemsize, 0), itemsize,
     )
+
+
+cdef inline void transpose_rows(
+    char* out, idx out_pitch, const char* src, idx src_pitch,
+    idx rows, idx columns, idx size,
+) noexcept nogil:
+    """Pitches are in elements. `rows` and `columns` are the source's."""
+    copy_2d(
+        out, src, Axis(columns, out_pitch * size, size),
+        Axis(rows, size, src_pitch * size), size,
+    )

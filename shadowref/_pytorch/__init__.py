@@ -1,0 +1,1 @@
+"""Replaying PyTorch code as expressions, for ``testing.from_torch``."""

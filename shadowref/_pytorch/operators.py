@@ -1,0 +1,291 @@
+"""The table from PyTorch's operators to expressions.
+
+An entry gets a description of the result, with its shape and dtype, and then all the
+operator's arguments in order. Its result is cast to that dtype. It may return
+``NotImplemented``, and PyTorch's decomposition is then used.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import shadowref as sr
+from shadowref import op
+from shadowref._pytorch import layers
+from shadowref._pytorch.layers import dtype_of, wide
+from shadowref.autodiff.adjoints import along, full
+from shadowref.core import Exp, ops
+from shadowref.core.call import as_exp, in_dtype
+
+
+def _map(function: Callable[..., Exp]) -> Callable[..., Exp]:
+    return lambda out, *operands: function(*operands)
+
+
+def _activation(function: Callable[..., Exp]) -> Callable[..., Exp]:
+    """Compute in float32, as PyTorch does for 16-bit floats."""
+    return lambda out, x, *settings: function(wide(x), *settings)
+
+
+def _logical(function: Callable[..., Exp]) -> Callable[..., Exp]:
+    return lambda out, *operands: function(*(in_dtype(x, bool) for x in operands))
+
+
+def _times(x: Any, factor: float) -> Any:
+    return x if factor == 1 else x * factor
+
+
+def _divide(out: Any, a: Exp, b: Any, mode: str | None = None) -> Any:
+    return (
+        {None: op.div, "floor": op.floor_divide}[mode](a, b)
+        if mode != "trunc"
+        else NotImplemented
+    )
+
+
+def _leaky(x: Exp, slope: Any) -> Exp:
+    # Not a choice by the sign, which the checker could not bound near 0.
+    return op.relu(x) + slope * x.clip(None, 0)
+
+
+def _elu(x: Exp, alpha: float, scale: float = 1, input_scale: float = 1) -> Exp:
+    negative = op.exp(_times(x.clip(None, 0), input_scale)) - 1  # as many kernels do
+    return _times(op.relu(x) + _times(negative, alpha), scale)  # type: ignore[no-any-return]
+
+
+def _softplus(x: Exp, beta: float, threshold: float) -> Exp:
+    scaled = _times(x, beta)
+    return op.where(scaled > threshold, x, _times(op.softrelu(scaled), 1 / beta))
+
+
+def _hard_gate(x: Exp) -> Exp:
+    return (x + 3).clip(0, 6) / 6
+
+
+def _filled(out: Any, value: Any) -> Exp:
+    return (
+        sr.broadcast_to(value, out.shape)
+        if isinstance(value, Exp)
+        else full(out.shape, value, dtype_of(out))
+    )
+
+
+def _reshaped(out: Any, x: Exp, *_: Any) -> Any:
+    return x.reshape(out.shape)
+
+
+def _triangle(keep: Callable[..., Exp]) -> Callable[..., Exp]:
+    def triangle(out: Any, x: Exp, diagonal: int) -> Exp:
+        row, column = (sr.range(0, n, dtype=np.int64) for n in x.shape[-2:])
+        return op.where(keep(column - row[:, None], diagonal), x, x.dtype.type(0))
+
+    return triangle
+
+
+def _axes(x: Exp, dim: Any) -> Any:
+    """No axes mean all of them, and a tensor with none takes the axis 0."""
+    return None if dim is None or dim == [] or not x.ndim else dim
+
+
+def _reduction(method: str) -> Callable[..., Exp]:
+    def reduced(out: Any, x: Exp, dim: Any = None, *_: Any) -> Exp:
+        if method in ("sum", "mean"):
+            x = in_dtype(x, dtype_of(out))
+        is_axis = isinstance(dim, int | list)  # or else it is the dtype of a total
+        result: Exp = getattr(x, method)(_axes(x, dim if is_axis else None))
+        return result.reshape(out.shape)
+
+    return reduced
+
+
+def _extreme(method: str, pairwise: Callable[..., Exp]) -> Callable[..., Any]:
+    def extreme(out: Any, x: Exp, dim: Any = None, *_: Any) -> Any:
+        if dim is None or isinstance(dim, Exp):
+            return getattr(x, method)() if dim is None else pairwise(x, dim)
+        rows = x if x.ndim else x[None]
+        found = getattr(rows, method)(dim), getattr(rows, f"arg{method}")(dim)
+        return [e.reshape(out[0].shape) for e in found]
+
+    return extreme
+
+
+def _spread(method: str) -> Callable[..., Any]:
+    def spread(out: Any, x: Exp, dim: Any, correction: Any = None, *_: Any) -> Any:
+        if isinstance(dim, bool):  # the overload var(x, unbiased)
+            dim, correction = None, dim
+        ddof = 1 if correction is None else float(correction)
+        return getattr(x, method)(_axes(x, dim), ddof=ddof).reshape(out.shape)
+
+    return spread
+
+
+def _vector_norm(out: Any, x: Exp, order: float, dim: Any, *_: Any) -> Exp:
+    size, axes = abs(wide(x)), _axes(x, dim)
+    if math.isinf(order):
+        result = size.max(axes) if order > 0 else size.min(axes)
+    elif order in (0, 1):
+        result = (size if order else size != 0).sum(axes)
+    elif order == 2:
+        result = ops.differentiated_as("std", op.sqrt(op.square(wide(x)).sum(axes)))
+    else:
+        result = (size**order).sum(axes) ** (1 / order)
+    return result.reshape(out.shape)
+
+
+def _slice(out: Any, x: Exp, dim: int, start: Any, end: Any, step: int) -> Exp:
+    return x[(*[slice(None)] * (dim % x.ndim), slice(start, end, step))]
+
+
+def _index(out: Any, x: Exp, indices: list[Exp | None]) -> Any:
+    given = [index for index in indices if index is not None]
+    if len(given) != 1:
+        return NotImplemented
+    return x[tuple(slice(None) if index is None else index for index in indices)]
+
+
+def _gather(out: Any, x: Exp, dim: int, index: Exp, *_: Any) -> Exp:
+    kept = [slice(None if a == dim % x.ndim else n) for a, n in enumerate(index.shape)]
+    return sr.take_along_axis(x[tuple(kept)], index, dim)
+
+
+def _padded(out: Any, x: Exp, pads: list[int], mode: str, value: Any) -> Exp:
+    pairs = [(0, 0)] * (x.ndim - len(pads) // 2) + [
+        *zip(pads[::2], pads[1::2], strict=True)
+    ][::-1]
+    mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    result: Exp = sr.pad_axes(x, np.maximum(pairs, 0).tolist(), mode, value or 0)
+    for axis, (before, after) in enumerate(pairs):  # a negative pad cuts
+        result = result[along(axis, max(-before, 0), min(after, 0) or None)]
+    return result
+
+
+def _flipped(out: Any, x: Exp, dims: list[int]) -> Exp:
+    axes = {dim % max(x.ndim, 1) for dim in dims}
+    return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def _joined(out: Any, parts: list[Exp], dim: int) -> Exp:
+    kept = [in_dtype(x, dtype_of(out)) for x in parts if x.ndim == out.ndim]
+    return sr.concatenate(kept, dim)
+
+
+_SAME_NAME = """
+    abs sign square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid
+    relu silu floor ceil maximum minimum remainder floor_divide mul lt le gt ge eq ne
+    isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where
+"""
+_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    # Arithmetic
+    **{name: _map(getattr(op, name)) for name in _SAME_NAME.split()},
+    "add": lambda out, a, b, alpha: a + _times(b, alpha),
+    "sub": lambda out, a, b, alpha: a - _times(b, alpha),
+    "rsub": lambda out, a, b, alpha: b - _times(a, alpha),
+    "div": _divide,
+    "pow": _map(op.power),
+    "neg": _map(op.negation),
+    "sgn": _map(op.sign),
+    "round": lambda out, x, decimals=0: NotImplemented if decimals else op.round(x),
+    "log2": _activation(lambda x: op.log(x) / math.log(2)),
+    "log10": _activation(lambda x: op.log(x) / math.log(10)),
+    "exp2": _activation(lambda x: 2.0**x),
+    "bitwise_not": _map(op.invert),
+    "logical_not": _logical(op.invert),
+    "logical_and": _logical(op.bitwise_and),
+    "logical_or": _logical(op.bitwise_or),
+    "logical_xor": _logical(op.bitwise_xor),
+    "masked_fill": lambda out, x, mask, value: op.where(mask, value, x),
+    "clamp": lambda out, x, low, high: x.clip(low, high),
+    "clamp_min": lambda out, x, low: x.clip(low, None),
+    "clamp_max": lambda out, x, high: x.clip(None, high),
+    # Activations
+    "gelu": lambda out, x, form: op.gelu_tanh(x) if form == "tanh" else op.gelu(x),
+    "hardtanh": lambda out, x, low, high: x.clip(low, high),
+    "leaky_relu": _activation(_leaky),
+    "_prelu_kernel": _activation(_leaky),
+    "elu": _activation(_elu),
+    "celu": _activation(lambda x, alpha: _elu(x, alpha, 1, 1 / alpha)),
+    "softplus": _activation(_softplus),
+    "mish": _activation(lambda x: x * op.tanh(op.softrelu(x))),
+    "log_sigmoid": _activation(lambda x: -op.softrelu(-x)),
+    "hardsigmoid": _activation(_hard_gate),
+    "hardswish": _activation(lambda x: x * _hard_gate(x)),
+    # Reductions
+    **{
+        name: _reduction(name)
+        for name in ("sum", "mean", "any", "all", "argmax", "argmin")
+    },
+    "amax": _reduction("max"),
+    "amin": _reduction("min"),
+    "max": _extreme("max", op.maximum),
+    "min": _extreme("min", op.minimum),
+    "var": _spread("var"),
+    "std": _spread("std"),
+    "linalg_vector_norm": _vector_norm,
+    "cumsum": lambda out, x, dim, *_: (
+        in_dtype(x, dtype_of(out)).cumsum(dim).reshape(out.shape)
+    ),
+    # Views and copies
+    **dict.fromkeys(_RESHAPES.split(), _reshaped),
+    "detach": lambda out, x: sr.stop_gradient(x),
+    "permute": lambda out, x, dims: x.transpose(dims),
+    "transpose": lambda out, x, a, b: x.swapaxes(a, b) if x.ndim else x,
+    "t": lambda out, x: x.transpose(),
+    "expand": lambda out, x, *_: sr.broadcast_to(x, out.shape),
+    "slice": _slice,
+    "select": lambda out, x, dim, i: x[(*[slice(None)] * (dim % x.ndim), i)],
+    "flip": _flipped,
+    "cat": _joined,
+    "pad": _padded,
+    "constant_pad_nd": lambda out, x, pads, value: _padded(
+        out, x, pads, "constant", value
+    ),
+    "tril": _triangle(op.le),
+    "triu": _triangle(op.ge),
+    "index": _index,
+    "index_select": lambda out, x, dim, index: x[
+        (*[slice(None)] * (dim % x.ndim), index.ravel())
+    ],
+    "gather": _gather,
+    "embedding": layers.embedding,
+    "one_hot": lambda out, index, classes: sr.one_hot_encode(index, classes, np.int64),
+    "copy": lambda out, x, value, *_: _filled(out, as_exp(value)),
+    "fill": lambda out, x, value: _filled(out, value),
+    "full_like": lambda out, x, value, *_: _filled(out, value),
+    "new_full": lambda out, x, size, value, *_: _filled(out, value),
+    **dict.fromkeys(
+        ("zero", "zeros_like", "new_zeros", "empty_like", "new_empty"),
+        lambda out, *_: _filled(out, 0),
+    ),
+    **dict.fromkeys(("ones_like", "new_ones"), lambda out, *_: _filled(out, 1)),
+    # Products
+    **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), _map(sr.matmul)),
+    "linear": layers.linear,
+    **dict.fromkeys(("addmm", "baddbmm", "addmv"), layers.product_added),
+    # Layers
+    "convolution": layers.convolution,
+    **{f"max_pool{n}d": layers.max_pool(n) for n in (1, 2, 3)},
+    **{f"avg_pool{n}d": layers.avg_pool(n) for n in (1, 2, 3)},
+    **{f"adaptive_avg_pool{n}d": layers.adaptive_avg_pool(n) for n in (1, 2, 3)},
+    "layer_norm": layers.layer_norm,
+    "rms_norm": layers.rms_norm,
+    "group_norm": lambda out, x, groups, weight, bias, eps, *_: sr.group_norm(
+        x, groups, weight, bias, eps=eps
+    ),
+    "batch_norm": layers.batch_norm,
+    "instance_norm": layers.instance_norm,
+    "softmax": layers.along_dim(sr.softmax),
+    "log_softmax": layers.along_dim(sr.log_softmax),
+    "logsumexp": layers.logsumexp,
+    "scaled_dot_product_attention": layers.attention,
+    # Losses
+    "cross_entropy_loss": layers.cross_entropy,
+    "mse_loss": layers.loss(lambda x, y: op.square(x - y)),
+    "smooth_l1_loss": layers.loss(layers.smooth_l1),
+    "huber_loss": layers.loss(
+        lambda x, y, delta: delta * layers.smooth_l1(x, y, delta)
+    ),
+}

@@ -1,0 +1,64 @@
+"""``TorchSpec``: a PyTorch function, callable on arrays and expressions."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from shadowref._pytorch.tracing import Replay
+from shadowref.core import Exp
+from shadowref.core.call import as_exp
+
+
+class TorchSpec:
+    """What :func:`shadowref.testing.from_torch` returns."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function) or isinstance(function, type):
+            raise TypeError(
+                f"from_torch: {function!r} is neither a function nor a module's instance"
+            )
+        self._function = function
+        self.__name__ = getattr(function, "__name__", type(function).__name__)
+        self.__signature__ = self._signature()
+
+    def _signature(self) -> inspect.Signature:
+        advice = "Wrap it in a lambda that names each argument."
+        try:
+            found = inspect.signature(
+                getattr(self._function, "forward", self._function)
+            )
+        except ValueError:
+            raise TypeError(
+                f"from_torch: {self.__name__} has no signature. {advice}"
+            ) from None
+        starred = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
+        named = [p for p in found.parameters.values() if p.kind not in starred]
+        if not named or any(p.kind is p.POSITIONAL_ONLY for p in named):
+            raise TypeError(f"from_torch: {self.__name__} takes no keywords. {advice}")
+        return inspect.Signature(named)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given = self.__signature__.bind(*args, **kwargs).arguments
+        # Without autograd, operators such as `linear` arrive whole and not in pieces.
+        with torch.inference_mode():
+            replay = Replay()
+            stand_ins = {
+                name: replay.stand_in(as_exp(x))
+                if isinstance(x, Exp | np.ndarray)
+                else x
+                for name, x in given.items()
+            }
+            with replay:
+                result = self._function(**stand_ins)
+            several = isinstance(result, tuple | list)
+            if not all(map(torch.is_tensor, result if several else [result])):
+                raise TypeError(
+                    f"from_torch: {self.__name__} must return a tensor, or a tuple of them"
+                )
+            return tuple(map(replay.read, result)) if several else replay.read(result)
+
+    def __repr__(self) -> str:
+        return f"from_torch({self.__name__})"

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation. The rules are in each expression's ``gradient.py``."""

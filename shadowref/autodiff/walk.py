@@ -1,0 +1,117 @@
+"""Backpropagation: the chain rule, from a result down to what it was made of."""
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from importlib import import_module
+from types import ModuleType
+
+from shadowref.autodiff.adjoints import Gradients, narrowed, wide
+from shadowref.core import Call, Exp, ops
+from shadowref.core.call import in_dtype
+from shadowref.core.dtypes import is_float
+from shadowref.core.graph import postorder
+from shadowref.core.scaled import ScaledExp
+
+
+def operands_of(node: Exp) -> Sequence[Exp]:
+    """List what a node was built from. ``h * 2`` may be a copy of ``h``, rescaled."""
+    if isinstance(node, ScaledExp) and node._scaled_from is not None:
+        return [node._scaled_from]
+    return node._operands
+
+
+def backpropagate(
+    nodes: list[Exp], cotangent: Exp, targets: Collection[Exp]
+) -> dict[Exp, Exp]:
+    """Return the gradient at those ``targets`` that the last of ``nodes`` depends on.
+
+    ``nodes`` has each node after its operands. Going backwards, a node is therefore
+    reached only when all its readers have handed it their shares.
+    """
+    needed = _above(nodes, targets)
+    shares: dict[Exp, list[Exp]] = defaultdict(list, {nodes[-1]: [cotangent]})
+    found = {}
+    for node in reversed(nodes):
+        if node not in shares:
+            continue
+        grad = total(shares.pop(node))
+        if node in targets:
+            found[node] = grad
+        if not needed.isdisjoint(operands_of(node)) and node in needed:
+            for operand, share in _shares_of_operands(node, grad):
+                if operand in needed:
+                    shares[operand].append(narrowed(share, operand.dtype))
+    return found
+
+
+def _above(nodes: list[Exp], targets: Collection[Exp]) -> set[Exp]:
+    """Find the nodes through which a gradient can reach a target."""
+    found: set[Exp] = set()
+    for node in nodes:
+        leads_there = node in targets or not found.isdisjoint(operands_of(node))
+        if leads_there and node.size and is_float(node.dtype):
+            found.add(node)
+    return found
+
+
+def total(shares: Sequence[Exp]) -> Exp:
+    """Add up what several readers hand back to one node."""
+    if len(shares) == 1:
+        return shares[0]
+    return narrowed(functools.reduce(operator.add, map(wide, shares)), shares[0].dtype)
+
+
+def _shares_of_operands(node: Exp, grad: Exp) -> Iterator[tuple[Exp, Exp]]:
+    operands = operands_of(node)
+    shares: Gradients = ()
+    if operands is not node._operands:
+        shares = [ops.mul(grad, vars(node)["_factor"])]
+    elif not node._is_built_in:
+        shares = _users_rule(node, grad)
+    elif rule := getattr(_rules_beside(type(node)), "vjp", None):
+        operands, shares = node._with_gaps(operands), rule(node, grad)
+    for operand, share in zip(operands, shares, strict=bool(shares)):
+        if operand is not None and share is not None:
+            yield operand, share
+
+
+@functools.cache
+def _rules_beside(cls: type) -> ModuleType:
+    return import_module(f"{cls.__module__.rpartition('.')[0]}.gradient")
+
+
+def _users_rule(node: Exp, grad: Exp) -> Gradients:
+    name, operands = type(node).__name__, node._operands
+    if not hasattr(node, "_vjp"):
+        raise TypeError(
+            f"grad: {name} has no gradient. Give it a method _vjp(self, cotangent) that "
+            "returns an expression for each operand, or wrap it in stop_gradient."
+        )
+    given, call = node._vjp(grad), Call(f"{name}._vjp")
+    shares = list(given) if isinstance(given, list | tuple) else [given]
+    if len(shares) != len(operands):
+        raise TypeError(
+            f"{name}._vjp returned {len(shares)} gradients for {len(operands)} operands. "
+            "Return one for each, in the order in which they were stored."
+        )
+    return [
+        None
+        if share is None
+        else call.shaped(f"gradient {n}", share, e.shape, "its operand's")
+        for n, (share, e) in enumerate(zip(shares, operands, strict=True), 1)
+    ]
+
+
+def through(
+    formula: Callable[..., Exp], operands: Sequence[Exp | None], grad: Exp
+) -> Gradients:
+    """Differentiate ``formula(*operands)``, for a rule that has nothing shorter."""
+    # Stand-ins tell two uses of one operand apart, and end the walk.
+    stand_ins = [None if e is None else ops.identity(e) for e in operands]
+    ends = {e for e in stand_ins if e is not None}
+    result = formula(*stand_ins)
+    nodes = postorder(result, lambda node: () if node in ends else operands_of(node))
+    found = backpropagate(nodes, in_dtype(grad, result.dtype), ends)
+    return [None if e is None else found.get(e) for e in stand_ins]

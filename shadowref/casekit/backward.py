@@ -1,0 +1,167 @@
+"""The spec of another spec's gradient."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shadowref.autodiff.grad import grad
+from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
+from shadowref.casekit.nodes import gradient_slips
+from shadowref.casekit.specs import Arguments, Case, Convention, Spec
+from shadowref.core import Exp, Tensor
+from shadowref.core.dtypes import is_float
+from shadowref.core.graph import postorder
+from shadowref.core.origins import base_of
+
+#: How often the gradient at the output is ordinary numbers, which hide no fault.
+_ORDINARY_SHARE = 0.7
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BackwardSpec(Spec):
+    """What :func:`shadowref.testing.backward` returns."""
+
+    forward: Spec
+    wrt: str | tuple[str, ...]
+
+    @property
+    def is_custom(self) -> bool:
+        return self.forward.is_custom
+
+    @property
+    def function(self) -> Any:
+        return self.forward.function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return backward_spec, (self.forward, self.wrt)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def backward_spec(forward: Spec, wrt: str | tuple[str, ...]) -> BackwardSpec:
+    """Derive the spec. It draws as ``forward`` does, and then the cotangent."""
+    rule = _Gradient(forward, wrt)
+
+    def build(**arguments: Any) -> Any:
+        return rule.expression(arguments)
+
+    vars(build)["__signature__"] = rule.signature()
+    operands = dict.fromkeys([*forward.operands, *rule.names, rule.cotangent])
+    inherited = {field.name: getattr(forward, field.name) for field in fields(Spec)}
+    own = {
+        "name": f"backward({forward.name}, {wrt!r})",
+        "build": build,
+        "draw": rule.draw,
+        "operands": tuple(operands),
+        "conventions": (rule.slips,),
+        "cotangent": rule.cotangent,
+    }
+    return BackwardSpec(**inherited | own, forward=forward, wrt=wrt)
+
+
+class _Gradient:
+    def __init__(self, forward: Spec, wrt: str | tuple[str, ...]) -> None:
+        self.forward, self.wrt = forward, wrt
+        self.names = (wrt,) if isinstance(wrt, str) else wrt
+        self.cotangent = "grad"
+        while self.cotangent in forward.parameters:  # it is itself a gradient
+            self.cotangent = f"grad_{self.cotangent}"
+
+    def signature(self) -> inspect.Signature:
+        """Put the cotangent after the required arguments, which now include ``wrt``."""
+        named = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        given = self.forward.parameters.values()
+        required = [
+            p.name for p in given if p.default is p.empty or p.name in self.names
+        ]
+        optional = [p for p in given if p.name not in required]
+        first = [inspect.Parameter(name, named) for name in (*required, self.cotangent)]
+        return inspect.Signature([*first, *optional])
+
+    def forward_case(self, arguments: Arguments) -> Case:
+        """Return the forward call, with a tensor for each name of ``wrt``."""
+        own = {name: x for name, x in arguments.items() if name != self.cotangent}
+        for name in self.names:
+            if not isinstance(own.get(name), np.ndarray | Exp):
+                raise TypeError(f"backward: {name}={own.get(name)!r} is not an array")
+            own[name] = +own[name] if isinstance(own[name], Exp) else Tensor(own[name])
+        case = Case(self.forward, own)
+        if isinstance(case.expression, tuple):
+            raise TypeError(
+                f"backward: {self.forward.name} returns several results. Write a spec "
+                "that returns one, or that concatenates them."
+            )
+        return case
+
+    def of(self, output: Exp, case: Case, cotangent: Any) -> Any:
+        found = grad(output, tuple(case.arguments[k] for k in self.names), cotangent)
+        return found[0] if isinstance(self.wrt, str) else found
+
+    def expression(self, arguments: Arguments) -> Any:
+        case = self.forward_case(arguments)
+        return self.of(case.expression, case, arguments[self.cotangent])
+
+    def draw(self, d: Drawer) -> Arguments:
+        has_data = any(d.is_pinned(name) for name in ("dtype", *self.forward.operands))
+        if not (has_data or self.forward.is_custom):
+            d.fixing(dtype=d.dtype(FLOATS))
+        arguments = self.forward.draw(d)
+        for name in () if self.forward.is_custom else self.names:
+            x = arguments.get(name)
+            d.require(
+                hasattr(x, "ndim") and is_float(dtype_of(x)), f"{name} must hold floats"
+            )
+        output = self.forward_case(arguments).expression
+        d.require(is_float(output.dtype), f"{self.forward.name} must give floats")
+        return arguments | {self.cotangent: self._drawn_cotangent(d, output)}
+
+    def _drawn_cotangent(self, d: Drawer, output: Exp) -> Data:
+        given = d.given(self.cotangent)
+        if given is None and not d.scenario.theme and d.chance(_ORDINARY_SHARE):
+            return layers.ordinary(d, output.shape, output.dtype)
+        if given is not None and d.may_crop and given.shape != output.shape:
+            return np.array(given[tuple(map(slice, output.shape))], order="C")
+        return d.fitted(self.cotangent, output.shape, output.dtype)
+
+    def slips(self, case: Case) -> Iterator[Convention]:
+        """Yield the mistakes of each node, and then the forward pass's own."""
+        forward = self.forward_case(case.arguments)
+        output, cotangent = forward.expression, case.arguments[self.cotangent]
+        right = self.of(output, forward, cotangent)
+        roots = right if isinstance(right, tuple) else (right,)
+        nodes = dict.fromkeys(postorder(output), True)
+        nodes = {n: False for root in roots for n in postorder(root)} | nodes
+
+        def differentiated(build: Callable[[], Exp]) -> Any:
+            wrong = build()
+            read = {base_of(n) for n in postorder(wrong) if isinstance(n, Tensor)}
+            if not read.issuperset(forward.arguments[name] for name in self.names):
+                raise ValueError("it was built from a copy, and has no gradient")
+            return self.of(wrong, forward, cotangent)
+
+        def with_other(node: Exp, build: Callable[[], Exp]) -> Any:
+            if nodes[node]:
+                return differentiated(lambda: _replaced(output, node, build()))
+            wrong = tuple(_replaced(root, node, build()) for root in roots)
+            return wrong if isinstance(right, tuple) else wrong[0]
+
+        for node in nodes:
+            for cause, build in gradient_slips(node):
+                yield cause, partial(with_other, node, build)
+        for conventions in self.forward.conventions:
+            for cause, build in conventions(forward):
+                yield cause, partial(differentiated, build)
+
+
+def _replaced(root: Exp, old: Exp, new: Exp) -> Exp:
+    copies = {old: new}
+    for node in postorder(root):
+        if any(operand in copies for operand in node._operands) and node is not old:
+            copies[node] = node._over(*[copies.get(e, e) for e in node._operands])
+    return copies.get(root, root)

@@ -1,0 +1,19 @@
+"""As for layer norm, where a row is one group of one image."""
+
+from shadowref.autodiff.adjoints import Gradients, sum_to_axis, wide
+from shadowref.core import Exp
+from shadowref.expr.group_norm.reference import GroupNormExp, group_norm
+from shadowref.expr.norm_grad.reference import NormGradExp
+
+
+def vjp(node: GroupNormExp, grad: Exp) -> Gradients:
+    x, g = wide(node.src), wide(grad)
+    by_channel = (..., *[None] * (node.ndim - 2))
+    weighted = g if node.weight is None else g * node.weight[by_channel]
+    rows = len(x) * node.groups, -1
+    d_x = NormGradExp(x.reshape(rows), weighted.reshape(rows), (1,), node.eps)
+    return [
+        d_x.reshape(node.shape),
+        sum_to_axis(g * group_norm(x, node.groups, eps=node.eps), 1),
+        sum_to_axis(g, 1),
+    ]

@@ -1,0 +1,16 @@
+"""The source gets the gradient of standardising. The rest is a product and a sum."""
+
+from shadowref.autodiff.adjoints import Gradients, sum_to_axis, wide
+from shadowref.core import Exp
+from shadowref.expr.layer_norm.reference import LayerNormExp, layer_norm
+from shadowref.expr.norm_grad.reference import NormGradExp
+
+
+def vjp(node: LayerNormExp, grad: Exp) -> Gradients:
+    x, g = wide(node.src), wide(grad)
+    weighted = g if node.weight is None else g * node.weight
+    return [
+        NormGradExp(x, weighted, (x.ndim - 1,), node.eps),
+        sum_to_axis(g * layer_norm(x, eps=node.eps), -1),
+        sum_to_axis(g, -1),
+    ]

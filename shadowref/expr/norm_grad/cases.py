@@ -1,0 +1,91 @@
+"""The error bound of a norm's gradient, as a whole. ``testing.backward`` draws cases.
+
+With ``d = x - mean`` and ``r = 1 / sqrt(variance + eps)``, the gradient is
+``r * (g - mean(g)) - r**3 * d * mean(g * d)``. A row has one of each statistic, so each
+gets a range, as in the forward bound.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from shadowref.casekit.bounds import norms
+from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
+from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.reductions import SCALING_ROUNDINGS
+from shadowref.casekit.bounds.rules import finite_size
+from shadowref.casekit.bounds.steps import rounded
+from shadowref.casekit.nodes import gradient_slips
+from shadowref.casekit.specs import Convention
+from shadowref.core import ops
+from shadowref.expr.batch_norm.formula import moments
+from shadowref.expr.norm_grad.reference import NormGradExp
+
+#: The products that finish an element, with an approximate rsqrt cubed among them.
+_FINISHING_ROUNDINGS = 24
+
+
+@bound(NormGradExp, scales=lambda node: True)
+def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
+    x, g, arithmetic = (
+        known[node.src],
+        known[node.grad],
+        known.rules.arithmetic(node.dtype),
+    )
+    count = max(math.prod(node.shape[axis] for axis in node.axes), 1)
+
+    def mean(array: Array) -> Array:
+        return np.asarray(array.sum(node.axes, keepdims=True) / count)
+
+    found = norms.statistics(x, node.axes, arithmetic, centred=node.centred)
+    r, r_low, r_high = norms.scales(found, node.eps, arithmetic)
+    d, grad = x.value - found.mean, g.value.astype(np.float64)
+    m, c = mean(grad) if node.centred else np.zeros(()), mean(grad * d)
+    value = r * (grad - m) - r**3 * d * c
+
+    summing = arithmetic.relative_error(np.asarray(count + 2 * SCALING_ROUNDINGS))
+    g_most, d_error = finite_size(grad) + g.error, x.error + found.shift
+    # A kernel may sum g * x, and take the mean off afterwards.
+    parts = finite_size(x.value) + finite_size(found.mean) + d_error
+    m_error = (summing * mean(g_most) + mean(g.error)) * node.centred
+    c_error = summing * mean(g_most * parts) + found.shift * (abs(m) + m_error)
+    c_error = c_error + mean(g_most * x.error + g.error * finite_size(d))
+    c_most = abs(c) + c_error
+
+    error = r_high * (g.error + m_error) + abs(grad - m) * np.fmax(
+        r_high - r, r - r_low
+    )
+    error += abs(d * c) * np.fmax(r_high**3 - r**3, r**3 - r_low**3)
+    error += r_high**3 * (d_error * c_most + abs(d) * c_error)
+    terms = r_high * (g_most + abs(m)) + r_high**3 * parts * c_most
+    error += _FINISHING_ROUNDINGS * arithmetic.unit * terms
+    # Whatever order a kernel takes its factors in, they may underflow or overflow.
+    stretch = np.fmax(r_high, 1) ** 3 * (1 + parts)
+    error += 2 * SCALING_ROUNDINGS * arithmetic.underflow * stretch
+    peak = count * stretch * mean(np.fmax(g_most, 1) * (1 + parts))
+    doubt = (
+        found.doubt | ~(peak <= arithmetic.largest) | (r_low**3 < arithmetic.smallest)
+    )
+    doubt |= mean(np.isinf(grad) | np.isinf(x.value)) > 0
+    has_nan = mean(np.isnan(grad) | np.isnan(x.value)) > 0
+    result = bounded(value, np.where(has_nan, 0, error), either_zero=True)
+    return rounded(result.unspecified_where(doubt & ~has_nan), node.dtype, known.rules)
+
+
+@gradient_slips.register
+def _slips(node: NormGradExp) -> Iterator[Convention]:
+    distance, variance = moments(node.src, node.axes, centred=node.centred)
+    scale, g = ops.rsqrt(variance + node.eps), node.grad
+    terms = {
+        "the mean's term": g.mean(node.axes, keepdims=True),
+        "the variance's term": distance
+        * scale**2
+        * (g * distance).mean(node.axes, keepdims=True),
+    }
+    if node.centred:
+        for missing, kept in zip(terms, reversed(terms.values()), strict=True):
+            yield f"its gradient lacks {missing}", partial(ops.mul, g - kept, scale)
+    lacks = "both the mean's and " * node.centred + "the variance's term"
+    yield f"its gradient lacks {lacks}", partial(ops.mul, g, scale)

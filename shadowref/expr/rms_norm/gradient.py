@@ -1,0 +1,15 @@
+"""As for layer norm, with no mean and no bias."""
+
+from shadowref.autodiff.adjoints import Gradients, sum_to_axis, wide
+from shadowref.core import Exp
+from shadowref.expr.norm_grad.reference import NormGradExp
+from shadowref.expr.rms_norm.reference import RmsNormExp, rms_norm
+
+
+def vjp(node: RmsNormExp, grad: Exp) -> Gradients:
+    x, g = wide(node.src), wide(grad)
+    weighted = g if node.weight is None else g * node.weight
+    return [
+        NormGradExp(x, weighted, (x.ndim - 1,), node.eps, centred=False),
+        sum_to_axis(g * rms_norm(x, eps=node.eps), -1),
+    ]

@@ -1,0 +1,3 @@
+"""No gradient passes through."""
+
+NO_GRADIENT = "It has no operand."

@@ -1,0 +1,48 @@
+"""Cutting a path that a gradient would take."""
+
+from shadowref.core import Call, Index, Kind, MakeTensorExp, Operand, Scalar
+
+
+class StopGradientExp(MakeTensorExp):
+    """The lazy result of :func:`stop_gradient`.
+
+    Attributes
+    ----------
+    src : Exp
+        The operand.
+    """
+
+    kind = Kind.MAPPER
+    _function = "stop_gradient"
+    _operand_names = ("src",)
+    _is_composite = True
+
+    def __init__(self, src: Operand) -> None:
+        self.src = Call("stop_gradient").operand("src", src)
+        super().__init__(self.src.shape, self.src.dtype)
+
+    def _at(self, index: Index) -> Scalar:
+        return self.src.at(*index)
+
+
+def stop_gradient(src: Operand) -> StopGradientExp:
+    r"""Give the same elements, which :func:`grad` then takes for constants.
+
+    .. math:: out[i] = src[i]
+
+    Parameters
+    ----------
+    src : Exp or array_like
+
+    Returns
+    -------
+    StopGradientExp
+        Lazy, with the shape and dtype of ``src``. It costs nothing to evaluate.
+
+    Examples
+    --------
+    >>> x = sr.Tensor(3.0)
+    >>> float(sr.grad(x * sr.stop_gradient(x), x))  # that of x * x would be 6
+    3.0
+    """
+    return StopGradientExp(src)

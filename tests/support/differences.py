@@ -1,0 +1,77 @@
+"""Judging ``grad`` by finite differences, which know nothing of its rules."""
+
+import numpy as np
+
+import shadowref as sr
+from shadowref.core.dtypes import is_float
+from shadowref.core.graph import postorder
+
+STEP = 1e-6
+
+
+def float_leaves(root):
+    """List the tensors that can change by a little, and so hold no indices."""
+    nodes = postorder(root)
+    indices = {
+        e for n in nodes for _, one, _ in n._index_operands() for e in postorder(one)
+    }
+    leaves = [n for n in nodes if isinstance(n, sr.Tensor) and is_float(n.dtype)]
+    return [leaf for leaf in leaves if leaf not in indices]
+
+
+def with_smooth_data(root, rng):
+    """Copy a tree, with float64 leaves that have no ties and are away from 0."""
+    copies = {
+        leaf: sr.Tensor(
+            rng.uniform(0.2, 2, leaf.shape) * rng.choice([-1, 1, 1, 1], leaf.shape)
+        )
+        for leaf in float_leaves(root)
+        if leaf.dtype == np.float64
+    }
+    for node in postorder(root):
+        if any(operand in copies for operand in node._operands):
+            copies[node] = node._over(*[copies.get(e, e) for e in node._operands])
+    return copies.get(root, root)
+
+
+def is_in_float64(root):
+    """Tell whether no step rounds so coarsely that a small change would be lost."""
+    return root.dtype == np.float64 and all(
+        n.dtype == np.float64 or not is_float(n.dtype) for n in postorder(root)
+    )
+
+
+def assert_matches_differences(root, leaves, rng):
+    """Move each leaf in a random direction. Return how many slopes were compared.
+
+    Where the slopes on the two sides differ, there is a kink or a jump.
+    """
+    with np.errstate(all="ignore"):
+        centre = root.numpy()
+        weights = rng.uniform(0.5, 2, root.shape) * rng.choice([-1, 1], root.shape)
+        gradients = sr.evaluate(*sr.grad(root, leaves, weights))
+        compared = 0
+        for leaf, gradient in zip(leaves, gradients, strict=True):
+            assert (gradient.shape, gradient.dtype) == (leaf.shape, leaf.dtype)
+            memory, direction = leaf.numpy(), rng.standard_normal(leaf.shape)
+            before, slopes = memory.copy(), []
+            for step in STEP, -STEP:
+                memory[...] = before + step * direction
+                moved = root.numpy()
+                slopes.append(
+                    np.where(moved == centre, 0, (moved - centre) * weights / step)
+                )
+            memory[...] = before
+            size = 1 + abs(slopes[0]).sum()
+            noise = 1e-8 * np.abs(centre[np.isfinite(centre)]).sum()
+            if not abs(slopes[0] - slopes[1]).sum() + noise < 1e-4 * size < np.inf:
+                continue
+            found = (gradient.numpy() * direction).sum()
+            if np.isnan(found) and not all(
+                np.isfinite(n.numpy()).all() for n in postorder(root)
+            ):
+                continue  # 0 times the derivative of an infinity, as in PyTorch
+            wanted = (slopes[0] + slopes[1]).sum() / 2
+            assert abs(found - wanted) <= 1e-6 * size + noise, f"{found}, not {wanted}"
+            compared += 1
+    return compared
