@@ -12,6 +12,8 @@ from benchmarks.workload import Workload, floats
 #: distilgpt2's layers, width, vocabulary and positions.
 _GPT2 = 6, 768, 50_257, 1024
 _PROMPT = 200
+#: So small that thousands of timed steps leave the work as it is.
+_RATE = 1e-6
 
 
 def _example(name: str) -> Any:
@@ -59,9 +61,32 @@ def gpt2(name: str, cached: int, tokens: int) -> Workload:
     return Workload(f"distilgpt2, {name}", lambda rng: [], recipes, replays=False)
 
 
+def convnet(batch: int, side: int) -> Workload:
+    def inputs(rng: np.random.Generator) -> list[Any]:
+        images = rng.standard_normal((batch, 1, side, side), np.float32)
+        weights = _example("train_convnet").random_weights(rng, side)
+        return [images, rng.integers(10, size=batch), *weights]
+
+    def recipe(step: tuple[str, str]) -> Callable[..., Any]:
+        return lambda _, x, labels, *weights: getattr(_example(step[0]), step[1])(
+            x, labels, list(weights), _RATE
+        )
+
+    recipes = {
+        "shadowref": recipe(("train_convnet", "step")),
+        "torch": recipe(("torch_models", "convnet_step")),
+    }
+    return Workload(
+        f"a convnet's training step, {batch} images of {side}x{side}", inputs, recipes
+    )
+
+
 WORKLOADS = [
     resnet(1),
     resnet(6),
     gpt2(f"a prompt of {_PROMPT}", 0, _PROMPT),
     gpt2("one token after that", _PROMPT, 1),
+    convnet(32, 8),
+    convnet(64, 28),
+    convnet(37, 27),
 ]

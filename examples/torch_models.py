@@ -143,3 +143,22 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+
+
+def convnet_step(
+    x: Tensor, labels: Tensor, weights: list[Tensor], rate: float
+) -> Tensor:
+    """Do as ``train_convnet.step`` does."""
+    with torch.enable_grad():
+        leaves = [w.detach().requires_grad_() for w in weights]
+        *blocks, dense, bias = leaves
+        for filters, scale, shift in blocks[:3], blocks[3:]:
+            x = functional.conv2d(x, filters, padding=1)
+            x = functional.batch_norm(x, None, None, scale, shift, training=True)
+            x = functional.max_pool2d(x.relu_(), 2)
+        loss = functional.cross_entropy(
+            functional.linear(x.flatten(1), dense, bias), labels
+        )
+        gradients = torch.autograd.grad(loss, leaves)
+    torch._foreach_add_(weights, gradients, alpha=-rate)  # as torch.optim.SGD can
+    return loss.detach()

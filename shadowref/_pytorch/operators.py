@@ -106,7 +106,7 @@ def _extreme(method: str, pairwise: Callable[..., Exp]) -> Callable[..., Any]:
             return getattr(x, method)() if dim is None else pairwise(x, dim)
         rows = x if x.ndim else x[None]
         found = getattr(rows, method)(dim), getattr(rows, f"arg{method}")(dim)
-        return [e.reshape(out[0].shape) for e in found]
+        return tuple(e.reshape(out[0].shape) for e in found)
 
     return extreme
 
@@ -138,11 +138,24 @@ def _slice(out: Any, x: Exp, dim: int, start: Any, end: Any, step: int) -> Exp:
     return x[(*[slice(None)] * (dim % x.ndim), slice(start, end, step))]
 
 
-def _index(out: Any, x: Exp, indices: list[Exp | None]) -> Any:
-    given = [index for index in indices if index is not None]
-    if len(given) != 1:
-        return NotImplemented
-    return x[tuple(slice(None) if index is None else index for index in indices)]
+def _index(out: Any, x: Exp, indices: list[Any]) -> Exp:
+    """Merge the axes that arrays index, so that one array does."""
+    axes = [axis for axis, index in enumerate(indices) if index is not None]
+    flat: Any = 0
+    for axis in axes:  # the lookup checks each index, and counts from the end
+        flat = (
+            flat * x.shape[axis]
+            + sr.range(0, x.shape[axis], dtype=np.int64)[indices[axis]]
+        )
+    # The arrays' axes stay in their place, or go first if a slice is between them.
+    place = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    moved = x.transpose(*others[:place], *axes, *others[place:])
+    extent = math.prod(x.shape[axis] for axis in axes)
+    merged = moved.reshape(
+        *moved.shape[:place], extent, *moved.shape[place + len(axes) :]
+    )
+    return merged[(*[slice(None)] * place, flat)]
 
 
 def _gather(out: Any, x: Exp, dim: int, index: Exp, *_: Any) -> Exp:
@@ -246,6 +259,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "tril": _triangle(op.le),
     "triu": _triangle(op.ge),
     "index": _index,
+    "_unsafe_index": _index,
     "index_select": lambda out, x, dim, index: x[
         (*[slice(None)] * (dim % x.ndim), index.ravel())
     ],

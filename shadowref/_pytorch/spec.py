@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from shadowref._pytorch.tracing import Replay
+from shadowref._pytorch.tracing import Constants, Replay, stand_in
 from shadowref.core import Exp
 from shadowref.core.call import as_exp
 
@@ -44,21 +44,19 @@ class TorchSpec:
         given = self.__signature__.bind(*args, **kwargs).arguments
         # Without autograd, operators such as `linear` arrive whole and not in pieces.
         with torch.inference_mode():
-            replay = Replay()
             stand_ins = {
-                name: replay.stand_in(as_exp(x))
-                if isinstance(x, Exp | np.ndarray)
-                else x
+                name: stand_in(as_exp(x)) if isinstance(x, Exp | np.ndarray) else x
                 for name, x in given.items()
             }
-            with replay:
+            with Constants() as constants, Replay(constants):
                 result = self._function(**stand_ins)
             several = isinstance(result, tuple | list)
             if not all(map(torch.is_tensor, result if several else [result])):
                 raise TypeError(
                     f"from_torch: {self.__name__} must return a tensor, or a tuple of them"
                 )
-            return tuple(map(replay.read, result)) if several else replay.read(result)
+            result = constants.swapped(result)
+        return tuple(x.read() for x in result) if several else result.read()
 
     def __repr__(self) -> str:
         return f"from_torch({self.__name__})"

@@ -7,18 +7,18 @@ PyTorch, into simpler ones.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import shadowref as sr
+from shadowref._pytorch.layers import dtype_of
 from shadowref._pytorch.operators import OPERATORS
-from shadowref.casekit.drawing.drawer import any_dtype
+from shadowref._pytorch.stand_in import StandIn
 from shadowref.core import Exp
 from shadowref.core.call import in_dtype
 
@@ -26,180 +26,180 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _META = torch.device("meta")
 
 
-class NoCounterpart(NotImplementedError):
-    """An operator cannot be replayed."""
+def stand_in(value: Exp, *, is_constant: bool = False) -> StandIn:
+    """Return a contiguous tensor that stands for an expression."""
+    meta = torch.empty(
+        value.shape, dtype=getattr(torch, value.dtype.name), device=_META
+    )
+    return StandIn.of(meta, value, is_constant)
 
 
-@dataclass(eq=False)
-class Storage:
-    """The elements that a tensor and its views share. A write replaces them."""
-
-    value: Exp
-
-
-class StandIn(torch.Tensor):
-    """A view of a storage: what ``steps`` make of its elements."""
-
-    meta: torch.Tensor
-    storage_of: Storage
-    steps: tuple[Callable[[Exp], Exp], ...]
-    #: The storage's elements when it was last read, and its own then.
-    latest: tuple[Exp, Exp]
-
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-
-    @staticmethod
-    def of(meta: torch.Tensor, value: Exp) -> "StandIn":
-        # It says that it is on the CPU, so that `device=x.device` gives real constants.
-        made: Any = torch.Tensor._make_wrapper_subclass(
-            StandIn, meta.shape, meta.stride(), dtype=meta.dtype, device="cpu"
-        )
-        made.meta, made.storage_of, made.steps = meta, Storage(value), ()
-        made.latest = value, value
-        return made  # type: ignore[no-any-return]
-
-    def read(self) -> Exp:
-        if self.latest[0] is not (stored := self.storage_of.value):
-            self.latest = stored, self._viewed(stored)
-        return self.latest[1]
-
-    def _viewed(self, value: Exp) -> Exp:
-        for step in self.steps:
-            value = step(value)
-        return value
-
-    def write(self, value: Exp) -> None:
-        old, value = (
-            self.storage_of.value,
-            in_dtype(value, any_dtype(self.dtype, "from_torch")),
-        )
-        if self.steps:  # view the positions, to see which elements are overwritten
-            places = self._viewed(sr.Tensor(np.arange(old.size).reshape(old.shape)))
-            writer = np.full(old.size, -1)
-            writer[places.numpy().ravel()] = np.arange(places.size)
-            writer = writer.reshape(old.shape)
-            value = (
-                sr.op.where(writer >= 0, value.ravel()[writer], old)
-                if value.size
-                else old
-            )
-        self.storage_of.value = value
-
-    @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        raise TypeError("from_torch: a tensor was kept from one call for the next")
-
-    def __repr__(self, **_: Any) -> str:
-        return f"tensor(<no elements>, size={tuple(self.shape)}, dtype={self.dtype})"
-
-
-class Replay(TorchDispatchMode):
-    """One call of a user's function."""
+class Constants(TorchFunctionMode):
+    """Swaps each real tensor, such as a module's weight, for a stand-in."""
 
     def __init__(self) -> None:
         super().__init__()
-        #: By id, the real tensors that were met, each with its stand-in.
-        self._constants: dict[int, tuple[torch.Tensor, StandIn]] = {}
-        self._being_decomposed: list[Any] = []
+        self._by_id: dict[int, tuple[torch.Tensor, StandIn]] = {}
 
-    def stand_in(self, value: Exp) -> StandIn:
-        dtype = getattr(torch, value.dtype.name)
-        return StandIn.of(torch.empty(value.shape, dtype=dtype, device=_META), value)
+    def swapped(self, values: Any) -> Any:
+        return tree_map_only(torch.Tensor, self._stand_in_for, values)
 
-    def read(self, tensor: torch.Tensor) -> Exp:
-        return self._traced(tensor).read()
-
-    def _traced(self, tensor: torch.Tensor) -> StandIn:
+    def _stand_in_for(self, tensor: torch.Tensor) -> StandIn:
         if isinstance(tensor, StandIn):
             return tensor
-        if id(tensor) not in self._constants:
-            # A copy, so that a case stays as it is when the module is trained further.
-            constant = sr.Tensor(tensor.detach().to("cpu", copy=True).contiguous())
-            self._constants[id(tensor)] = tensor, self.stand_in(constant)
-        return self._constants[id(tensor)][1]
+        if id(tensor) not in self._by_id:
+            with _disable_current_modes():
+                # A copy, so that a case stays as it is if the module is trained further.
+                copy = tensor.detach().to("cpu", copy=True).contiguous()
+                self._by_id[id(tensor)] = (
+                    tensor,
+                    stand_in(sr.Tensor(copy), is_constant=True),
+                )
+        return self._by_id[id(tensor)][1]
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return func(*self.swapped(args), **self.swapped(kwargs or {}))
+
+
+class Replay(TorchDispatchMode):
+    """Turns each operator of one call into an expression."""
+
+    def __init__(self, constants: Constants) -> None:
+        super().__init__()
+        self._constants = constants
+        self._being_decomposed: list[Any] = []
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        args, kwargs = tree_map_only(torch.Tensor, self._traced, (args, kwargs or {}))
-        name = func.overloadpacket.__name__ if func.namespace == "aten" else str(func)
-        if not any(map(torch.is_tensor, tree_leaves((args, kwargs)))):
-            return self._made(func, args, kwargs)
+        args, kwargs = self._constants.swapped((args, kwargs or {}))
+        name = func.overloadpacket.__name__ if func.namespace == "aten" else ""
+        if not _tensors_in(args, kwargs):  # a factory, such as arange
+            return self._really_run(func, args, kwargs)
+        if name == "detach_" and _are_constant(args):  # the end of torch.tensor
+            return args[0]
+        if name == "as_strided":
+            return _strided_view(
+                func(args[0].meta, *args[1:], **kwargs), args[0].memory
+            )
         if name in OPERATORS and not func._schema.is_mutable:
-            if (
-                result := self._from_the_table(name, func, args, kwargs)
-            ) is not NotImplemented:
+            result = _from_the_table(OPERATORS[name], func, args, kwargs)
+            if result is not NotImplemented:
                 return result
         elif name.endswith("_") and torch.Tag.inplace_view not in func.tags:
             plain = getattr(
                 getattr(torch.ops.aten, name[:-1], None), func._overloadname, None
             )
             if plain is not None:
-                args[0].write(
-                    self.__torch_dispatch__(plain, types, args, kwargs).read()
-                )
+                args[0].write(self.__torch_dispatch__(plain, types, args, kwargs))
                 return args[0]
         return self._decomposed(func, args, kwargs)
-
-    def _made(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """Let a factory, such as ``arange``, really run. It gives a constant."""
-        if torch.Tag.nondeterministic_seeded in func.tags:
-            raise self._no_counterpart(func)
-        made = func(*args, **kwargs)
-        return tree_map_only(torch.Tensor, self._traced, made)
-
-    def _from_the_table(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
-        meta = _without_elements(func, args, kwargs)
-        given = _arguments(func, args, kwargs)
-        if torch.Tag.pointwise in func.tags and meta.is_floating_point():
-            given = [_promoted(x, meta) for x in given]
-        values = tree_map_only(StandIn, StandIn.read, given)
-        if (value := OPERATORS[name](meta, *values)) is NotImplemented:
-            return NotImplemented
-        result = _checked(func, meta, value)
-        if func.is_view and _aliases(meta, args[0].meta):
-            result.storage_of = args[0].storage_of
-            result.steps = (
-                *args[0].steps,
-                lambda x: OPERATORS[name](meta, x, *values[1:]),
-            )
-            result.latest = result.storage_of.value, result.latest[1]
-        return result
 
     def _decomposed(self, func: Any, args: Any, kwargs: Any) -> Any:
         if func.has_kernel_for_dispatch_key(_COMPOSITE):
             rule = func.decompose
-        elif func in decomposition_table and func not in self._being_decomposed:
+        elif func in decomposition_table and not _reads_elements(func):
             rule = decomposition_table[func]
         else:
-            raise self._no_counterpart(func)
+            rule = None
+        if rule is None or func in self._being_decomposed:
+            return self._really_run(func, args, kwargs)
         self._being_decomposed.append(func)
         try:
             with self:
-                return rule(*args, **kwargs)
+                result = rule(*args, **kwargs)
         finally:
             self._being_decomposed.pop()
+        return (
+            self._really_run(func, args, kwargs) if result is NotImplemented else result
+        )
 
-    def _no_counterpart(self, func: Any) -> NoCounterpart:
-        outer, *inner = [*self._being_decomposed, func]
+    def _really_run(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """PyTorch may compute a constant. For anything else this is the end."""
+        if (
+            not _are_constant(args, kwargs)
+            or _is_random(func)
+            or func._schema.is_mutable
+        ):
+            raise self._no_counterpart(func)
+        args, kwargs = tree_map_only(
+            StandIn, lambda x: torch.from_dlpack(x.read().eval()), (args, kwargs)
+        )
+        return self._constants.swapped(func(*args, **kwargs))
+
+    def _no_counterpart(self, func: Any) -> NotImplementedError:
+        outer = [*self._being_decomposed, func][0]
         message = f"from_torch: shadowref has no counterpart of {outer.overloadpacket}"
-        if inner and func is not outer:
+        if func is not outer:
             message += f", which needs {func.overloadpacket}"
-        if torch.Tag.nondeterministic_seeded in {*func.tags, *outer.tags}:
+        if _is_random(func) or _is_random(outer):
             message += ". It is random. For dropout, call module.eval() first"
-        elif torch.Tag.data_dependent_output in func.tags:
-            message += ". Python cannot read an element: choose with torch.where"
-        return NoCounterpart(f"{message}.")
+        elif _reads_elements(func):
+            message += ". No branch or shape may depend on elements: use torch.where"
+        return NotImplementedError(f"{message}.")
 
 
-def _without_elements(func: Any, args: Any, kwargs: Any) -> Any:
-    """Have PyTorch check a call, and describe its result."""
+def _is_random(func: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in func.tags
+
+
+def _reads_elements(func: Any) -> bool:
+    return bool(
+        {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags}
+    )
+
+
+def _tensors_in(*values: Any) -> list[StandIn]:
+    return [x for x in tree_leaves(values) if isinstance(x, StandIn)]
+
+
+def _are_constant(*values: Any) -> bool:
+    return all(x.memory.is_constant for x in _tensors_in(*values))
+
+
+def _strided_view(meta: torch.Tensor, memory: Any) -> StandIn:
+    step = memory.strided(meta)
+    return StandIn.of(meta, step(memory.value), False).viewing(memory, (step,))
+
+
+def _from_the_table(
+    entry: Callable[..., Any], func: Any, args: Any, kwargs: Any
+) -> Any:
+    if _reads_elements(func) and any(
+        x.dtype == torch.bool for x in _tensors_in(args[1:])
+    ):
+        return NotImplemented  # x[mask]
+    meta, given = _described(func, args, kwargs), _in_order(func, args, kwargs)
+    if torch.Tag.pointwise in func.tags and meta.is_floating_point():
+        given = [_promoted(x, meta) for x in given]
+    first, *rest = tree_map_only(StandIn, StandIn.read, given)
+    if (value := entry(meta, first, *rest)) is NotImplemented:
+        return NotImplemented
+    is_constant = _are_constant(args, kwargs)
+    if is_constant and isinstance(value, Exp) and not meta.is_floating_point():
+        value = in_dtype(value, dtype_of(meta)).eval()  # an index or a mask is exact
+    result = tree_map(lambda one, e: StandIn.of(one, e, is_constant), meta, value)
+    if func.is_view and torch._C._is_alias_of(meta, args[0].meta):
+        # What is written to a detached tensor has its gradient again.
+        step = (
+            (lambda x: x)
+            if func is torch.ops.aten.detach.default
+            else (lambda x: entry(meta, x, *rest))
+        )
+        result.viewing(args[0].memory, (*args[0].steps, step))
+    return result
+
+
+def _described(func: Any, args: Any, kwargs: Any) -> Any:
+    """Have PyTorch check a call, and work out the layout of its result."""
     args, kwargs = tree_map_only(StandIn, lambda x: x.meta, (args, kwargs))
     args, kwargs = tree_map_only(torch.device, lambda _: _META, (args, kwargs))
     return func(*args, **kwargs)
 
 
-def _arguments(func: Any, args: Any, kwargs: Any) -> list[Any]:
+def _in_order(func: Any, args: Any, kwargs: Any) -> list[Any]:
     """List every argument in the order of the operator's schema."""
     rest = func._schema.arguments[len(args) :]
     return [*args, *(kwargs.get(one.name, one.default_value) for one in rest)]
@@ -209,18 +209,4 @@ def _promoted(operand: Any, result: torch.Tensor) -> Any:
     """Cast as PyTorch does: NumPy would take an int64 and a float32 to float64."""
     if not isinstance(operand, StandIn) or operand.dtype == torch.bool:
         return operand
-    return in_dtype(operand.read(), any_dtype(result.dtype, "from_torch"))
-
-
-def _aliases(result: torch.Tensor, source: torch.Tensor) -> bool:
-    return bool(torch._C._is_alias_of(result, source))
-
-
-def _checked(func: Any, meta: Any, value: Any) -> Any:
-    def one(described: torch.Tensor, e: Exp) -> StandIn:
-        assert e.shape == described.shape, f"{func}: {e.shape} is not {described.shape}"
-        return StandIn.of(
-            described, in_dtype(e, any_dtype(described.dtype, "from_torch"))
-        )
-
-    return tree_map(one, meta, value)
+    return in_dtype(operand.read(), dtype_of(result))

@@ -119,7 +119,7 @@ def _gradients(output: Exp, seed: Exp, inputs: list[Exp]) -> dict[Exp, Exp]:
     for e, tensor in memories.items():
         if e.size and (shares := [*shares_from_views(tensor, views[base_of(tensor)])]):
             found[e] = total(shares)
-    return {e: _finished(e, found.get(e)) for e in inputs}
+    return {e: _finished(e, found.get(e), seed) for e in inputs}
 
 
 def _refuse_twins(bases: set[Tensor], leaves: list[Tensor]) -> None:
@@ -137,11 +137,12 @@ def _refuse_twins(bases: set[Tensor], leaves: list[Tensor]) -> None:
         )
 
 
-def _finished(e: Exp, gradient: Exp | None) -> Exp:
+def _finished(e: Exp, gradient: Exp | None, seed: Exp) -> Exp:
     """Return the gradient at ``e`` as users get it."""
     gradient = full(e.shape, 0, e.dtype) if gradient is None else gradient
-    if gradient.kind is Kind.RVALUE:  # `g *= 2` must not write to the cotangent
-        gradient = +gradient
+    if gradient is seed or gradient.kind is Kind.RVALUE:
+        gradient = +gradient  # or `g *= 2` would write to the cotangent
     if gradient._device is None and e._device is not None:  # it reads no tensor
-        return gradient._over(*gradient._operands, _device=e._device)
+        gradient = gradient._over(*gradient._operands, _device=e._device)
+    gradient._set(_is_a_gradient=True)
     return gradient

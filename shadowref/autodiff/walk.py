@@ -67,7 +67,7 @@ def _shares_of_operands(node: Exp, grad: Exp) -> Iterator[tuple[Exp, Exp]]:
     operands = operands_of(node)
     shares: Gradients = ()
     if operands is not node._operands:
-        shares = [ops.mul(grad, vars(node)["_factor"])]
+        shares = [ops.mul(grad, vars(node)["_multiplier"])]
     elif not node._is_built_in:
         shares = _users_rule(node, grad)
     elif rule := getattr(_rules_beside(type(node)), "vjp", None):

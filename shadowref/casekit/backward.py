@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from shadowref.autodiff.grad import grad
+from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Arguments, Case, Convention, Spec
 from shadowref.core import Exp, Tensor
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import accumulator, is_float, normal_range
 from shadowref.core.graph import postorder
 from shadowref.core.origins import base_of
 
@@ -127,7 +128,9 @@ class _Gradient:
             return layers.ordinary(d, output.shape, output.dtype)
         if given is not None and d.may_crop and given.shape != output.shape:
             return np.array(given[tuple(map(slice, output.shape))], order="C")
-        return d.fitted(self.cotangent, output.shape, output.dtype)
+        if given is not None:
+            return d.fitted(self.cotangent, output.shape, output.dtype)
+        return d.finished(_moderated(d.array(output.shape, output.dtype)))
 
     def slips(self, case: Case) -> Iterator[Convention]:
         """Yield the mistakes of each node, and then the forward pass's own."""
@@ -157,6 +160,15 @@ class _Gradient:
         for conventions in self.forward.conventions:
             for cause, build in conventions(forward):
                 yield cause, partial(differentiated, build)
+
+
+def _moderated(cotangent: Array) -> Array:
+    """Cap the finite elements. Beyond that, the order of factors decides on overflow."""
+    most = normal_range(accumulator(cotangent.dtype))[1] ** 0.25
+    values = cotangent.astype(np.float64)
+    return np.where(np.isinf(values), values, values.clip(-most, most)).astype(
+        cotangent.dtype
+    )
 
 
 def _replaced(root: Exp, old: Exp, new: Exp) -> Exp:

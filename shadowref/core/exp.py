@@ -95,6 +95,8 @@ class Exp(ArrayMethods, Operators):
     _is_composite = False
     #: Whether it shows a box of its operand, as slices and crops do.
     _is_a_part = False
+    #: Whether ``grad`` returned it. The checker then allows any equivalent formula.
+    _is_a_gradient = False
     #: The least value in an index operand. It is negative if they count from the end.
     _lowest_index = 0
 

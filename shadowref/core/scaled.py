@@ -21,7 +21,7 @@ class ScaledExp(MakeTensorExp):
     scale: Number
     #: The scale if it is 1 or 0, for which back ends take other paths. Else ``None``.
     _special_scale: int | None
-    #: The node that was multiplied by ``_factor`` to give this one. ``grad`` looks here.
+    #: The node that was multiplied by ``_multiplier`` to give this one. ``grad`` looks here.
     _scaled_from: Exp | None = None
 
     def _scale_attributes(self, scale: Any) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class ScaledExp(MakeTensorExp):
             return None
         number: Any = factor
         attributes = self._scale_attributes(self.scale * number)
-        attributes |= {"_scaled_from": self, "_factor": late.ScalarExp(factor)}
+        attributes |= {"_scaled_from": self, "_multiplier": late.ScalarExp(factor)}
         return self._over(*self._operands, **attributes)
 
     def _scaled(self, total: Number) -> Scalar:

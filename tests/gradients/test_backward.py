@@ -26,7 +26,7 @@ def test_a_wrong_kernel_is_caught(kernel, monkeypatch):
     monkeypatch.setattr(search, "_SHRINK_CALLS", 0)
     monkeypatch.setattr(shrinking, "_CALLS", 0)
     monkeypatch.setattr(search, "_WITNESS_CASES", 1)
-    with pytest.raises(testing.Mismatch, match=r"elements? (is|are) wrong"):
+    with pytest.raises(testing.Mismatch, match=r"elements?\s+(is|are)\s+wrong"):
         kernel.check(0)
 
 
@@ -116,7 +116,7 @@ def test_refusals():
         ValueError, match="operands of conv, which has src, weight, bias"
     ):
         testing.backward("conv", "stride")
-    with pytest.raises(ValueError, match="must hold floats|must give floats"):
+    with pytest.raises(ValueError, match=r"must hold floats|must give floats"):
         testing.check(lambda grad: grad, testing.backward("argmax", "src"))
     with pytest.raises(TypeError, match="returns several results"):
         testing.check(

@@ -174,6 +174,7 @@ FUNCTIONS = {
             F.embedding(LABELS[:2], x)
             + x.gather(1, torch.tensor([[2], [0]]))
             + x[[3, 3]]
+            + x[[0, -1], [1, 2]][:, None] * LABELS.sort()[0][-1].item()
         ),
         ROWS,
     ),
@@ -303,7 +304,7 @@ def test_the_module_is_left_as_it_was():
         (lambda x: torch.fft.rfft(x).real, "no counterpart of aten.fft_rfft"),
         (lambda x: x + torch.randn(4), "aten.randn. It is random"),
         (nn.Dropout(), r"aten.dropout.*call module.eval"),
-        (lambda x: x if x.sum() > 0 else -x, "choose with torch.where"),
+        (lambda x: x if x.sum() > 0 else -x, "use torch.where"),
         (lambda x: x[x > 0], "aten.index"),
     ],
 )

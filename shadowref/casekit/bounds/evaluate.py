@@ -18,6 +18,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, joined, mo
 from shadowref.casekit.bounds.rules import STRICT, Rules
 from shadowref.casekit.bounds.steps import stored
 from shadowref.core import Exp, Shape, Tensor
+from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 
 #: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
@@ -103,8 +104,23 @@ def expected(
     ``instead`` gives other elements for some of the tensors.
     """
     given = {leaf: bounded(array) for leaf, array in (instead or {}).items()}
+    rules = replace(rules, any_form=root._is_a_gradient and not rules.strict)
     with np.errstate(all="ignore"):
-        return replace(stored(_evaluated(root, rules, given)), summands=None)
+        result = replace(stored(_evaluated(root, rules, given)), summands=None)
+        return _in_any_form(result, root) if rules.any_form else result
+
+
+def _in_any_form(gradient: Bounded, root: Exp) -> Bounded:
+    """Allow for algebra, which keeps neither the sign of a zero nor an infinity.
+
+    ``g * (p - 1)`` and ``g * p - g`` are both right, but differ if ``g`` is infinite.
+    """
+    result = replace(gradient, either_zero=np.asarray(gradient.value == 0))
+    leaves = (e for e in postorder(root) if isinstance(e, Tensor) and is_float(e.dtype))
+    has_infinity = any(np.isinf(leaf.numpy()).any() for leaf in leaves)
+    return result.unspecified_where(
+        ~np.isfinite(result.value) if has_infinity else np.isinf(result.value)
+    )
 
 
 def has_vast_empty_node(root: Exp) -> bool:

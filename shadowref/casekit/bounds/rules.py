@@ -49,6 +49,8 @@ class Rules:
     truncates: bool = False
     #: Whether anything passes at tied extremes, whose gradient goes on to other steps.
     open_ties: bool = False
+    #: Whether this is a gradient, whose kernel may multiply by a mask and not select.
+    any_form: bool = False
 
     def arithmetic(self, dtype: DType) -> "Arithmetic":
         """Describe the intermediates of a kernel whose result has ``dtype``."""

@@ -58,6 +58,11 @@ def bound_attention_grad(node: AttentionGradExp, known: Known) -> Bounded:
             rows = grad if node.wrt == "v" else known[node.q][slab.key]
             by_key = Factors(*(np.broadcast_to(x, slab.seen.shape).mT for x in factors))
             sums += _products(by_key, slab.seen.mT, rows, arithmetic)
+            if (
+                not known.rules.strict
+            ):  # times a weight of 0, it reaches masked keys too
+                is_odd = factors.doubt | _tamed(rows, arithmetic)[-1]
+                sums[-1] += is_odd.any(-2, keepdims=True)
     if node.wrt != "q" and node.ndim > 2:  # over the heads that share a head of keys
         heads = (*node.shape[:-2], node._heads_per_key(), *node.shape[-2:])
         sums = sums.reshape(len(sums), *heads).sum(-3)
@@ -90,7 +95,8 @@ def _at_scores(
     (g, g_most, g_odd), (values, v_most, v_odd) = (
         _tamed(x, arithmetic) for x in (grad, v)
     )
-    slope, size = g @ values.mT, np.where(seen, g_most @ v_most.mT, 0)
+    slope, reach = g @ values.mT, g_most @ v_most.mT
+    size = np.where(seen, reach, 0)
     summing = arithmetic.relative_error(np.asarray(g.shape[-1] + SCALING_ROUNDINGS))
     slope_error = np.where(seen, size - abs(g) @ abs(values).mT, 0) + summing * size
     slope_error += arithmetic.underflow * (g.shape[-1] + 1)
@@ -108,9 +114,8 @@ def _at_scores(
     gap = np.where(seen, slope - (p.value * slope).sum(-1, keepdims=True), 0)
     gap_error = slope_error + mean_error
     error = p.error * abs(gap) + most * (gap_error + relative * (abs(gap) + gap_error))
-    is_odd = seen & (
-        v_odd.any(-1, keepdims=True).mT | ~(size * 4 <= _largest(grad, arithmetic))
-    )
+    is_odd = seen & v_odd.any(-1, keepdims=True).mT
+    is_odd |= ~(reach * 4 <= _largest(grad, arithmetic))
     doubt = p.doubt | is_odd.any(-1, keepdims=True) | g_odd.any(-1, keepdims=True)
     return Factors(p.value * gap, error + floor, doubt)
 

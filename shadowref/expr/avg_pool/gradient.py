@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from shadowref.autodiff.adjoints import Gradients, full, wide
 from shadowref.core import Exp, Windows, ops
+from shadowref.core.reducers import SUM
 from shadowref.expr.avg_pool.reference import AvgPoolExp
-from shadowref.expr.broadcast_with_axis.reference import broadcast_to
 from shadowref.expr.conv.gradient import stamped
 from shadowref.expr.extreme_grad.taps import taps_of
+from shadowref.expr.spatial_unpool.reference import unpool
 
 
 def vjp(node: AvgPoolExp, grad: Exp) -> Gradients:
@@ -28,13 +29,32 @@ def vjp(node: AvgPoolExp, grad: Exp) -> Gradients:
 
 
 def spread(grad: Exp, windows: Sequence[Windows]) -> Exp:
-    """Add each window's element onto all that it covers: a filter of ones, transposed."""
+    """Add each window's element onto all that it covers: ``unpool``, by pairs of axes."""
+    if any(along.dilation > 1 for along in windows):
+        return spread_by_filter(grad, windows)
+    if len(windows) == 1:
+        return spread(grad[..., None, :], [Windows.single(1), *windows])[..., 0, :]
+    *outer, down, across = (along.clamped() for along in windows)
+    if outer:
+        area = down.number * across.number
+        planes = spread(
+            grad.reshape(*grad.shape[:-2], area), [*outer, Windows.single(area)]
+        )
+        grad = planes.reshape(*planes.shape[:-1], down.number, across.number)
+    padded = [w.before + w.extent + max(w.after, 0) for w in (down, across)]
+    src, pooled = (
+        full(shape, 0, grad.dtype)
+        for shape in ((*grad.shape[:-2], *padded), grad.shape)
+    )
+    whole = unpool(
+        src, pooled, grad, SUM, (down.size, across.size), (down.stride, across.stride)
+    )
+    return whole[(..., *(slice(w.before, w.before + w.extent) for w in (down, across)))]
+
+
+def spread_by_filter(grad: Exp, windows: Sequence[Windows]) -> Exp:
+    """Do the same with dilation too, as the transpose of a filter of ones."""
     outer = grad.shape[: -len(windows)]
-    shape = (*outer, *(along.extent for along in windows))
-    if all(along.tile_exactly and along.dilation == 1 for along in windows):
-        split = [n for along in windows for n in (along.number, along.size)]
-        spaced = grad.reshape(*outer, *[n for w in windows for n in (w.number, 1)])
-        return broadcast_to(spaced, (*outer, *split)).reshape(shape)
     ones = full((1, 1, *(along.size for along in windows)), 1, grad.dtype)
-    planes = grad.reshape(-1, 1, *grad.shape[len(outer) :])
-    return stamped(planes, ones, windows, groups=1).reshape(shape)
+    planes = stamped(grad.reshape(-1, 1, *grad.shape[len(outer) :]), ones, windows, 1)
+    return planes.reshape(*outer, *(along.extent for along in windows))

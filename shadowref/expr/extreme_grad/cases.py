@@ -8,7 +8,7 @@ from shadowref.casekit.bounds.bounded import Bounded, selected
 from shadowref.casekit.bounds.evaluate import Known, bound, expected
 from shadowref.casekit.bounds.reductions import summed
 from shadowref.casekit.bounds.rules import Rules
-from shadowref.casekit.bounds.sliding import over_windows
+from shadowref.casekit.bounds.sliding import over_windows, spread
 from shadowref.casekit.bounds.ties import (
     TiedWindows,
     contested,
@@ -19,6 +19,7 @@ from shadowref.casekit.bounds.ties import (
 from shadowref.casekit.conventions import overwriting
 from shadowref.casekit.nodes import gradient_slips, situations_of, window_situations
 from shadowref.casekit.specs import Convention
+from shadowref.core import Windows
 from shadowref.expr.extreme_grad.reference import ExtremeGradExp
 
 
@@ -30,8 +31,19 @@ def bound_extreme_grad(node: ExtremeGradExp, known: Known) -> Bounded:
         [*node.windows],
         known.rules,
     )
-    if not node.shared:
-        return to_first_maximum(src, grad, axes, rules)
+    result = (_shared if node.shared else to_first_maximum)(src, grad, axes, rules)
+    if rules.strict:
+        return result
+    # A kernel may multiply by a mask, and of several NaNs PyTorch takes the last.
+    is_odd = ~np.isfinite(grad.value) | (
+        over_windows(axes)(np.add, np.isnan(src.value).astype(int)) > 1
+    )
+    return result.unspecified_where(
+        is_odd.any() and spread(axes, is_odd.astype(int)) > 0
+    )
+
+
+def _shared(src: Bounded, grad: Bounded, axes: list[Windows], rules: Rules) -> Bounded:
     fold = over_windows(axes)
     tied = (src.value == fold(np.maximum, src.value)) | np.isnan(src.value)
     count = fold(np.add, tied.astype(np.float64))

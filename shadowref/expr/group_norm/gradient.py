@@ -8,10 +8,10 @@ from shadowref.expr.norm_grad.reference import NormGradExp
 
 def vjp(node: GroupNormExp, grad: Exp) -> Gradients:
     x, g = wide(node.src), wide(grad)
-    by_channel = (..., *[None] * (node.ndim - 2))
-    weighted = g if node.weight is None else g * node.weight[by_channel]
-    rows = len(x) * node.groups, -1
-    d_x = NormGradExp(x.reshape(rows), weighted.reshape(rows), (1,), node.eps)
+    channels = node.groups, node.shape[1] // node.groups
+    weight = None if node.weight is None else node.weight.reshape(*channels, 1)
+    rows = len(x), *channels, -1
+    d_x = NormGradExp(x.reshape(rows), weight, g.reshape(rows), (2, 3), node.eps)
     return [
         d_x.reshape(node.shape),
         sum_to_axis(g * group_norm(x, node.groups, eps=node.eps), 1),

@@ -8,9 +8,8 @@ from shadowref.expr.norm_grad.reference import NormGradExp
 
 def vjp(node: LayerNormExp, grad: Exp) -> Gradients:
     x, g = wide(node.src), wide(grad)
-    weighted = g if node.weight is None else g * node.weight
     return [
-        NormGradExp(x, weighted, (x.ndim - 1,), node.eps),
+        NormGradExp(x, node.weight, g, (x.ndim - 1,), node.eps),
         sum_to_axis(g * layer_norm(x, eps=node.eps), -1),
         sum_to_axis(g, -1),
     ]

@@ -15,7 +15,7 @@ from shadowref.casekit.bounds import norms
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.reductions import SCALING_ROUNDINGS
-from shadowref.casekit.bounds.rules import finite_size
+from shadowref.casekit.bounds.rules import Arithmetic, finite_size
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Convention
@@ -29,11 +29,8 @@ _FINISHING_ROUNDINGS = 24
 
 @bound(NormGradExp, scales=lambda node: True)
 def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
-    x, g, arithmetic = (
-        known[node.src],
-        known[node.grad],
-        known.rules.arithmetic(node.dtype),
-    )
+    x, arithmetic = known[node.src], known.rules.arithmetic(node.dtype)
+    g, factors = _weighted(known[node.grad], known.optional(node.weight), arithmetic)
     count = max(math.prod(node.shape[axis] for axis in node.axes), 1)
 
     def mean(array: Array) -> Array:
@@ -63,8 +60,14 @@ def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
     error += _FINISHING_ROUNDINGS * arithmetic.unit * terms
     # Whatever order a kernel takes its factors in, they may underflow or overflow.
     stretch = np.fmax(r_high, 1) ** 3 * (1 + parts)
-    error += 2 * SCALING_ROUNDINGS * arithmetic.underflow * stretch
-    peak = count * stretch * mean(np.fmax(g_most, 1) * (1 + parts))
+    error += (
+        2
+        * SCALING_ROUNDINGS
+        * arithmetic.underflow
+        * stretch
+        * (factors + mean(factors))
+    )
+    peak = count * stretch * mean(factors * (1 + parts))
     doubt = (
         found.doubt | ~(peak <= arithmetic.largest) | (r_low**3 < arithmetic.smallest)
     )
@@ -74,10 +77,25 @@ def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
     return rounded(result.unspecified_where(doubt & ~has_nan), node.dtype, known.rules)
 
 
+def _weighted(
+    grad: Bounded, weight: Bounded | None, arithmetic: Arithmetic
+) -> tuple[Bounded, Array]:
+    """Bound ``grad * weight``, and the most that the two can stretch another factor."""
+    weight = weight or bounded(np.float64(1))
+    g, w = (finite_size(x.value) + x.error for x in (grad, weight))
+    error = grad.error * w + g * weight.error + arithmetic.unit * g * w
+    value = np.multiply(grad.value, weight.value, dtype=np.float64)
+    is_infinite = np.isinf(grad.value) | np.isinf(weight.value)  # times 0, that is NaN
+    return bounded(np.where(is_infinite, np.inf, value), error), np.fmax(
+        g, 1
+    ) * np.fmax(w, 1)
+
+
 @gradient_slips.register
 def _slips(node: NormGradExp) -> Iterator[Convention]:
     distance, variance = moments(node.src, node.axes, centred=node.centred)
-    scale, g = ops.rsqrt(variance + node.eps), node.grad
+    scale = ops.rsqrt(variance + node.eps)
+    g = node.grad if node.weight is None else node.grad * node.weight
     terms = {
         "the mean's term": g.mean(node.axes, keepdims=True),
         "the variance's term": distance

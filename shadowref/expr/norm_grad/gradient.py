@@ -10,4 +10,4 @@ from shadowref.expr.norm_grad.reference import NormGradExp
 
 
 def vjp(node: NormGradExp, grad: Exp) -> Gradients:
-    return through(partial(at_source, node), [node.src, node.grad], grad)
+    return through(partial(at_source, node), [node.src, node.weight, node.grad], grad)

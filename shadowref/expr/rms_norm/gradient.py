@@ -8,8 +8,7 @@ from shadowref.expr.rms_norm.reference import RmsNormExp, rms_norm
 
 def vjp(node: RmsNormExp, grad: Exp) -> Gradients:
     x, g = wide(node.src), wide(grad)
-    weighted = g if node.weight is None else g * node.weight
     return [
-        NormGradExp(x, weighted, (x.ndim - 1,), node.eps, centred=False),
+        NormGradExp(x, node.weight, g, (x.ndim - 1,), node.eps, centred=False),
         sum_to_axis(g * rms_norm(x, eps=node.eps), -1),
     ]

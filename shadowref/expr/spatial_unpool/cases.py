@@ -20,7 +20,7 @@ from shadowref.casekit.nodes import gradient_slips, situations_of, window_situat
 from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.core import Exp, Windows
 from shadowref.core.reducers import SUM
-from shadowref.expr.avg_pool.gradient import spread as spread_back
+from shadowref.expr.avg_pool.gradient import spread_by_filter
 from shadowref.expr.spatial_pool.reference import pool
 from shadowref.expr.spatial_unpool.reference import UnPoolingExp, unpool
 
@@ -126,6 +126,8 @@ def routed(
 @gradient_slips.register
 def _gradient_slips(node: UnPoolingExp) -> Iterator[Convention]:
     if node.reducer is SUM and node.grad_pooled.size:
-        same = spread_back(node.grad_pooled, [w.clamped() for w in node._windows()])
+        same = spread_by_filter(
+            node.grad_pooled, [w.clamped() for w in node._windows()]
+        )
         for cause, build in gradient_slips(same._operands[0]):
             yield cause, partial(lambda wrong: wrong().reshape(node.shape), build)

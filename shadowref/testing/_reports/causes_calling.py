@@ -61,7 +61,8 @@ def of_arguments(suspect: Suspect) -> Iterator[Guess]:
             yield cause, partial(_computes, suspect, build)
     windows = tied_windows(suspect.expression, suspect.standard.rules)
     for routing, words in ROUTINGS.items():
-        if windows and suspect.failure.wrong is not None:
+        is_other = windows and not windows.follows(routing, suspect.failure.bound.value)
+        if windows and is_other and suspect.failure.wrong is not None:
             cause = f"it {words}. If that is intended, pass ties='any'"
             yield cause, partial(windows.follows, routing, suspect.actual)
     if suspect.expression.ndim >= 3:
@@ -97,7 +98,15 @@ def _computes(suspect: Suspect, build: Callable[[], Any]) -> bool:
     other = _bound_of(suspect, build)
     # It may have filled a buffer of the right shape in the other order.
     has_right_shape = suspect.failure.wrong is not None
-    return _holds(suspect, other) if has_right_shape else suspect.equals(other)
+    if not has_right_shape:
+        return suspect.equals(other)
+    # One that allows the right result too has only a wider bound, and explains nothing.
+    right = suspect.failure.bound.value
+    is_other = (
+        other.dtype == right.dtype
+        and other.wrong(right.reshape(other.value.shape)).any()
+    )
+    return bool(is_other) and _holds(suspect, other)
 
 
 def _channels_last(array: Array) -> Array:
