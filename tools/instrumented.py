@@ -30,6 +30,8 @@ CROSS_CHECKS = [
     "tests/expressions/test_cross_check.py",
     "tests/expressions/test_trees.py",
     "tests/expressions/test_layers.py",
+    "tests/gradients/test_rules.py::test_gradient_node_on_each_back_end",
+    "tests/gradients/test_rules.py::test_gradient_node_at_a_size_with_many_real_tiles",
     "tests/cpu/test_specialised.py",
     "tests/core/test_programs.py",
     "tests/core/test_assignables.py",

@@ -4,6 +4,7 @@
 
 Train a small convolutional network to read handwritten digits, with every step
 written as a shadowref expression: the forward pass, backpropagation and the update.
+You write backpropagation by hand once, and then let :func:`~shadowref.grad` do it.
 
 The images are the UCI *Optical Recognition of Handwritten Digits* set (E. Alpaydin and
 C. Kaynak, 1998), which scikit-learn ships. Nothing is downloaded.
@@ -84,8 +85,8 @@ for name, weights in parameters.items():
 # %%
 # Forward
 # -------
-# A convolution is a matrix product once every patch is a column. Expressions are lazy,
-# so ``eval`` marks exactly what is kept in memory: what backpropagation needs again.
+# A convolution is a matrix product once every patch is a column. Nothing is computed
+# here: ``forward`` returns the formula of each step.
 
 
 def forward(x: sr.Tensor) -> dict[str, sr.Exp]:
@@ -94,16 +95,16 @@ def forward(x: sr.Tensor) -> dict[str, sr.Exp]:
     by_filter = sr.reshape(parameters["filters"] @ patches, (FILTERS, count, 8, 8))
     convolved = sr.swapaxis(by_filter, 0, 1)
     bias = sr.broadcast(parameters["filter_bias"], convolved.shape, dimcast=1)
-    active = op.relu(convolved + bias).eval()
-    pooled = sr.pool(active, "maximum", ksize=2).eval()
+    active = op.relu(convolved + bias)
+    pooled = sr.pool(active, "maximum", ksize=2)
     features = sr.reshape(pooled, (count, -1))
     scores = features @ parameters["dense"].T + parameters["dense_bias"]
     return {
         "patches": patches,
         "active": active,
-        "pooled": pooled,
         "features": features,
-        "probabilities": sr.softmax(scores).eval(),
+        "scores": scores,
+        "probabilities": sr.softmax(scores),
     }
 
 
@@ -113,61 +114,79 @@ def batch(rows: np.ndarray) -> tuple[sr.Tensor, sr.Tensor]:
 
 
 x, labels = batch(train_rows[:2])
-kept = forward(x)
-for name, value in kept.items():
-    stored = isinstance(value, sr.Tensor)
-    print(f"{name:14}{value.shape!s:15}{'in memory' if stored else 'lazy'}")
+steps = forward(x)
+for name, value in steps.items():
+    print(f"{name:15}{value.shape}")
 
 # %%
-# Backward
-# --------
+# Backward, by hand
+# -----------------
 # The *loss* is minus the logarithm of the probability given to the right digit,
-# averaged over the batch. Its gradient at the scores is simply the probabilities, less
-# 1 at the right digit: :func:`~shadowref.softmax_grad`.
+# averaged over the batch. Its *gradient* at an array says how fast the loss changes with
+# each element there. At the scores it is simply the probabilities, less 1 at the right
+# digit: :func:`~shadowref.softmax_grad`.
 #
 # From there, read the forward pass from the bottom up and replace each step by its
-# adjoint: a sum for a broadcast, :func:`~shadowref.unpool` for :func:`~shadowref.pool`,
-# the transposed factor for a product. ReLU passes the gradient on where its output was
-# positive. That also stops what ``unpool`` hands to the tied zeros of a blank window.
+# *adjoint*, which turns the gradient at a step's result into that at its operand. It is
+# a sum for a broadcast, and the transposed factor for a product. ReLU passes the
+# gradient on where its output was positive. A max pool passes it to the element that won
+# the window, which :func:`~shadowref.pooling_layer_grad` does.
+WINDOWS = sr.PoolingLayerInfo("MAX", 2, sr.PadStrideInfo(2, 2))
 
 
-def backward(kept: dict[str, sr.Exp], labels: sr.Tensor) -> dict[str, sr.Tensor]:
-    active, pooled = kept["active"], kept["pooled"]
-    d_scores = (sr.softmax_grad(kept["probabilities"], labels) / len(labels)).eval()
-    d_pooled = sr.reshape(d_scores @ parameters["dense"], pooled.shape)
-    d_active = sr.unpool(active, pooled, d_pooled, "maximum", ksize=2)
-    d_convolved = (d_active * op.relu_grad(active)).eval()
+def backward(steps: dict[str, sr.Exp], labels: sr.Tensor) -> dict[str, sr.Exp]:
+    active = steps["active"]
+    d_scores = sr.softmax_grad(steps["probabilities"], labels) / len(labels)
+    d_pooled = sr.reshape(d_scores @ parameters["dense"], (-1, FILTERS, 4, 4))
+    d_active = sr.pooling_layer_grad(active, d_pooled, WINDOWS)
+    d_convolved = d_active * op.relu_grad(active)
     d_by_filter = sr.reshape(sr.swapaxis(d_convolved, 0, 1), (FILTERS, -1))
     return {
-        "filters": (d_by_filter @ kept["patches"].T).eval(),
-        "filter_bias": sr.sumall_except_dim(d_convolved, 1).eval(),
-        "dense": (d_scores.T @ kept["features"]).eval(),
-        "dense_bias": sr.sum_rows(d_scores).eval(),
+        "filters": d_by_filter @ steps["patches"].T,
+        "filter_bias": sr.sumall_except_dim(d_convolved, 1),
+        "dense": d_scores.T @ steps["features"],
+        "dense_bias": sr.sum_rows(d_scores),
     }
 
 
-fast = backward(kept, labels)
-for name, gradient in fast.items():
+by_hand = backward(steps, labels)
+for name, gradient in by_hand.items():
     print(f"{name:12}{gradient.shape!s:11}largest {abs(gradient.numpy()).max():.3f}")
 
 # %%
 # A gradient has the shape of its parameter, which catches many slips. Leave out a
 # ``.T``, and the product says so:
 try:
-    sr.softmax_grad(kept["probabilities"], labels) @ kept["features"]
+    sr.softmax_grad(steps["probabilities"], labels) @ steps["features"]
 except sr.ShapeError as error:
     print(error)
 
 # %%
-# Check one step
-# --------------
-# The same code runs on the pure-Python reference, slowly. Two images are enough to
-# see that the fast kernels give the same gradients.
-with sr.use_backend("reference"):
-    slow = backward(forward(x), labels)
-for name in parameters:
-    np.testing.assert_allclose(fast[name].numpy(), slow[name].numpy(), 1e-4, 1e-5)
-print("one step's gradients match the reference")
+# Backward, by ``grad``
+# ---------------------
+# Replacing each step by its adjoint is mechanical, and :func:`~shadowref.grad` does it
+# for any expression. It needs only the loss, which :func:`~shadowref.cross_entropy`
+# gives for each image. Here it checks our work.
+
+
+def loss_of(x: sr.Tensor, labels: sr.Tensor) -> sr.Exp:
+    return sr.cross_entropy(forward(x)["scores"], labels).mean()
+
+
+automatic = sr.grad(loss_of(x, labels), parameters)
+for name, gradient in by_hand.items():
+    np.testing.assert_allclose(gradient.numpy(), automatic[name].numpy(), 1e-4, 1e-5)
+print("the hand-written gradients match grad's")
+
+# %%
+# Such a check is worth having. :func:`~shadowref.unpool` looks like the pool's adjoint
+# too, but where several elements of a window tie for the maximum, it hands the whole
+# gradient to each. A blank background is full of ties, once a bias lifts it above 0:
+blank = sr.Tensor.full((2, 2), 0.5, device=options.device)
+pooled = sr.pool(blank, "maximum", ksize=2)
+one = sr.Tensor.full((1, 1), 1, device=options.device)
+print("grad:  ", sr.grad(pooled, blank).numpy().ravel())
+print("unpool:", sr.unpool(blank, pooled, one, "maximum", ksize=2).numpy().ravel())
 
 # %%
 # Train
@@ -175,22 +194,24 @@ print("one step's gradients match the reference")
 # Each step moves every weight a little against its gradient, and shrinks it slightly.
 # The update is mshadow's opening example. It runs in place and in one pass.
 DECAY = 1e-4
-weights, gradient = parameters["filters"], fast["filters"]
+weights, gradient = parameters["filters"], automatic["filters"].eval()
 change = 0.2 * (DECAY * weights + gradient)
 viz.draw_tree(change, names={weights: "weights", gradient: "gradient"})
 
 # %%
-# On images this small, building the expressions takes as long as computing them.
-# :func:`~shadowref.compile` records one step, and replays it on each later batch.
+# :func:`~shadowref.evaluate` computes the loss and all the gradients together, so that
+# they share their work, and before any weight changes. On images this small, building
+# the expressions takes longer than computing them. So :func:`~shadowref.compile` records
+# one step, and replays it on each later batch.
 
 
 @sr.compile
-def train(x: sr.Tensor, labels: sr.Tensor, rate: float) -> sr.Exp:
-    kept = forward(x)
-    for name, gradient in backward(kept, labels).items():
-        weights = parameters[name]
+def train(x: sr.Tensor, labels: sr.Tensor, rate: float) -> sr.Tensor:
+    loss, everything = loss_of(x, labels), list(parameters.values())
+    value, *gradients = sr.evaluate(loss, *sr.grad(loss, everything))
+    for weights, gradient in zip(everything, gradients, strict=True):
         weights -= rate * (DECAY * weights + gradient)
-    return kept["probabilities"]
+    return value
 
 
 # %%
@@ -199,9 +220,7 @@ losses = []
 progress = trange(options.steps, desc="training", unit="step", disable=None)
 for step in progress:
     rows = rng.choice(train_rows, BATCH, replace=False)
-    probabilities = train(*batch(rows), rate=0.2 * (1 - step / options.steps))
-    of_the_label = probabilities.numpy()[np.arange(BATCH), digits.target[rows]]
-    losses.append(float(-np.log(of_the_label).mean()))
+    losses.append(float(train(*batch(rows), rate=0.2 * (1 - step / options.steps))))
     progress.set_postfix(loss=f"{np.mean(losses[-50:]):.3f}", refresh=False)
 print(f"last loss: {losses[-1]:.6f}")
 
@@ -242,9 +261,9 @@ show_tiles(filters, "the 32 filters", cmap="RdBu_r", vmin=-largest, vmax=largest
 # And this is where each of them responds on one digit, after ReLU. The dense layer sees
 # only these maps, pooled.
 x, _ = batch(test_rows)
-kept = forward(x)
+steps = forward(x)
 title = f"their responses to a {digits.target[test_rows[0]]}"
-show_tiles(kept["active"].numpy()[0], title, cmap="magma")
+show_tiles(steps["active"].numpy()[0], title, cmap="magma")
 
 # %%
 # Test
@@ -252,7 +271,7 @@ show_tiles(kept["active"].numpy()[0], title, cmap="magma")
 # A low loss might only mean that the training images were learned by heart. The images
 # that were set aside tell. Below are those that gave the right digit the least
 # probability, each as "label → guess".
-probabilities, truth = kept["probabilities"].numpy(), digits.target[test_rows]
+probabilities, truth = steps["probabilities"].numpy(), digits.target[test_rows]
 guesses = probabilities.argmax(axis=1)
 accuracy = np.mean(guesses == truth)
 print(f"test accuracy: {accuracy:.3f}")
@@ -295,7 +314,7 @@ show_digits(test_rows[hardest], titles)
 #        d_pooled=testing.arrays((2, 3, 2, 3)),
 #    )
 #
-# Then make that change in ``forward`` and ``backward``, and train again.
+# Then make that change in ``forward`` and ``backward``. Does ``grad`` agree?
 #
 # Solutions
 # ---------
@@ -310,7 +329,7 @@ def softmax(src: np.ndarray) -> np.ndarray:
 
 
 pins = {"dtype": "float32", "values": "finite", "max_examples": 25, "seed": 0}
-print(testing.check(softmax, "softmax", **pins))
+assert testing.check(softmax, "softmax", **pins).examples == 25
 
 # %%
 # **2.** Each element of a window has a quarter share in its mean. There is no winner to
@@ -335,7 +354,7 @@ report = testing.check(
     d_pooled=testing.arrays((2, 3, 2, 3)),
     **pins,
 )
-print(report)
+assert report.examples == 25
 
 # %%
 # What to remember

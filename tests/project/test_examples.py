@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import shadowref as sr
 from shadowref import testing
 
 ROOT = Path(__file__).parents[2]
@@ -134,3 +135,32 @@ def test_a_triton_kernel_passes(name, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     module = example("check_triton", "torch", "triton")
     assert module.check_kernel(name, max_examples=12).examples == 12
+
+
+@pytest.mark.parametrize("examples", [6, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("softmax", "log_softmax", "logsumexp", "cross_entropy"),
+        *("attention", "masked_attention"),
+        *("layer_norm", "rms_norm", "group_norm", "batch_norm", "trained_batch_norm"),
+        *("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_avg_pool"),
+    ],
+)
+def test_pytorchs_autograd_passes(name, examples):
+    module = example("check_pytorch_backward", "torch")
+    assert module.check_backward(name, "float32", max_examples=examples).examples
+
+
+def test_training_steps_agree_with_pytorchs():
+    peer, ours = example("torch_models", "torch"), example("train_convnet")
+    rng = np.random.default_rng(0)
+    arrays = ours.random_weights(rng, 9)
+    theirs = [peer.torch.tensor(array) for array in arrays]
+    weights, step = list(map(sr.Tensor, arrays)), sr.compile(ours.step)
+    for _ in range(3):
+        batch = rng.standard_normal((5, 1, 9, 9), np.float32), rng.integers(10, size=5)
+        loss = peer.convnet_step(*map(peer.torch.tensor, batch), theirs, 0.05)
+        assert float(step(*batch, weights, 0.05)) == pytest.approx(loss.item(), 1e-4)
+    for w, expected in zip(weights, theirs, strict=True):
+        np.testing.assert_allclose(w.numpy(), expected, atol=1e-5)

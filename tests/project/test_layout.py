@@ -54,8 +54,9 @@ def is_cases(path):
     [
         ("core", {"core"}),
         ("backends", {"core", "backends"}),
-        ("casekit", {"core", "casekit"}),
-        ("expr", {"core", "backends", "expr"}),
+        ("autodiff", {"core", "autodiff"}),
+        ("casekit", {"core", "autodiff", "casekit"}),
+        ("expr", {"core", "backends", "autodiff", "expr"}),
         ("viz", {"core", "backends", "viz"}),
     ],
 )

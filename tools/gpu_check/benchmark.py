@@ -13,7 +13,8 @@ from benchmarks.small import network, step_in_numpy, step_in_shadowref
 from shadowref.backends.cuda.runner import machine
 from tools.gpu_check.peers import peers, release_memory
 from tools.gpu_check.report import SIMULATED, Row, failure
-from tools.gpu_check.workloads import LARGE, SMALL, Workload, workloads
+from tools.gpu_check.workload import LARGE, SMALL, Workload
+from tools.gpu_check.workloads import workloads
 
 CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
 _STEP, _STEP_SIDE = "a compiled training step", 8 if SIMULATED else 28
@@ -134,6 +135,8 @@ def training_step() -> Row:
 
 def main() -> None:
     bandwidth, libraries = copy_bandwidth(), peers("torch", "cupy")
+    if "torch" in libraries:  # or its convolutions would round their operands
+        libraries["torch"].backends.cudnn.allow_tf32 = False
     said = "MEANINGLESS TIMINGS: " * SIMULATED + f"{bandwidth / 1e9:.0f} GB/s"
     Row("benchmark", f"copy on {device.model}", "ok", said).emit()
     for workload in workloads(SMALL if SIMULATED else LARGE):

@@ -20,7 +20,8 @@ from shadowref.backends.cuda.nvcc import find_tool
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.evaluation import run_program
 from tools.gpu_check.report import SIMULATED, Row
-from tools.gpu_check.workloads import SMALL, workloads
+from tools.gpu_check.workload import SMALL
+from tools.gpu_check.workloads import workloads
 
 WORKLOADS = [workload for workload in workloads(SMALL) if workload.kind != "compute"]
 #: The lines of prelude.cu to count. A load of 16 bytes counts once.

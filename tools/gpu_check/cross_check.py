@@ -12,16 +12,19 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 import shadowref as sr
 from shadowref.casekit.bounds.evaluate import expected
-from shadowref.casekit.specs import SPECS
-from shadowref.testing import cases
+from shadowref.casekit.specs import SPECS, Spec
+from shadowref.testing import backward, cases
 from tools.gpu_check.report import SIMULATED, Row, failure
+
+#: The gradients that have kernels of their own.
+GRADIENTS = [("conv", "weight"), *(("attention", wrt) for wrt in "qkv")]
 
 
 def moved(value: Any) -> Any:
     return sr.Tensor(value).to("cuda") if isinstance(value, np.ndarray) else value
 
 
-def check(name: str, examples: int) -> Row:
+def check(spec: Spec, examples: int) -> Row:
     sizes = (
         {} if SIMULATED else {"max_extent": 3000, "max_size": 10**5, "max_work": 10**6}
     )
@@ -38,10 +41,10 @@ def check(name: str, examples: int) -> Row:
     )
     @given(
         cases(
-            name,
+            spec,
             dtype="float32",
             min_extent=2,
-            vary=list(SPECS[name].parameters),
+            vary=list(spec.parameters),
             **sizes,
         )
     )
@@ -54,11 +57,12 @@ def check(name: str, examples: int) -> Row:
     try:
         holds()
     except Exception as error:
-        return failure("cross-check", name, error)
-    return Row("cross-check", name, "ok", f"{len(checked)} cases")
+        return failure("cross-check", spec.name, error)
+    return Row("cross-check", spec.name, "ok", f"{len(checked)} cases")
 
 
 if __name__ == "__main__":
     part, parts, examples = map(int, sys.argv[1:])
-    for name in list(SPECS)[part::parts]:
-        check(name, examples).emit()
+    specs = [*SPECS.values(), *(backward(name, wrt) for name, wrt in GRADIENTS)]
+    for spec in specs[part::parts]:
+        check(spec, examples).emit()

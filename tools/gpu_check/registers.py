@@ -10,7 +10,8 @@ from pathlib import Path
 import shadowref as sr
 from shadowref.backends.cuda.nvcc import OPTIONS, find_nvcc
 from tools.gpu_check.report import Row
-from tools.gpu_check.workloads import SMALL, Workload, workloads
+from tools.gpu_check.workload import SMALL, Workload
+from tools.gpu_check.workloads import workloads
 
 #: The size of one machine instruction, from compute capability 7.0 on.
 _INSTRUCTION_BYTES = 16

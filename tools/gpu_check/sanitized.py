@@ -15,6 +15,9 @@ def main() -> None:
     x = ones(3, 17, 23, 67)
     pooled = sr.pool(sr.pad(op.relu(x), 1), "maximum", 3, 2)
     layer = sr.PoolingLayerInfo("MAX", 3, sr.PadStrideInfo(2, 2, 1, 1))
+    filters, q, k = ones(5, 17, 3, 3), ones(2, 37, 19), ones(2, 45, 19)
+    convolved = sr.conv(x, filters, stride=2, padding=1)
+    attended = sr.attention(q, k, k, causal=True)
     for e in (
         x[:, :, 1:, 1:] * 2,
         pooled,
@@ -28,6 +31,12 @@ def main() -> None:
         sr.softmax(ones(3, 9001)),
         sr.softmax(ones(5, 1000)),
         sr.implicit_dot(op.relu(ones(70, 1031)), ones(1031, 65)),
+        sr.layer_norm(x),
+        sr.log_softmax(ones(3, 9001)),
+        convolved,
+        attended,
+        *sr.grad(convolved, [x, filters], convolved.eval()),
+        *sr.grad(attended, [q, k], attended.eval()),
     ):
         assert np.isfinite(e.numpy()).all()
 

@@ -1,101 +1,16 @@
 """The benchmark's kernels, as shadowref, PyTorch and CuPy users would write them."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 import shadowref as sr
 from shadowref import op
-from shadowref.core.dtypes import supported
-
-Recipe = Callable[..., Any]
-Shape = tuple[int, ...]
-#: Inputs repeat this many different values, which is quicker than uploading them all.
-#: It is a prime, so the repeats do not line up with any axis.
-_PERIOD = 1_000_003
-
-
-def _nothing(*_: Any) -> tuple[Any, ...]:
-    return ()
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    #: "fused" must be twice as fast as PyTorch, and the others no slower. All but
-    #: "compute" should reach 80% of the bandwidth of a copy.
-    kind: str
-    shapes: tuple[Shape, ...]
-    ours: Recipe
-    torch: Recipe
-    cupy: Recipe | None = None
-    #: Each input's dtype, if they are not all float32.
-    dtypes: tuple[str, ...] = ()
-    #: Gives further inputs, such as a forward pass's result. Neither is timed.
-    saved: Recipe = _nothing
-    torch_saved: Recipe = _nothing
-    #: The places of inputs that give only a shape, and so move no bytes.
-    unread: tuple[int, ...] = ()
-    #: Whether the recipes update their first input and return it.
-    in_place: bool = False
-
-    def inputs(self, device: str) -> list[sr.Tensor]:
-        """Make the operands of ``ours``."""
-        dtypes = self.dtypes or ["float32"] * len(self.shapes)
-        made = [
-            _filled(shape, dtype, seed, device)
-            for seed, (shape, dtype) in enumerate(zip(self.shapes, dtypes, strict=True))
-        ]
-        return [*made, *(e.eval(_BACKENDS[device]) for e in self.saved(*made))]
-
-    def run(self, inputs: list[sr.Tensor]) -> sr.Tensor:
-        result = self.ours(sr, *inputs)
-        return result if self.in_place else result.eval()
-
-
-#: Neither needs the Cython build.
-_BACKENDS = {"cuda": "cuda", "cpu": "cuda-sim"}
-
-
-def _filled(shape: Shape, dtype: str, seed: int, device: str) -> sr.Tensor:
-    """Shuffle evenly spaced values, so that no window of float32 has a tie."""
-    size = math.prod(shape)
-    spaced = np.linspace(-2, 2, min(size, _PERIOD), dtype=supported(dtype, "dtype"))
-    values = np.random.default_rng(seed).permutation(spaced)
-    if size <= _PERIOD:
-        return sr.Tensor(values.reshape(shape)).to(device)
-    repeated = sr.repmat(sr.Tensor(values).to(device), size // _PERIOD + 1)
-    return sr.reshape(sr.reshape(repeated, (-1,))[:size], shape).eval()
-
-
-class Sizes(NamedTuple):
-    """Large ones hold 1 to 4 GB each. Small ones have rows just as long."""
-
-    images: int
-    channels: int
-    square: Shape
-    elements: int
-    matrix: Shape
-
-    def planes(self, side: int) -> Shape:
-        """Return the shape of a batch of square images."""
-        return self.images, self.channels, side, side
-
-    def rows(self, width: int) -> Shape:
-        """Return the shape of a matrix with rows of this width."""
-        return self.elements // width, width
-
-
-LARGE = Sizes(1024, 64, (16384, 16384), 2**28, (4096, 4096))
-SMALL = Sizes(1, 16, (256, 256), 2**16, (24, 24))
+from tools.gpu_check.workload import Recipe, Sizes, Workload
 
 
 def workloads(sizes: Sizes) -> list[Workload]:
     """List the workloads. They compile to the same kernels at every size."""
-    groups = _maps, _windows, _gradients, _moves, _reductions, _products
+    groups = [_maps, _windows, _gradients, _moves, _reductions, _products]
+    groups += [_norms, _convolutions, _attentions]
     return [workload for group in groups for workload in group(sizes)]
 
 
@@ -325,4 +240,86 @@ def _products(sizes: Sizes) -> list[Workload]:
             dtypes=("float16",) * 3,
             in_place=True,
         ),
+    ]
+
+
+def _norms(sizes: Sizes) -> list[Workload]:
+    rows, row = sizes.rows(4096), (4096,)
+    x, channels = sizes.planes(56), (sizes.channels,)
+    return [
+        Workload(
+            "layer_norm, rows of 4096",
+            "single",
+            (rows, row, row),
+            lambda _, v, w, b: sr.layer_norm(v, w, b),
+            lambda t, v, w, b: t.layer_norm(v, row, w, b),
+        ),
+        Workload(
+            "bfloat16 rms_norm, rows of 4096",
+            "single",
+            (rows, row),
+            lambda _, v, w: sr.rms_norm(v, w),
+            lambda t, v, w: t.rms_norm(v, row, w, 1e-6),
+            dtypes=("bfloat16",) * 2,
+        ),
+        Workload(
+            "silu(group_norm(X))",
+            "fused",
+            (x, channels, channels),
+            lambda _, v, w, b: op.silu(sr.group_norm(v, 8, w, b)),
+            lambda t, v, w, b: t.nn.functional.silu(t.group_norm(v, 8, w, b)),
+        ),
+        Workload(
+            "log_softmax, rows of 1000",
+            "single",
+            (sizes.rows(1000),),
+            lambda _, a: sr.log_softmax(a),
+            lambda t, a: t.log_softmax(a, -1),
+        ),
+    ]
+
+
+def _convolutions(sizes: Sizes) -> list[Workload]:
+    channels = sizes.channels
+    x = max(sizes.images // 16, 1), channels, 28, 28
+    filters = channels, channels, 3, 3
+    return [
+        Workload(
+            "conv 3x3 with bias and ReLU",
+            "compute",
+            (x, filters, (channels,)),
+            lambda _, v, w, b: op.relu(sr.conv(v, w, b, padding=1)),
+            lambda t, v, w, b: t.conv2d(v, w, b, padding=1).relu_(),
+        ),
+        Workload(
+            "conv 3x3, gradient of filters",
+            "compute",
+            (x, filters, x),
+            lambda _, v, w, g: sr.grad(sr.conv(v, w, padding=1), w, g),
+            lambda t, v, w, g: t.nn.grad.conv2d_weight(v, filters, g, padding=1),
+        ),
+        Workload(
+            "depthwise conv 3x3",
+            "single",
+            (sizes.planes(56), (channels, 1, 3, 3)),
+            lambda _, v, w: sr.conv(v, w, padding=1, groups=channels),
+            lambda t, v, w: t.conv2d(v, w, padding=1, groups=channels),
+        ),
+    ]
+
+
+def _attentions(sizes: Sizes) -> list[Workload]:
+    heads = 1, sizes.channels, sizes.matrix[0] // 2, 64
+    return [
+        Workload(
+            f"causal attention of {dtype}",
+            "compute",
+            (heads,) * 3,
+            lambda _, q, k, v: sr.attention(q, k, v, causal=True),
+            lambda t, *qkv: t.nn.functional.scaled_dot_product_attention(
+                *qkv, is_causal=True
+            ),
+            dtypes=(dtype,) * 3,
+        )
+        for dtype in ("float32", "bfloat16")
     ]

@@ -28,6 +28,7 @@ def page(cls: type) -> str:
         rst.section("Member Function Documentation", *_methods(cls)),
         rst.section("Member Data Documentation", *_member_data(cls, record)),
         rst.section("Source", sources.tabs(cls)),
+        rst.section("Gradient", sources.gradient(cls)),
         f"This page was generated from {sources.link(sources.file_of(cls))}.",
     )
 

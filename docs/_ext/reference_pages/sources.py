@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from importlib import import_module
 from pathlib import Path
 
 import shadowref as sr
@@ -48,6 +49,21 @@ def tabs(cls: type) -> str:
         for title, body in shown.items()
     ]
     return rst.directive("tab-set", "", *items, sync_group="implementation")
+
+
+def gradient(cls: type) -> str:
+    """Return the rule that ``grad`` follows for a class, or why there is none."""
+    path = file_of(cls).with_name("gradient.py")
+    if not records.is_concrete(cls) or not path.exists():
+        return ""
+    rules = import_module(f"{cls.__module__.rpartition('.')[0]}.gradient")
+    if not hasattr(rules, "vjp"):
+        return f"There is none. {rules.NO_GRADIENT}"
+    intro = (
+        ":func:`~shadowref.grad` calls ``vjp`` with the gradient at this node, and gets "
+        "that at each operand. See :doc:`/gradients`."
+    )
+    return rst.join(intro, _include(path))
 
 
 def _python(cls: type) -> str:

@@ -1,8 +1,8 @@
 """Work out what each window hands back, then spread that as `unpool` does."""
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from shadowref.backends.cpu.loops.numbers cimport hot, idx, real, select
-from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
+from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan, ceil_div
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 from shadowref.backends.cpu.plans.windows cimport Windows, c_windows, end_of, start_of
 
@@ -20,6 +20,9 @@ from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.pooling_layer.fast import divisors, root_mean_square
 from shadowref.expr.pooling_layer.info import PoolingType
+
+cdef enum:
+    LANES = 8   # windows in a step of the loop for 2x2
 
 
 cdef inline bint beats(real x, real best) noexcept nogil:
@@ -80,59 +83,90 @@ cdef class FirstMaximum(Blocks):
             )
 
 
-cdef hot route_quads(
-    real* out, const real* src, const real* grad, idx rows, idx columns
+cdef inline void route_lanes(
+    real* out, const real* src, const real* grad, idx width
 ) noexcept nogil:
-    """`rows` by `columns` windows of 2x2. There is no branch to mispredict."""
-    cdef real zero = 0, a, b, c, d, upper, lower
-    cdef bint is_b, is_d, is_lower
-    cdef idx _, x, width = 2 * columns
-    for _ in range(rows):
-        for x in range(columns):
-            a, b = src[2 * x], src[2 * x + 1]
-            c, d = src[width + 2 * x], src[width + 2 * x + 1]
-            is_b, is_d = beats(b, a), beats(d, c)
-            is_lower = beats(select(is_d, d, c), select(is_b, b, a))
-            upper = select(is_lower, zero, grad[x])
-            lower = select(is_lower, grad[x], zero)
-            out[2 * x] = select(is_b, zero, upper)
-            out[2 * x + 1] = select(is_b, upper, zero)
-            out[width + 2 * x] = select(is_d, zero, lower)
-            out[width + 2 * x + 1] = select(is_d, lower, zero)
-        out, src, grad = out + 2 * width, src + 2 * width, grad + columns
+    """Do LANES windows of 2x2. There is no branch to mispredict."""
+    cdef real upper[2 * LANES]
+    cdef real lower[2 * LANES]
+    cdef real zero = 0, a, b, c, d, above, below
+    cdef bint is_b, is_d, is_below
+    cdef idx x
+    for x in range(LANES):
+        a, b = src[2 * x], src[2 * x + 1]
+        c, d = src[width + 2 * x], src[width + 2 * x + 1]
+        is_b, is_d = beats(b, a), beats(d, c)
+        is_below = beats(select(is_d, d, c), select(is_b, b, a))
+        above, below = select(is_below, zero, grad[x]), select(is_below, grad[x], zero)
+        upper[2 * x] = select(is_b, zero, above)
+        upper[2 * x + 1] = select(is_b, above, zero)
+        lower[2 * x] = select(is_d, zero, below)
+        lower[2 * x + 1] = select(is_d, below, zero)
+    memcpy(out, upper, sizeof(upper))
+    memcpy(out + width, lower, sizeof(lower))
+
+
+cdef hot route_quads(
+    real* out, const real* src, const real* grad, idx strips, idx height, idx width
+) noexcept nogil:
+    """Short rows get whole vectors too. What spills over is written again later."""
+    cdef idx _, __, step, columns = width // 2
+    for _ in range(strips):
+        for __ in range(height // 2):
+            for step in reversed(range(ceil_div(columns, LANES))):
+                route_lanes(
+                    out + 2 * LANES * step, src + 2 * LANES * step,
+                    grad + LANES * step, width,
+                )
+            if width % 2:
+                out[width - 1] = out[2 * width - 1] = 0
+            out, src, grad = out + 2 * width, src + 2 * width, grad + columns
+        if height % 2:
+            memset(out, 0, width * sizeof(real))
+            out, src = out + width, src + width
 
 
 cdef class Quads(Blocks):
-    """The commonest pool, whose 2x2 windows tile the image, needs no positions.
+    """The commonest pool, of 2x2 windows side by side, needs no positions.
 
-    A row here is a row of windows, which is two of the image.
+    A row here is a *strip* of the image: a whole plane, or else two of its rows.
     """
 
     cdef Plan src, grad
-    cdef idx slot
+    cdef idx slot, strip_height, strip_width
 
-    def __init__(self, Plan src, Plan grad, idx width):
+    def __init__(self, Plan src, Plan grad, idx height, idx width):
         self.src, self.grad = src, grad
-        self.slot = scratch_bytes(sizes.band(), src.itemsize)
+        self.strip_height, self.strip_width = height, width
+        self.slot = scratch_bytes(sizes.band() + 2 * LANES, src.itemsize)
         scratch = 3 * self.slot + max(src.scratch, grad.scratch)
         self.setup(src.dtype, src.size, 3 + src.cost + grad.cost / 4, scratch)
-        self.cut(2 * width, src.size // (2 * width), sizes.band())
+        self.cut(height * width, src.size // (height * width), sizes.band())
 
     cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
-        cdef idx start = block.row * self.width, count = block.rows * self.width
-        cdef char* rest = scratch + 3 * self.slot
-        cdef char* whole = out if block.columns == self.width else scratch + 2 * self.slot
-        cdef const char* src = self.src.read(start, count, scratch, rest)
-        cdef const char* grad = self.grad.read(
-            start // 4, count // 4, scratch + self.slot, rest
-        )
-        cdef idx rows = block.rows, columns = self.width // 4, size = self.itemsize
+        cdef idx height = self.strip_height, width = self.strip_width, n = block.rows
+        cdef idx windows = height // 2 * (width // 2), size = self.itemsize
+        cdef char* grad = scratch + self.slot
+        cdef char* whole = grad + self.slot
+        cdef char* rest = whole + self.slot
+        self.src.read_into(block.row * self.width, n * self.width, scratch, rest)
+        self.grad.read_into(block.row * windows, n * windows, grad, rest)
         if size == 4:
-            route_quads(<float*>whole, <float*>src, <float*>grad, rows, columns)
+            route_quads(<float*>whole, <float*>scratch, <float*>grad, n, height, width)
         else:
-            route_quads(<double*>whole, <double*>src, <double*>grad, rows, columns)
-        if whole != out:
-            memcpy(out, whole + block.column * size, block.columns * size)
+            route_quads(
+                <double*>whole, <double*>scratch, <double*>grad, n, height, width
+            )
+        memcpy(out, whole + block.column * size, n * block.columns * size)
+
+
+def strip_height(down, across):
+    """Return the rows in a strip, or 0 if these windows do not suit `Quads`."""
+    for along in down, across:
+        if along != (along.extent, 2, 2, 0, along.extent // 2, 1):
+            return 0
+    height = down.extent if down.extent % 2 else 2
+    return height if height * across.extent <= sizes.band() else 0
 
 
 def per_window(node, values):
@@ -148,9 +182,8 @@ def plan(node, src, grad):
     exact = kind is not PoolingType.MAX or area <= 2**24  # positions fit float32
     dtype = accumulator(node.dtype) if exact else np.dtype(np.float64)
     src, grad = cast(src, dtype), cast(grad, dtype)
-    are_quads = all([along.tile_exactly and along.size == 2 for along in (down, across)])
-    if kind is PoolingType.MAX and are_quads and 2 * across.extent <= sizes.band():
-        return cast(Quads(src, grad, across.extent), node.dtype)
+    if kind is PoolingType.MAX and (height := strip_height(down, across)):
+        return cast(Quads(src, grad, height, across.extent), node.dtype)
     if kind is PoolingType.MAX:
         winners = per_window(node, FirstMaximum(src, down, across, grad.size))
         places = cast(Ramp(area, 0.0, 1.0), dtype)
