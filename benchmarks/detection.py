@@ -13,7 +13,7 @@ from shadowref import testing
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from zoo import RIGHT, WRONG
+from zoo import RIGHT, WRONG, backward
 from zoo.baseline import allclose_objects
 
 TOLERANCES = {
@@ -32,21 +32,21 @@ def timed_check(kernel, seed):
     return False, time.perf_counter() - start
 
 
-def row(method, seed, flagged, seconds=""):
-    caught = sum(flagged[str(kernel)] for kernel in WRONG)
-    alarms = sum(flagged[str(kernel)] for kernel in RIGHT)
-    share = f"{caught} of {len(WRONG)} ({caught / len(WRONG):.0%})"
-    return f"| {method} | {seed} | {share} | {alarms} of {len(RIGHT)} | {seconds} |"
+def row(method, seed, flagged, seconds="", wrong=WRONG, right=RIGHT):
+    caught = sum(flagged[str(kernel)] for kernel in wrong)
+    alarms = sum(flagged[str(kernel)] for kernel in right)
+    share = f"{caught} of {len(wrong)} ({caught / len(wrong):.0%})"
+    return f"| {method} | {seed} | {share} | {alarms} of {len(right)} | {seconds} |"
 
 
-def measure_check(seed):
+def measure_check(seed, wrong=WRONG, right=RIGHT):
     """Print one seed's row, and name the misjudged kernels on stderr."""
-    results = {str(kernel): timed_check(kernel, seed) for kernel in WRONG + RIGHT}
+    results = {str(kernel): timed_check(kernel, seed) for kernel in wrong + right}
     flagged = {name: objects for name, (objects, _) in results.items()}
     median = statistics.median(seconds for _, seconds in results.values())
-    print(row("`check`", seed, flagged, f"{median:.2f} s"), flush=True)
-    for kernel in WRONG + RIGHT:
-        if flagged[str(kernel)] != (kernel in WRONG):
+    print(row("`check`", seed, flagged, f"{median:.2f} s", wrong, right), flush=True)
+    for kernel in wrong + right:
+        if flagged[str(kernel)] != (kernel in wrong):
             print(f"seed {seed} misjudged {kernel}", file=sys.stderr)
 
 
@@ -63,9 +63,15 @@ def measure_allclose(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    seeds = parser.parse_args().seeds
+    parser.add_argument("--backward", action="store_true", help="the backward kernels")
+    options = parser.parse_args()
+    seeds = options.seeds
     print("| method | seed | wrong kernels caught | false alarms | median time |")
     print("|---|---|---|---|---|")
+    if options.backward:
+        for seed in seeds:
+            measure_check(seed, backward.WRONG, backward.RIGHT)
+        return
     for seed in seeds:
         measure_check(seed)
     for seed in seeds:

@@ -1,6 +1,6 @@
 """Check the gradients that PyTorch's autograd gives for its CPU layers.
 
-Run ``python -m examples.check_pytorch_backward``. docs/gradients.md explains the options.
+Run ``python -m examples.check_pytorch_backward``. docs/layers.md explains the options.
 """
 
 import inspect

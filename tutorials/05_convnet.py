@@ -122,15 +122,15 @@ for name, value in steps.items():
 # Backward, by hand
 # -----------------
 # The *loss* is minus the logarithm of the probability given to the right digit,
-# averaged over the batch. Its *gradient* at an array says how fast the loss changes with
-# each element there. At the scores it is simply the probabilities, less 1 at the right
+# averaged over the batch. Its *gradient* at an array says how fast the loss changes
+# with each element there. At the scores it is the probabilities, less 1 at the right
 # digit: :func:`~shadowref.softmax_grad`.
 #
 # From there, read the forward pass from the bottom up and replace each step by its
 # *adjoint*, which turns the gradient at a step's result into that at its operand. It is
 # a sum for a broadcast, and the transposed factor for a product. ReLU passes the
-# gradient on where its output was positive. A max pool passes it to the element that won
-# the window, which :func:`~shadowref.pooling_layer_grad` does.
+# gradient on where its output was positive. A max pool passes it to the element that
+# won the window, which :func:`~shadowref.pooling_layer_grad` does.
 WINDOWS = sr.PoolingLayerInfo("MAX", 2, sr.PadStrideInfo(2, 2))
 
 
@@ -201,8 +201,8 @@ viz.draw_tree(change, names={weights: "weights", gradient: "gradient"})
 # %%
 # :func:`~shadowref.evaluate` computes the loss and all the gradients together, so that
 # they share their work, and before any weight changes. On images this small, building
-# the expressions takes longer than computing them. So :func:`~shadowref.compile` records
-# one step, and replays it on each later batch.
+# the expressions takes longer than computing them. So :func:`~shadowref.compile`
+# records one step, and replays it on each later batch.
 
 
 @sr.compile

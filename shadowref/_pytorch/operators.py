@@ -45,7 +45,7 @@ def _divide(out: Any, a: Exp, b: Any, mode: str | None = None) -> Any:
     )
 
 
-def _leaky(x: Exp, slope: Any) -> Exp:
+def _leaky(x: Exp, slope: Exp | float) -> Exp:
     # Not a choice by the sign, which the checker could not bound near 0.
     return op.relu(x) + slope * x.clip(None, 0)
 

@@ -18,7 +18,7 @@ class TorchSpec:
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function) or isinstance(function, type):
             raise TypeError(
-                f"from_torch: {function!r} is neither a function nor a module's instance"
+                f"from_torch: {function!r} is not a function or a module's instance"
             )
         self._function = function
         self.__name__ = getattr(function, "__name__", type(function).__name__)
@@ -53,7 +53,8 @@ class TorchSpec:
             several = isinstance(result, tuple | list)
             if not all(map(torch.is_tensor, result if several else [result])):
                 raise TypeError(
-                    f"from_torch: {self.__name__} must return a tensor, or a tuple of them"
+                    f"from_torch: {self.__name__} must return a tensor or a tuple"
+                    " of them"
                 )
             result = constants.swapped(result)
         return tuple(x.read() for x in result) if several else result.read()

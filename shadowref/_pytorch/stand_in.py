@@ -97,7 +97,7 @@ class StandIn(torch.Tensor):
         self.memory.is_constant &= source.memory.is_constant
 
     @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:
         raise TypeError("from_torch: a tensor was kept from one call for the next")
 
     def __repr__(self, **_: Any) -> str:

@@ -49,7 +49,7 @@ class Constants(TorchFunctionMode):
             return tensor
         if id(tensor) not in self._by_id:
             with _disable_current_modes():
-                # A copy, so that a case stays as it is if the module is trained further.
+                # A copy, so that further training of the module changes no case.
                 copy = tensor.detach().to("cpu", copy=True).contiguous()
                 self._by_id[id(tensor)] = (
                     tensor,

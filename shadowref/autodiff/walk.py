@@ -70,7 +70,7 @@ def _shares_of_operands(node: Exp, grad: Exp) -> Iterator[tuple[Exp, Exp]]:
         shares = [ops.mul(grad, vars(node)["_multiplier"])]
     elif not node._is_built_in:
         shares = _users_rule(node, grad)
-    elif rule := getattr(_rules_beside(type(node)), "vjp", None):
+    elif rule := getattr(_rules_beside(type(node).__module__), "vjp", None):
         operands, shares = node._with_gaps(operands), rule(node, grad)
     for operand, share in zip(operands, shares, strict=bool(shares)):
         if operand is not None and share is not None:
@@ -78,23 +78,23 @@ def _shares_of_operands(node: Exp, grad: Exp) -> Iterator[tuple[Exp, Exp]]:
 
 
 @functools.cache
-def _rules_beside(cls: type) -> ModuleType:
-    return import_module(f"{cls.__module__.rpartition('.')[0]}.gradient")
+def _rules_beside(module: str) -> ModuleType:
+    return import_module(f"{module.rpartition('.')[0]}.gradient")
 
 
 def _users_rule(node: Exp, grad: Exp) -> Gradients:
     name, operands = type(node).__name__, node._operands
     if not hasattr(node, "_vjp"):
         raise TypeError(
-            f"grad: {name} has no gradient. Give it a method _vjp(self, cotangent) that "
-            "returns an expression for each operand, or wrap it in stop_gradient."
+            f"grad: {name} has no gradient. Give it a method _vjp(self, cotangent) "
+            "that returns an expression for each operand, or wrap it in stop_gradient."
         )
     given, call = node._vjp(grad), Call(f"{name}._vjp")
     shares = list(given) if isinstance(given, list | tuple) else [given]
     if len(shares) != len(operands):
         raise TypeError(
-            f"{name}._vjp returned {len(shares)} gradients for {len(operands)} operands. "
-            "Return one for each, in the order in which they were stored."
+            f"{name}._vjp returned {len(shares)} gradients for {len(operands)} "
+            "operands. Return one for each, in the order in which they were stored."
         )
     return [
         None

@@ -55,7 +55,7 @@ def backward_spec(forward: Spec, wrt: str | tuple[str, ...]) -> BackwardSpec:
     vars(build)["__signature__"] = rule.signature()
     operands = dict.fromkeys([*forward.operands, *rule.names, rule.cotangent])
     inherited = {field.name: getattr(forward, field.name) for field in fields(Spec)}
-    own = {
+    own: dict[str, Any] = {
         "name": f"backward({forward.name}, {wrt!r})",
         "build": build,
         "draw": rule.draw,
@@ -114,7 +114,7 @@ class _Gradient:
             d.fixing(dtype=d.dtype(FLOATS))
         arguments = self.forward.draw(d)
         for name in () if self.forward.is_custom else self.names:
-            x = arguments.get(name)
+            x: Any = arguments.get(name)
             d.require(
                 hasattr(x, "ndim") and is_float(dtype_of(x)), f"{name} must hold floats"
             )
@@ -163,7 +163,7 @@ class _Gradient:
 
 
 def _moderated(cotangent: Array) -> Array:
-    """Cap the finite elements. Beyond that, the order of factors decides on overflow."""
+    """Cap the finite elements, or the order of factors would decide on overflow."""
     most = normal_range(accumulator(cotangent.dtype))[1] ** 0.25
     values = cotangent.astype(np.float64)
     return np.where(np.isinf(values), values, values.clip(-most, most)).astype(

@@ -17,7 +17,7 @@ _MAX_KEYS = 8
 
 
 def origin_of_view(parent: Tensor, key: tuple[Any, ...]) -> Origin:
-    """Return the origin of ``parent[key]``. Nothing is worked out unless it is asked."""
+    """Return the origin of ``parent[key]``. It is worked out only when asked for."""
     origin = parent._origin or (parent,)
     if len(origin) > _MAX_KEYS:
         origin = origin[0], _Merged(_followed(origin))

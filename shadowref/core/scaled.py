@@ -21,7 +21,7 @@ class ScaledExp(MakeTensorExp):
     scale: Number
     #: The scale if it is 1 or 0, for which back ends take other paths. Else ``None``.
     _special_scale: int | None
-    #: The node that was multiplied by ``_multiplier`` to give this one. ``grad`` looks here.
+    #: For ``grad``: the node that was multiplied by ``_multiplier`` to give this one.
     _scaled_from: Exp | None = None
 
     def _scale_attributes(self, scale: Any) -> dict[str, Any]:

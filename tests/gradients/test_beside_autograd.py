@@ -1,4 +1,4 @@
-"""``grad`` against ``torch.autograd``, on small whole numbers, which tie and hit kinks."""
+"""``grad`` against ``torch.autograd``, on small integers, which tie and hit kinks."""
 
 import numpy as np
 import pytest

@@ -22,7 +22,11 @@ PAGES = {
 @pytest.mark.parametrize("name", PAGES)
 def test_a_guides_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(PAGES[name]), {"np": np, "sr": sr})
+    names = {"np": np, "sr": sr}
+    for block in PAGES[name]:
+        if "import torch" in block:  # which CI installs
+            pytest.importorskip("torch")
+        exec(block, names)
 
 
 def test_the_readmes_first_example(capsys):

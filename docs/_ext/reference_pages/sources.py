@@ -60,8 +60,8 @@ def gradient(cls: type) -> str:
     if not hasattr(rules, "vjp"):
         return f"There is none. {rules.NO_GRADIENT}"
     intro = (
-        ":func:`~shadowref.grad` calls ``vjp`` with the gradient at this node, and gets "
-        "that at each operand. See :doc:`/gradients`."
+        ":func:`~shadowref.grad` calls ``vjp`` with the gradient at this node, and "
+        "gets that at each operand. See :doc:`/gradients`."
     )
     return rst.join(intro, _include(path))
 

@@ -81,7 +81,7 @@ def given_statistics(mean: Bounded, var: Bounded, arithmetic: Arithmetic) -> Sta
 
 
 def scales(found: Statistics, eps: float, arithmetic: Arithmetic) -> list[Array]:
-    """Return ``1 / sqrt(variance + eps)``, and the least and the most that it can be."""
+    """Return ``1 / sqrt(variance + eps)``, and the least and most that it can be."""
     slack = 2 * arithmetic.unit * eps + arithmetic.underflow
     least, most = found.least_variance + eps - slack, found.most_variance + eps + slack
     return [1 / np.sqrt(x) for x in (found.variance + eps, most, least)]

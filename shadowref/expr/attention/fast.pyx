@@ -138,7 +138,9 @@ cdef hot many_queries(
     cdef intptr_t* rows = <intptr_t*>job.row_offsets.first()
     cdef Product product
     memset(queries, 0, job.depth * pitch * size)
-    transpose_rows(queries, pitch, <const char*>q, job.depth, tile.queries, job.depth, size)
+    transpose_rows(
+        queries, pitch, <const char*>q, job.depth, tile.queries, job.depth, size
+    )
     memset(sums, 0, job.width * pitch * size)
     for i in range(pitch):
         highest[i], total[i] = -INFINITY, 0
@@ -161,7 +163,9 @@ cdef hot many_queries(
     for e in range(job.width):
         for i in range(pitch):
             sums[e * pitch + i] /= total[i]
-    transpose_rows(<char*>out, job.width, <char*>sums, pitch, job.width, tile.queries, size)
+    transpose_rows(
+        <char*>out, job.width, <char*>sums, pitch, job.width, tile.queries, size
+    )
 
 
 cdef inline void scale_and_mask(

@@ -38,7 +38,7 @@ cdef enum:
 cdef enum:
     HIGHEST, TOTAL, MEAN, COUNT
 
-# The parts of a thread's scratch. Those that end in _T have a column for each own token.
+# The parts of a thread's scratch. Those ending in _T have a column for each own token.
 # A score is a product of two rows of `depth`, and a slope of two rows of `width`.
 cdef enum:
     DEEP, WIDE, OWN_DEEP_T, OWN_WIDE_T, SCORES_T, SLOPES_T, SUMS_T, MASK, FOUND, FOUND_T
@@ -81,7 +81,8 @@ cdef hot sweep(Backward job, real* out, Tile tile, char* scratch) noexcept nogil
         for i in range(job.columns * pitch):
             sums[i] *= scale
     transpose_rows(
-        <char*>out, job.columns, <char*>sums, pitch, job.columns, tile.owned, sizeof(real)
+        <char*>out, job.columns, <char*>sums, pitch, job.columns, tile.owned,
+        sizeof(real),
     )
 
 
@@ -148,10 +149,14 @@ cdef inline void weigh(
     cdef idx j, pitch = job.pitch
     cdef const real* found = <const real*>(scratch + job.slots[FOUND_T])
     if job.owns_keys:
-        found = <const real*>job.statistics_of(tile.head, tile.other, tile.others, scratch)
+        found = <const real*>job.statistics_of(
+            tile.head, tile.other, tile.others, scratch
+        )
     for j in range(tile.others):  # with literal steps, so that the loops use vectors
         if job.owns_keys:
-            weigh_row(job, slopes + j * pitch, scores + j * pitch, found + j * COUNT, 0, 1)
+            weigh_row(
+                job, slopes + j * pitch, scores + j * pitch, found + j * COUNT, 0, 1
+            )
         else:
             weigh_row(job, slopes + j * pitch, scores + j * pitch, found, 1, pitch)
 
@@ -190,7 +195,9 @@ cdef inline void mix(
     for j in range(tile.others):
         for i in range(tile.owned):
             for e in range(job.columns if scores[j * pitch + i] != -INFINITY else 0):
-                sums[e * pitch + i] += weights[j * pitch + i] * rows[j * job.columns + e]
+                sums[e * pitch + i] += (
+                    weights[j * pitch + i] * rows[j * job.columns + e]
+                )
 
 
 cdef class Backward(Producer):
@@ -273,7 +280,9 @@ cdef class Backward(Producer):
             columns = self.width if is_wide else self.depth
             transpose_rows(
                 scratch + self.slots[OWN_DEEP_T + is_wide], self.pitch,
-                self.rows_of(self.owns_keys, is_wide, tile, tile.own, tile.owned, scratch),
+                self.rows_of(
+                    self.owns_keys, is_wide, tile, tile.own, tile.owned, scratch
+                ),
                 columns, tile.owned, columns, size,
             )
         if self.wanted == AT_Q:
@@ -289,7 +298,11 @@ cdef class Backward(Producer):
         if self.owns_keys:
             first, end = max(tile.own - self.diagonal, 0), self.queries
         tile.other = max(tile.other + tile.others, first)
-        if self.owns_keys and tile.other >= end and (tile.head + 1) % self.heads_per_key:
+        if (
+            self.owns_keys
+            and tile.other >= end
+            and (tile.head + 1) % self.heads_per_key
+        ):
             tile.head, tile.other = tile.head + 1, first
         tile.others = min(self.tile_others, end - tile.other)
         return tile.others > 0 and not self.cancellation.requested
@@ -347,7 +360,8 @@ cdef class Backward(Producer):
         cdef idx key = tile.other, keys = tile.others
         own_step[0] = other_step[0] = 1
         if self.owns_keys:
-            query, queries, key, keys, query_step = key, keys, query, queries, other_step
+            query, queries, key, keys = key, keys, query, queries
+            query_step = other_step
         query_step[0] = self.keys
         return self.mask.read_rows(
             (tile.head * self.queries + query) * self.keys + key, queries, keys,

@@ -29,7 +29,7 @@ def vjp(node: AvgPoolExp, grad: Exp) -> Gradients:
 
 
 def spread(grad: Exp, windows: Sequence[Windows]) -> Exp:
-    """Add each window's element onto all that it covers: ``unpool``, by pairs of axes."""
+    """Add each window's element to all it covers: ``unpool``, by pairs of axes."""
     if any(along.dilation > 1 for along in windows):
         return spread_by_filter(grad, windows)
     if len(windows) == 1:

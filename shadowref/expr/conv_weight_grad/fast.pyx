@@ -89,7 +89,9 @@ cdef class WeightGradient(Bands):
             order = np.arange(self.taps).reshape(self.y.size, self.z.size, self.x.size)
             tap = order.swapaxes(0, 1).ravel()[tap]
         self.rows = table((tap * self.chunk_channels + channel).astype(np.intp).ravel())
-        self.grad_offsets = table(np.arange(self.run_length, dtype=np.intp) * self.pitch)
+        self.grad_offsets = table(
+            np.arange(self.run_length, dtype=np.intp) * self.pitch
+        )
         counts = {
             SUMS: tap.size * self.pitch, STAGED: self.staged_bytes // self.itemsize,
             GRAD: self.task_filters * self.band, GRAD_T: self.run_length * self.pitch,
@@ -127,12 +129,15 @@ cdef class WeightGradient(Bands):
         for f in range(share.filters):
             self.emit_filter(&share, f, scratch)
 
-    cdef void add_band(self, const Share* share, Part part, char* scratch) noexcept nogil:
+    cdef void add_band(
+        self, const Share* share, Part part, char* scratch
+    ) noexcept nogil:
         cdef char* staged = scratch + self.slots[STAGED]
         cdef char* rest = scratch + self.slots[REST]
         cdef idx pitch = self.z.number * self.y.number * self.x.number
         cdef idx count = part.rows * part.columns, done = 0
-        cdef idx start = (part.image * self.groups * self.filters + share.filter) * pitch
+        cdef idx plane = part.image * self.groups * self.filters + share.filter
+        cdef idx start = plane * pitch
         start += (part.z * self.y.number + part.top) * self.x.number + part.left
         self.stage_chunk(&part, share.channel, share.tap, staged, rest)
         cdef const char* grad = self.grad.read_rows(
@@ -163,7 +168,9 @@ cdef class WeightGradient(Bands):
         cdef idx rows = self.chunk_channels * share.taps // shifts
         cdef char* by_output = scratch + self.slots[GRAD_T]
         cdef Product product
-        transpose_rows(by_output, self.pitch, grad, grad_pitch, share.filters, count, size)
+        transpose_rows(
+            by_output, self.pitch, grad, grad_pitch, share.filters, count, size
+        )
         for ky in range(shifts):
             product = Product(
                 rows, count, share.filters,
@@ -173,7 +180,9 @@ cdef class WeightGradient(Bands):
             )
             self.multiply(&product)
 
-    cdef void emit_filter(self, const Share* share, idx f, char* scratch) noexcept nogil:
+    cdef void emit_filter(
+        self, const Share* share, idx f, char* scratch
+    ) noexcept nogil:
         cdef const intptr_t* rows = <intptr_t*>self.rows.first()
         cdef char* out = scratch + self.slots[OUT]
         cdef idx term, terms = share.channels * share.taps

@@ -61,7 +61,7 @@ def winners(node: ExtremeGradExp) -> tuple[Exp, Exp]:
 
 
 def _by_pairs_of_axes(src: Exp, grad: Exp, windows: Sequence[Windows]) -> Exp:
-    """The first maximum of a volume is in the first plane that has it, and first there."""
+    """A volume's first maximum is the first one of the first plane that has it."""
     if len(windows) == 1:
         row = [Windows.single(1), *windows]
         return _by_pairs_of_axes(src[..., None, :], grad[..., None, :], row)[..., 0, :]

@@ -34,7 +34,8 @@ def _share(g: Exp, loses: Exp, ties: Exp) -> Exp:
 def _at_base(g: Exp, y: Exp, base: Exp, exponent: Exp) -> Exp:
     number = exponent.scalar if isinstance(exponent, ScalarExp) else None
     if isinstance(number, np.generic) and number != 0:  # keeps x ** 2 a product
-        return g * (number * (base if number == 2 else base ** (number - 1)))
+        less_one = number - 1  # type: ignore[operator]
+        return g * (number * (base if number == 2 else base**less_one))
     return ops.where(exponent == 0, 0, g * (exponent * base ** (exponent - 1)))
 
 
@@ -73,7 +74,7 @@ _READ_THEIR_RESULT = {
     "power",
 }
 
-#: For each operand, its gradient from the one at the result, the result and the operands.
+#: Each operand's gradient, from the result's gradient, the result and the operands.
 RULES: dict[str, list[Callable[..., Exp] | None]] = {
     "identity": [lambda g, y, x: g],
     "right": [None, lambda g, y, a, b: g],

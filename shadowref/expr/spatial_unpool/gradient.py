@@ -21,11 +21,8 @@ def vjp(node: UnPoolingExp, grad: Exp) -> Gradients:
             sum_over_ties(grad, node.data_src, node.data_pooled, node._windows()),
         ]
     size, stride = (node.ksize_y, node.ksize_x), (node.kstride_y, node.kstride_x)
-    return [
-        None,
-        None,
-        pool(grad, SUM, size, stride, pshape=node.data_pooled.shape[-2:]),
-    ]
+    *_, height, width = node.data_pooled.shape
+    return [None, None, pool(grad, SUM, size, stride, pshape=(height, width))]
 
 
 def sum_over_ties(grad: Exp, src: Exp, pooled: Exp, windows: Sequence[Windows]) -> Exp:

@@ -19,6 +19,6 @@ def bound_stop_gradient(node: StopGradientExp, known: Known) -> Bounded:
 
 
 def with_slope(node: Exp, src: Exp, slope: Exp | float) -> Exp:
-    """Return the elements of ``node``, as if each moved only with its own of ``src``."""
+    """Return ``node``, as if each element depended only on its own of ``src``."""
     fixed = stop_gradient(slope) if isinstance(slope, Exp) else slope
     return stop_gradient(node) + fixed * (src - stop_gradient(src))
