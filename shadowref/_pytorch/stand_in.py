@@ -50,7 +50,7 @@ class StandIn(torch.Tensor):
     #: The storage's elements when it was last read, and its own then.
     latest: tuple[Exp, Exp]
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
     def of(meta: torch.Tensor, value: Exp, is_constant: bool) -> "StandIn":
