@@ -18,6 +18,8 @@ from shadowref._pytorch.layers import dtype_of, wide
 from shadowref.autodiff.adjoints import along, full
 from shadowref.core import Exp, ops
 from shadowref.core.call import as_exp, in_dtype
+from shadowref.core.dtypes import is_float
+from shadowref.core.layers import to_last
 
 
 def _map(function: Callable[..., Exp]) -> Callable[..., Exp]:
@@ -60,8 +62,18 @@ def _softplus(x: Exp, beta: float, threshold: float) -> Exp:
     return op.where(scaled > threshold, x, _times(op.softrelu(scaled), 1 / beta))
 
 
+def _hardtanh(x: Exp, low: float, high: float) -> Exp:
+    """Clip, but with no gradient at the bounds."""
+    raised = ops.differentiated_as("hardtanh by maximum", op.maximum(x, low))
+    return ops.differentiated_as("hardtanh by minimum", op.minimum(raised, high))
+
+
 def _hard_gate(x: Exp) -> Exp:
-    return (x + 3).clip(0, 6) / 6
+    return _hardtanh(x + 3, 0, 6) / 6
+
+
+def _sign(out: Any, x: Exp) -> Exp:
+    return op.where(op.isnan(x), x.dtype.type(0), op.sign(x))
 
 
 def _filled(out: Any, value: Any) -> Exp:
@@ -74,6 +86,11 @@ def _filled(out: Any, value: Any) -> Exp:
 
 def _reshaped(out: Any, x: Exp, *_: Any) -> Any:
     return x.reshape(out.shape)
+
+
+def _view(out: Any, x: Exp, *_: Any) -> Any:
+    """A view in another dtype has the same bits, and not the same values."""
+    return x.reshape(out.shape) if x.dtype == dtype_of(out) else NotImplemented
 
 
 def _triangle(keep: Callable[..., Exp]) -> Callable[..., Exp]:
@@ -100,12 +117,21 @@ def _reduction(method: str) -> Callable[..., Exp]:
     return reduced
 
 
+def _first_extreme(method: str, x: Exp, dim: int) -> Any:
+    """Reduce as a pool does, whose gradient goes to the first of a tie."""
+    if not (is_float(x.dtype) and x.size):
+        return getattr(x, method)(dim)
+    rows = to_last(x, dim % x.ndim).reshape(-1, 1, x.shape[dim])
+    window = (x.shape[dim],)
+    return sr.max_pool(rows, window) if method == "max" else -sr.max_pool(-rows, window)
+
+
 def _extreme(method: str, pairwise: Callable[..., Exp]) -> Callable[..., Any]:
     def extreme(out: Any, x: Exp, dim: Any = None, *_: Any) -> Any:
         if dim is None or isinstance(dim, Exp):
             return getattr(x, method)() if dim is None else pairwise(x, dim)
         rows = x if x.ndim else x[None]
-        found = getattr(rows, method)(dim), getattr(rows, f"arg{method}")(dim)
+        found = _first_extreme(method, rows, dim), getattr(rows, f"arg{method}")(dim)
         return tuple(e.reshape(out[0].shape) for e in found)
 
     return extreme
@@ -119,6 +145,14 @@ def _spread(method: str) -> Callable[..., Any]:
         return getattr(x, method)(_axes(x, dim), ddof=ddof).reshape(out.shape)
 
     return spread
+
+
+def _with_mean(method: str) -> Callable[..., Any]:
+    def both(out: Any, x: Exp, dim: Any, *settings: Any) -> Any:
+        mean = x.mean(_axes(x, None if isinstance(dim, bool) else dim))
+        return _spread(method)(out[0], x, dim, *settings), mean.reshape(out[1].shape)
+
+    return both
 
 
 def _vector_norm(out: Any, x: Exp, order: float, dim: Any, *_: Any) -> Exp:
@@ -168,10 +202,32 @@ def _padded(out: Any, x: Exp, pads: list[int], mode: str, value: Any) -> Exp:
         *zip(pads[::2], pads[1::2], strict=True)
     ][::-1]
     mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
-    result: Exp = sr.pad_axes(x, np.maximum(pairs, 0).tolist(), mode, value or 0)
-    for axis, (before, after) in enumerate(pairs):  # a negative pad cuts
-        result = result[along(axis, max(-before, 0), min(after, 0) or None)]
-    return result
+
+    def cut(e: Exp) -> Exp:  # as a negative pad does
+        return e[tuple(slice(max(-a, 0), min(b, 0) or None) for a, b in pairs)]
+
+    widths = np.maximum(pairs, 0).tolist()
+    if mode == "wrap":
+        return sr.pad_axes(cut(x), widths, mode)
+    return cut(sr.pad_axes(x, widths, mode, value or 0))
+
+
+def _rolled(out: Any, x: Exp, shifts: list[int], dims: list[int]) -> Exp:
+    x = x if dims else x.ravel()
+    for shift, dim in zip(shifts, dims or [0], strict=True):
+        axis, split = dim % x.ndim, -shift % max(x.shape[dim], 1)
+        parts = x[along(axis, split, None)], x[along(axis, 0, split)]
+        x = sr.concatenate(parts, axis)
+    return x.reshape(out.shape)
+
+
+def _put(out: Any, x: Exp, indices: list[Any], value: Exp, adds: bool) -> Any:
+    """Carry out ``x[mask] = number``."""
+    mask, *others = indices
+    if others or adds or value.ndim or mask is None or mask.dtype != bool:
+        return NotImplemented
+    mask = mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim))
+    return op.where(mask, in_dtype(value, x.dtype), x)
 
 
 def _flipped(out: Any, x: Exp, dims: list[int]) -> Exp:
@@ -185,11 +241,11 @@ def _joined(out: Any, parts: list[Exp], dim: int) -> Exp:
 
 
 _SAME_NAME = """
-    abs sign square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid
+    abs square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid
     relu silu floor ceil maximum minimum remainder floor_divide mul lt le gt ge eq ne
     isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where
 """
-_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
+_RESHAPES = "_unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     # Arithmetic
@@ -200,7 +256,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "div": _divide,
     "pow": _map(op.power),
     "neg": _map(op.negation),
-    "sgn": _map(op.sign),
+    "sign": _sign,
+    "sgn": _sign,
     "round": lambda out, x, decimals=0: NotImplemented if decimals else op.round(x),
     "log2": _activation(lambda x: op.log(x) / math.log(2)),
     "log10": _activation(lambda x: op.log(x) / math.log(10)),
@@ -216,7 +273,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "clamp_max": lambda out, x, high: x.clip(None, high),
     # Activations
     "gelu": lambda out, x, form: op.gelu_tanh(x) if form == "tanh" else op.gelu(x),
-    "hardtanh": lambda out, x, low, high: x.clip(low, high),
+    "hardtanh": lambda out, x, low, high: _hardtanh(x, low, high),
     "leaky_relu": _activation(_leaky),
     "_prelu_kernel": _activation(_leaky),
     "elu": _activation(_elu),
@@ -237,13 +294,15 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "min": _extreme("min", op.minimum),
     "var": _spread("var"),
     "std": _spread("std"),
+    "var_mean": _with_mean("var"),
+    "std_mean": _with_mean("std"),
     "linalg_vector_norm": _vector_norm,
     "cumsum": lambda out, x, dim, *_: (
         in_dtype(x, dtype_of(out)).cumsum(dim).reshape(out.shape)
     ),
     # Views and copies
     **dict.fromkeys(_RESHAPES.split(), _reshaped),
-    "detach": lambda out, x: sr.stop_gradient(x),
+    "view": _view,
     "permute": lambda out, x, dims: x.transpose(dims),
     "transpose": lambda out, x, a, b: x.swapaxes(a, b) if x.ndim else x,
     "t": lambda out, x: x.transpose(),
@@ -251,6 +310,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "select": lambda out, x, dim, i: x[(*[slice(None)] * (dim % x.ndim), i)],
     "flip": _flipped,
+    "roll": _rolled,
+    "index_put": _put,
     "cat": _joined,
     "pad": _padded,
     "constant_pad_nd": lambda out, x, pads, value: _padded(

@@ -1,7 +1,8 @@
 """``TorchSpec``: a PyTorch function, callable on arrays and expressions."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ class TorchSpec:
             raise TypeError(
                 f"from_torch: {function!r} is not a function or a module's instance"
             )
-        self._function = function
+        self._torch_function = function
         self.__name__ = getattr(function, "__name__", type(function).__name__)
         self.__signature__ = self._signature()
 
@@ -28,7 +29,7 @@ class TorchSpec:
         advice = "Wrap it in a lambda that names each argument."
         try:
             found = inspect.signature(
-                getattr(self._function, "forward", self._function)
+                getattr(self._torch_function, "forward", self._torch_function)
             )
         except ValueError:
             raise TypeError(
@@ -43,21 +44,47 @@ class TorchSpec:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = self.__signature__.bind(*args, **kwargs).arguments
         # Without autograd, operators such as `linear` arrive whole and not in pieces.
-        with torch.inference_mode():
+        # Gradients are enabled only so that a `no_grad` inside can be seen.
+        with (
+            torch.inference_mode(),
+            torch.enable_grad(),
+            _restored(self._torch_function),
+        ):
             stand_ins = {
                 name: stand_in(as_exp(x)) if isinstance(x, Exp | np.ndarray) else x
                 for name, x in given.items()
             }
             with Constants() as constants, Replay(constants):
-                result = self._function(**stand_ins)
+                result = self._torch_function(**stand_ins)
             several = isinstance(result, tuple | list)
-            if not all(map(torch.is_tensor, result if several else [result])):
-                raise TypeError(
-                    f"from_torch: {self.__name__} must return a tensor or a tuple"
-                    " of them"
-                )
+            for item in result if several else [result]:
+                if not torch.is_tensor(item):
+                    raise TypeError(
+                        f"from_torch: {self.__name__} must return tensors only, not "
+                        f"{type(item).__name__}. Pick them out with a lambda."
+                    )
             result = constants.swapped(result)
         return tuple(x.read() for x in result) if several else result.read()
 
     def __repr__(self) -> str:
         return f"from_torch({self.__name__})"
+
+
+@contextmanager
+def _restored(function: Callable[..., Any]) -> Iterator[None]:
+    """Undo what modules assign to themselves, or they would keep stand-ins."""
+    before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+
+    def remember(root: Any, *_: Any) -> None:
+        for module in root.modules() if isinstance(root, torch.nn.Module) else ():
+            for state in vars(module), module._parameters, module._buffers:
+                before.setdefault(id(state), (state, dict(state)))
+
+    remember(getattr(function, "__self__", function))
+    try:
+        with torch.nn.modules.module.register_module_forward_pre_hook(remember):
+            yield
+    finally:
+        for state, items in before.values():
+            state.clear()
+            state.update(items)

@@ -1,7 +1,7 @@
 """``StandIn``: a PyTorch tensor that has an expression in place of elements."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,16 @@ from shadowref.core.call import in_dtype
 Step = Callable[[Exp], Exp]
 
 
+def unfollowed(value: Exp, cause: str) -> Exp:
+    """Return the same elements. PyTorch's gradient of them is not their formula's."""
+    copy = value._over(*value._operands) if value._operands else +value
+    copy._set(
+        _gradient_refusal=f"from_torch: no gradient is known for {cause}. Write it "
+        "with plain operators, and with detach() where no gradient should pass."
+    )
+    return copy
+
+
 @dataclass(eq=False)
 class Storage:
     """The elements that a tensor and its views share. A write replaces them."""
@@ -26,6 +36,25 @@ class Storage:
     strides: tuple[int, ...]
     #: Whether they depend on no argument of the function.
     is_constant: bool
+    #: ``detach`` gives another storage of the same elements. All share this list.
+    twins: list["Storage"] = field(default_factory=list)
+    is_detached: bool = False
+
+    def detached(self) -> "Storage":
+        twin = replace(self, value=sr.stop_gradient(self.value), is_detached=True)
+        self.twins += [twin] if self.twins else [self, twin]
+        return twin
+
+    def assign(self, value: Exp, is_constant: bool) -> None:
+        for twin in self.twins:
+            twin.is_constant &= is_constant
+            twin.value = (
+                sr.stop_gradient(value)
+                if twin.is_detached
+                else unfollowed(value, "a write through a detached view")
+            )
+        self.value = value
+        self.is_constant &= is_constant
 
     def strided(self, view: torch.Tensor) -> Step:
         """Return the step to any view, from its place in memory."""
@@ -73,6 +102,10 @@ class StandIn(torch.Tensor):
         )
         return self
 
+    def detached(self) -> "StandIn":
+        twin = StandIn.of(self.meta, sr.stop_gradient(self.read()), False)
+        return twin.viewing(self.memory.detached(), self.steps)
+
     def read(self) -> Exp:
         if self.latest[0] is not (stored := self.memory.value):
             self.latest = stored, self._viewed(stored)
@@ -93,8 +126,7 @@ class StandIn(torch.Tensor):
             new = (
                 sr.op.where(writer >= 0, new.ravel()[writer], old) if new.size else old
             )
-        self.memory.value = new
-        self.memory.is_constant &= source.memory.is_constant
+        self.memory.assign(new, source.memory.is_constant)
 
     @classmethod
     def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:

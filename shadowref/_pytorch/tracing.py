@@ -9,6 +9,7 @@ PyTorch, into simpler ones.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch._decomp import decomposition_table
 from torch.overrides import TorchFunctionMode
@@ -18,12 +19,17 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 import shadowref as sr
 from shadowref._pytorch.layers import dtype_of
 from shadowref._pytorch.operators import OPERATORS
-from shadowref._pytorch.stand_in import StandIn
+from shadowref._pytorch.stand_in import StandIn, unfollowed
+from shadowref.casekit.drawing.drawer import any_dtype
 from shadowref.core import Exp
 from shadowref.core.call import in_dtype
+from shadowref.core.dtypes import normal_range
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _META = torch.device("meta")
+_COMPARISONS = {"lt", "le", "gt", "ge", "eq", "ne"}
+#: In these PyTorch keeps a scalar in float32, beside float16 elements.
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "div"}
 
 
 def stand_in(value: Exp, *, is_constant: bool = False) -> StandIn:
@@ -80,6 +86,8 @@ class Replay(TorchDispatchMode):
             return self._really_run(func, args, kwargs)
         if name == "detach_" and _are_constant(args):  # the end of torch.tensor
             return args[0]
+        if name == "detach":
+            return args[0].detached()
         if name == "as_strided":
             return _strided_view(
                 func(args[0].meta, *args[1:], **kwargs), args[0].memory
@@ -134,7 +142,9 @@ class Replay(TorchDispatchMode):
         message = f"from_torch: shadowref has no counterpart of {outer.overloadpacket}"
         if func is not outer:
             message += f", which needs {func.overloadpacket}"
-        if _is_random(func) or _is_random(outer):
+        if any(argument.is_out for argument in outer._schema.arguments):
+            message += " with out="
+        elif _is_random(func):
             message += ". It is random. For dropout, call module.eval() first"
         elif _reads_elements(func):
             message += ". No branch or shape may depend on elements: use torch.where"
@@ -172,23 +182,25 @@ def _from_the_table(
     ):
         return NotImplemented  # x[mask]
     meta, given = _described(func, args, kwargs), _in_order(func, args, kwargs)
-    if torch.Tag.pointwise in func.tags and meta.is_floating_point():
-        given = [_promoted(x, meta) for x in given]
+    if torch.Tag.pointwise in func.tags:
+        given = _promoted(func.overloadpacket.__name__, given, meta)
     first, *rest = tree_map_only(StandIn, StandIn.read, given)
-    if (value := entry(meta, first, *rest)) is NotImplemented:
+    try:
+        value = entry(meta, first, *rest)
+    except TypeError as error:  # which PyTorch's operators would swallow
+        raise NotImplementedError(f"from_torch: {func}: {error}") from error
+    if value is NotImplemented:
         return NotImplemented
+    if not torch.is_grad_enabled():
+        cause = "code under torch.no_grad() or in a torch.autograd.Function"
+        value = tree_map_only(Exp, lambda e: unfollowed(e, cause), value)
     is_constant = _are_constant(args, kwargs)
     if is_constant and isinstance(value, Exp) and not meta.is_floating_point():
         value = in_dtype(value, dtype_of(meta)).eval()  # an index or a mask is exact
     result = tree_map(lambda one, e: StandIn.of(one, e, is_constant), meta, value)
     if func.is_view and torch._C._is_alias_of(meta, args[0].meta):
-        # What is written to a detached tensor has its gradient again.
-        step = (
-            (lambda x: x)
-            if func is torch.ops.aten.detach.default
-            else (lambda x: entry(meta, x, *rest))
-        )
-        result.viewing(args[0].memory, (*args[0].steps, step))
+        steps = (*args[0].steps, lambda x: entry(meta, x, *rest))
+        result.viewing(args[0].memory, steps)
     return result
 
 
@@ -205,8 +217,28 @@ def _in_order(func: Any, args: Any, kwargs: Any) -> list[Any]:
     return [*args, *(kwargs.get(one.name, one.default_value) for one in rest)]
 
 
-def _promoted(operand: Any, result: torch.Tensor) -> Any:
+def _promoted(name: str, operands: list[Any], result: torch.Tensor) -> list[Any]:
     """Cast as PyTorch does: NumPy would take an int64 and a float32 to float64."""
-    if not isinstance(operand, StandIn) or operand.dtype == torch.bool:
-        return operand
-    return in_dtype(operand.read(), dtype_of(result))
+    metas = tree_map_only(StandIn, lambda x: x.meta, operands)
+    common = torch.result_type(*metas[:2]) if name in _COMPARISONS else result.dtype
+    if not common.is_floating_point:
+        return operands
+    if name in _ARITHMETIC and common == torch.half and any(map(_too_wide, metas)):
+        common = torch.float32
+    dtype = any_dtype(common, "from_torch")
+    return [
+        in_dtype(x.read(), dtype)
+        if isinstance(x, StandIn) and x.dtype != torch.bool
+        else x
+        for x in operands
+    ]
+
+
+def _too_wide(operand: Any) -> bool:
+    """Tell whether this may be a scalar that float16 cannot hold."""
+    if torch.is_tensor(operand):
+        return not operand.ndim and operand.dtype != torch.half
+    least, most = normal_range(np.dtype(np.float16))
+    return isinstance(operand, int | float) and not (
+        operand == 0 or least <= abs(operand) <= most
+    )

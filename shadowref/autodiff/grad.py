@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from shadowref.autodiff.adjoints import full
 from shadowref.autodiff.views import shares_from_views
 from shadowref.autodiff.walk import backpropagate, operands_of, total
-from shadowref.core import Call, Exp, Kind, Operand, Placeholder, Tensor
+from shadowref.core import Call, Exp, Kind, Operand, Placeholder, Tensor, symbols
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
@@ -54,8 +55,9 @@ def grad(output: Exp, wrt: Any, cotangent: Operand | None = None) -> Any:
     """
     if not isinstance(output, Exp):
         raise TypeError(
-            f"grad: output must be an expression, not {type(output).__name__}. NumPy's "
-            "functions, such as np.sum(e), evaluate at once: write e.sum()."
+            f"grad: output must be one expression, not {type(output).__name__}. "
+            + "NumPy's functions, such as np.sum(e), evaluate at once: write e.sum()."
+            * isinstance(output, np.ndarray | np.generic)
         )
     seed = _cotangent(_CALL.floats("output", output), cotangent)
     inputs: list[Exp] = []
@@ -80,10 +82,12 @@ def _checked(value: Any, name: str) -> Exp:
             f"grad: {name} is an ndarray, which an expression wraps anew at each use. "
             "Make w = sr.Tensor(array), and use w both in output and here."
         )
-    if not isinstance(value, Exp) or getattr(value, "is_weak", False):
+    if isinstance(value, Real | symbols.Symbol) or getattr(value, "is_weak", False):
+        raise TypeError(f"grad: {name} is a number. Make it sr.Tensor(number).")
+    if not isinstance(value, Exp):
         raise TypeError(
-            f"grad: {name} must be a tensor or an expression, not "
-            f"{type(value).__name__}. For a number, use sr.Tensor(number)."
+            f"grad: {name} must be an expression, or a list, tuple or dict of them, "
+            f"not {type(value).__name__}"
         )
     if not is_float(value.dtype):
         raise _CALL.dtype_error(
@@ -110,6 +114,9 @@ def _gradients(output: Exp, seed: Exp, inputs: list[Exp]) -> dict[Exp, Exp]:
     bases = set(map(base_of, memories.values()))
     leaves = [node for node in nodes if isinstance(node, Tensor)]
     _refuse_twins(bases, leaves)
+    _refuse_unread_moves([e for e in inputs if e not in memories], set(nodes), leaves)
+    if (recorder := symbols.recorder.get()) is not None:
+        recorder.note_gradient(memories.values(), leaves)
     related = [leaf for leaf in leaves if base_of(leaf) in bases]
     found = backpropagate(nodes, seed, {*inputs, *related})
     views: dict[Tensor, dict[Taken, list[Exp]]] = defaultdict(lambda: defaultdict(list))
@@ -127,14 +134,32 @@ def _refuse_twins(bases: set[Tensor], leaves: list[Tensor]) -> None:
 
     def places(tensors: set[Tensor]) -> set[Any]:
         real = (t for t in tensors if t.size and not isinstance(t, Placeholder))
-        return {(t._address(), t._sign()) for t in real}
+        return {(t._address(), t.size, t.dtype) for t in real}
 
     read = set(map(base_of, leaves))
     if bases - read and places(bases - read) & places(read - bases):
         raise ValueError(
             "grad: output does not read a tensor of wrt, but another that wraps the "
-            "same array. Make w = sr.Tensor(array) once, and use w in both."
+            "same array. Make w = sr.Tensor(array) once, and use w in both. To "
+            "hold it constant, write sr.stop_gradient(w)."
         )
+
+
+def _refuse_unread_moves(
+    inputs: list[Exp], nodes: set[Exp], leaves: list[Tensor]
+) -> None:
+    """In ``grad(f(m), m.T)`` the transpose is a new node, so it would get zeros."""
+    read = nodes | set(map(base_of, leaves))
+    for e in inputs:
+        source = e
+        while source not in nodes and len(source._operands) == 1 and not source._cost():
+            (source,) = source._operands
+        if source is not e and e.size and source in read:
+            raise ValueError(
+                f"grad: wrt holds a {type(e).__name__} that is not inside output, "
+                "though what it rearranges is. Ask for the gradient at that, and "
+                "reshape or index the result. Or build it once, and use it in both."
+            )
 
 
 def _finished(e: Exp, gradient: Exp | None, seed: Exp) -> Exp:

@@ -12,14 +12,11 @@ from shadowref.core import Call, Exp, ops
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
-from shadowref.core.scaled import ScaledExp
 
 
 def operands_of(node: Exp) -> Sequence[Exp]:
     """List what a node was built from. ``h * 2`` may be a copy of ``h``, rescaled."""
-    if isinstance(node, ScaledExp) and node._scaled_from is not None:
-        return [node._scaled_from]
-    return node._operands
+    return [scaling[0]] if (scaling := node._scaling) else node._operands
 
 
 def backpropagate(
@@ -31,7 +28,9 @@ def backpropagate(
     reached only when all its readers have handed it their shares.
     """
     needed = _above(nodes, targets)
-    shares: dict[Exp, list[Exp]] = defaultdict(list, {nodes[-1]: [cotangent]})
+    shares: dict[Exp, list[Exp]] = defaultdict(list)
+    if nodes[-1] in needed:
+        shares[nodes[-1]].append(cotangent)
     found = {}
     for node in reversed(nodes):
         if node not in shares:
@@ -39,7 +38,7 @@ def backpropagate(
         grad = total(shares.pop(node))
         if node in targets:
             found[node] = grad
-        if not needed.isdisjoint(operands_of(node)) and node in needed:
+        if not needed.isdisjoint(operands_of(node)):
             for operand, share in _shares_of_operands(node, grad):
                 if operand in needed:
                     shares[operand].append(narrowed(share, operand.dtype))
@@ -66,8 +65,10 @@ def total(shares: Sequence[Exp]) -> Exp:
 def _shares_of_operands(node: Exp, grad: Exp) -> Iterator[tuple[Exp, Exp]]:
     operands = operands_of(node)
     shares: Gradients = ()
-    if operands is not node._operands:
-        shares = [ops.mul(grad, vars(node)["_multiplier"])]
+    if node._gradient_refusal:
+        raise NotImplementedError(node._gradient_refusal)
+    if node._scaling:
+        shares = [ops.mul(grad, node._scaling[1])]
     elif not node._is_built_in:
         shares = _users_rule(node, grad)
     elif rule := getattr(_rules_beside(type(node).__module__), "vjp", None):
@@ -91,6 +92,8 @@ def _users_rule(node: Exp, grad: Exp) -> Gradients:
         )
     given, call = node._vjp(grad), Call(f"{name}._vjp")
     shares = list(given) if isinstance(given, list | tuple) else [given]
+    if given is None:
+        raise TypeError(f"{name}._vjp returned None. For zeros, return [None].")
     if len(shares) != len(operands):
         raise TypeError(
             f"{name}._vjp returned {len(shares)} gradients for {len(operands)} "

@@ -33,6 +33,8 @@ def evaluate(*exps: Operand, backend: str | None = None) -> tuple[Tensor, ...]:
     for place, e in enumerate(exps, 1):
         if isinstance(e, str):
             raise TypeError(f"evaluate: argument {place} is text. Write backend={e!r}.")
+        if isinstance(e, dict):
+            raise TypeError("evaluate takes no dict: write evaluate(*exps.values())")
         if isinstance(e, list | tuple) and any(isinstance(item, Exp) for item in e):
             raise TypeError(
                 "evaluate takes each expression apart: write evaluate(*exps)"

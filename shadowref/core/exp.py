@@ -97,6 +97,10 @@ class Exp(ArrayMethods, Operators):
     _is_a_part = False
     #: Whether ``grad`` returned it. The checker then allows any equivalent formula.
     _is_a_gradient = False
+    #: For ``grad``: the node and the factor whose product this is, if it is one node.
+    _scaling: tuple[Exp, Exp] | None = None
+    #: Why ``grad`` must not pass through this node, if it must not.
+    _gradient_refusal: str | None = None
     #: The least value in an index operand. It is negative if they count from the end.
     _lowest_index = 0
 

@@ -146,7 +146,7 @@ class ArrayMethods:
         result = self._exp
         for bound, clamp, end in (min, ops.maximum, 0), (max, ops.minimum, 1):
             if bound is not None and not _is_beyond(bound, result, end):
-                result = ops.clamped(clamp, result, bound)
+                result = ops.clipped_by(clamp, result, bound)
         return ops.identity(result) if result is self else result
 
     def copy(self) -> Tensor:

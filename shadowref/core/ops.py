@@ -161,7 +161,7 @@ def differentiated_as(name: str, node: Exp) -> Exp:
     return node
 
 
-def clamped(clamp: Op, x: Operand, bound: Operand) -> Exp:
+def clipped_by(clamp: Op, x: Operand, bound: Operand) -> Exp:
     """Apply ``maximum`` or ``minimum``. At the bound, ``x`` gets all the gradient."""
     return differentiated_as(f"clip by {clamp.name}", clamp(x, bound))
 
@@ -265,7 +265,7 @@ relu = _primitive("relu", definitions.relu, 1, _promoted)
 relu_grad = _primitive("relu_grad", definitions.relu_grad, 1, _promoted)
 
 clip = _composite(
-    "clip", lambda x, low, high: clamped(minimum, clamped(maximum, x, low), high)
+    "clip", lambda x, low, high: clipped_by(minimum, clipped_by(maximum, x, low), high)
 )
 sigmoid_grad = _composite("sigmoid_grad", lambda y: y * (1 - y))
 tanh_grad = _composite("tanh_grad", lambda y: 1 - y * y)

@@ -65,7 +65,8 @@ def spread(function: str, src: Exp, axis: Any, ddof: Any, keepdims: bool) -> Exp
     deviations = ops.minus(src, _wide_mean(src, axes, keepdims=True))
     variance = _wide_mean(ops.square(deviations), axes, keepdims, lost)
     if function == "std":
-        variance = ops.differentiated_as("std", ops.sqrt(variance))
+        deviation = ops.differentiated_as("std", ops.sqrt(variance))
+        return in_dtype(deviation, _float_dtype(src))
     return in_dtype(variance, _float_dtype(src))
 
 

@@ -21,8 +21,6 @@ class ScaledExp(MakeTensorExp):
     scale: Number
     #: The scale if it is 1 or 0, for which back ends take other paths. Else ``None``.
     _special_scale: int | None
-    #: For ``grad``: the node that was multiplied by ``_multiplier`` to give this one.
-    _scaled_from: Exp | None = None
 
     def _scale_attributes(self, scale: Any) -> dict[str, Any]:
         if type(scale) is not Symbol and scale == 1:  # nothing will be multiplied
@@ -50,7 +48,7 @@ class ScaledExp(MakeTensorExp):
             return None
         number: Any = factor
         attributes = self._scale_attributes(self.scale * number)
-        attributes |= {"_scaled_from": self, "_multiplier": late.ScalarExp(factor)}
+        attributes["_scaling"] = self, late.ScalarExp(factor)
         return self._over(*self._operands, **attributes)
 
     def _scaled(self, total: Number) -> Scalar:

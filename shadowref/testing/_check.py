@@ -40,7 +40,10 @@ from shadowref.testing._running.signature import (
     takes_anything,
 )
 
-_ADVICE = "Allow shorter axes in dims, or a magnitude that has the integers 1 and 2."
+_ADVICE = (
+    "Allow shorter axes in dims, or a magnitude that has the integers 1 and 2. If the "
+    "spec has several layers, check fewer at a time."
+)
 _NOT_IN_PLACE = (
     "the operand that inplace names has not the shape and dtype of the result"
 )

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from checking import failure_of, passes
+from checking import failure_of, passes, rerun
 
 import shadowref as sr
 from shadowref import testing
@@ -306,6 +306,8 @@ def test_the_module_is_left_as_it_was():
         (nn.Dropout(), r"aten.dropout.*call module.eval"),
         (lambda x: x if x.sum() > 0 else -x, "use torch.where"),
         (lambda x: x[x > 0], "aten.index"),
+        (lambda x: x.view(torch.int32), "aten.view"),
+        (lambda x: torch.add(x, 1, out=x.clone()), "aten.add.* with out="),
     ],
 )
 def test_an_unknown_operator_is_named(function, words):
@@ -316,3 +318,111 @@ def test_an_unknown_operator_is_named(function, words):
 def test_a_function_without_named_arguments_is_refused():
     with pytest.raises(TypeError, match="Wrap it in a lambda"):
         testing.from_torch(torch.softmax)
+
+
+def after_a_write(x):
+    y = x * 2
+    frozen = y.detach()
+    y += 1
+    return frozen * y
+
+
+def zeroed(x):
+    y = x.clone()
+    y[y < 0] = 0
+    return y
+
+
+EDGES = {
+    "relu6": F.relu6,
+    "hardtanh": F.hardtanh,
+    "hardsigmoid": F.hardsigmoid,
+    "hardswish": F.hardswish,
+    "max": lambda x: x.abs().max(1)[0],
+    "min": lambda x: x.abs().min(0)[0],
+    "detached chunk": lambda x: x * x.detach().chunk(2)[1],
+    "detached, then written": after_a_write,
+    "masked write": zeroed,
+    "roll": lambda x: x.roll((1, -2), (0, 1)) * x.roll(3),
+    "var_mean": lambda x: sum(torch.var_mean(x, 1)) + sum(torch.std_mean(x)),
+    "cut and wrapped": lambda x: F.pad(x[None], (-1, 2), "circular"),
+    "from_numpy": lambda x: x * torch.from_numpy(np.arange(4.0)),
+    "sign of NaN": lambda x: x + (x.detach() / 0).sign(),
+}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_it_agrees_at_kinks_ties_and_aliases(name):
+    x = np.array([[0.0, 6, -6, 1], [3, -3, -1, 1]])
+    x = np.concatenate([x, -x])[[0, 2] if name == "min" else [0, 1]]
+    ours, theirs = sr.Tensor(x), torch.tensor(x, requires_grad=True)
+    found = testing.from_torch(lambda x: EDGES[name](x))(ours)
+    wanted = EDGES[name](theirs)
+    np.testing.assert_allclose(found.numpy(), wanted.detach(), 1e-12)
+    (slope,) = torch.autograd.grad(wanted.sum(), theirs)
+    np.testing.assert_allclose(sr.grad(found.sum(), ours), slope, 1e-6, 1e-12)
+
+
+class StraightThrough(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.round())
+    backward = staticmethod(lambda ctx, grad: grad)
+
+
+def scaled_without_grad(x):
+    with torch.no_grad():
+        scale = x.abs().amax()
+    return x / scale
+
+
+@pytest.mark.parametrize(
+    "function", [scaled_without_grad, lambda x: StraightThrough.apply(x)]
+)
+def test_a_gradient_that_is_not_the_formulas_is_refused(function):
+    x = sr.Tensor([0.75, 2.0])
+    found = testing.from_torch(function)(x)
+    assert found.tolist() == function(torch.tensor([0.75, 2.0])).tolist()
+    with pytest.raises(NotImplementedError, match="no gradient is known"):
+        sr.grad(found.sum(), x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 1e-8,
+        lambda x: x / 65536,
+        lambda x: x * torch.tensor(1e5),
+        lambda x: x.float() / 1e4 > torch.tensor(0.1, dtype=torch.float64),
+    ],
+)
+def test_scalars_are_promoted_as_in_pytorch(function):
+    x = np.float16([0.001, 1000, 30000])
+    found = testing.from_torch(function)(x).numpy()
+    np.testing.assert_array_equal(found, function(torch.tensor(x)).numpy(), strict=True)
+
+
+class Stateful(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+        self.register_buffer("table", torch.ones(2))
+
+    def forward(self, x):
+        self.calls, self.table = self.calls + 1, self.table.to(x.device)
+        return x * self.table * self.calls
+
+
+def test_what_a_module_assigns_to_itself_is_undone():
+    module = Stateful()
+    for function in module, lambda x: module(x), module.forward:
+        assert testing.from_torch(function)(np.float32([1, 2])).tolist() == [1, 2]
+    assert module(torch.ones(2)).tolist() == [1, 1]
+
+
+def test_a_failures_script_reruns():
+    def unchanged(x):
+        return x
+
+    pins = {"x": testing.arrays("N"), "dtype": "float32"}
+    error = failure_of(unchanged, testing.from_torch(zeroed), **pins)
+    assert "testing.from_torch(zeroed)" in error.script
+    rerun(error, unchanged=unchanged, zeroed=zeroed)

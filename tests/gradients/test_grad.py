@@ -1,4 +1,4 @@
-"""What ``grad`` takes, returns and refuses. Values here are worked out by hand."""
+"""What ``grad`` takes, returns and refuses. Values are from the definition."""
 
 import pickle
 import tracemalloc
@@ -224,9 +224,61 @@ PRODUCT = sr.Reducer(np.multiply, 1, "product")
             ValueError,
             r"Reducer\(product\)",
         ),
+        (lambda: sr.grad(roll_with(lambda s, g: None)(X).sum(), X), TypeError, "None"),
+        (lambda: sr.grad(X.sum(), {1: X}.values()), TypeError, "not dict_values"),
+        (
+            lambda: sr.grad((X[0] * ARRAY.reshape(2, 1)).sum(), sr.Tensor(ARRAY)),
+            ValueError,
+            "wraps the same array",
+        ),
         (lambda: sr.grad(X[[2]].sum(), X).numpy(), IndexError, "holds 2"),
     ],
 )
 def test_refusal(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_an_empty_view_as_the_output():
+    assert sr.grad(X[:0], X, np.zeros(0)).tolist() == [0, 0]
+    assert sr.grad(X[None][:0], X, np.zeros((0, 2))).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("move", [lambda e: e.T, lambda e: e.ravel(), lambda e: +e])
+def test_a_move_that_is_built_anew_is_refused_and_other_nodes_get_zeros(move):
+    m = sr.Tensor(np.ones((2, 2)))
+    h = m * 2
+    for source in m, h:
+        if isinstance(wrt := move(source), type(h)):
+            assert not sr.grad(h.sum(), wrt).numpy().any()
+        else:
+            with pytest.raises(ValueError, match="not inside output"):
+                sr.grad(h.sum(), wrt)
+
+
+def test_compile_follows_tied_arguments_from_call_to_call():
+    w, other = sr.Tensor([1.0, 2.0, 3.0]), sr.Tensor([5.0, 6.0, 7.0])
+    pair = sr.compile(lambda a, b: sr.grad((a[:2] * b).sum(), a))
+    at_closure = sr.compile(lambda a: sr.grad((a * w).sum(), w))
+    at_argument = sr.compile(lambda a: sr.grad((a * w).sum(), a))
+    for _ in "recorded", "replayed":
+        assert pair(w, other[1:]).tolist() == [6, 7, 0]
+        assert pair(w, w[1:]).tolist() == [2, 4, 2]
+        assert pair(w, w[:2]).tolist() == [2, 4, 0]
+        assert pair(other, other[:2]).tolist() == [10, 12, 0]
+        assert values(at_closure(w), at_closure(other)) == [[2, 4, 6], [5, 6, 7]]
+        assert values(at_argument(other), at_argument(w)) == [[1, 2, 3], [2, 4, 6]]
+
+
+def test_batches_from_one_tensor_share_a_recording():
+    data, w, calls = sr.Tensor(np.arange(8.0)), sr.Tensor([1.0, 1.0]), []
+
+    @sr.compile
+    def at_w(x, y, w):
+        calls.append(None)
+        return sr.grad((x * y * w).sum(), w)
+
+    for n in range(3):
+        found = at_w(data[n : n + 2], data[n + 1 : n + 3], w)
+        assert found.tolist() == [n * (n + 1), (n + 1) * (n + 2)]
+    assert len(calls) == 1

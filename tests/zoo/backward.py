@@ -335,3 +335,22 @@ def bfloat16_attention_skips_the_last_ragged_tile(q, k, v, grad, causal):
     whole = q.shape[2] // 32 * 32 or None
     q, grad = q[:, :, :whole], grad[:, :, :whole]
     return attention_with_bfloat16_factors(q, k, v, grad, causal)[1]
+
+
+# Standardised values that the forward pass saved in 16 bits, as Llama's RMSNorm does
+
+
+def weight_terms(src, grad, eps):
+    x, g = src.astype("f4"), grad.astype("f4")
+    standard = x / np.sqrt(mean(x * x) + np.float32(eps))
+    return g * standard.astype(src.dtype).astype("f4")
+
+
+@right("rms_norm", "weight", **HALF)
+def rms_norm_weight_from_rounded_rows(src, weight, grad, eps):
+    return weight_terms(src, grad, eps).sum(0).astype(src.dtype)
+
+
+@wrong("rms_norm", "weight", **HALF)
+def rms_norm_weight_summed_in_bfloat16(src, weight, grad, eps):
+    return np.add.reduce(weight_terms(src, grad, eps).astype(src.dtype))

@@ -23,7 +23,7 @@ P = ParamSpec("P")
 
 #: The kinds of call that one function keeps recordings for. The oldest go first.
 MAX_RECORDINGS = 64
-#: The recordings of one kind of call, which differ in what they assume of its floats.
+#: The recordings of one kind of call, which differ in its floats' tests or its ties.
 _MAX_VARIANTS = 16
 #: Collecting only the young generations takes no time, however large the program.
 _YOUNG = 1
@@ -80,7 +80,8 @@ def compile(function: Callable[P, Any]) -> Callable[P, Any]:
         arguments = Arguments(args, kwargs)
         key = (selection.get_backend(), *arguments.key)
         for recording in recordings.get(key, ()):
-            if (numbers := recording.tape.replayed(arguments.floats)) is not None:
+            numbers = recording.tape.replayed(arguments.floats)
+            if numbers is not None and recording.ties.hold_for(arguments.arrays):
                 return recording.replay(arguments, numbers)
         recording = _record(function, args, kwargs, arguments)
         recordings[key] = (recording, *recordings.pop(key, ()))[:_MAX_VARIANTS]
@@ -101,7 +102,7 @@ def _record(
         # it, and then the recorder refuses.
         recorder, result = _called(function, args, kwargs, arguments)
         gc.collect(_YOUNG)
-    return Recording(recorder, result)
+    return Recording(recorder, result, arguments)
 
 
 def _called(

@@ -1,6 +1,7 @@
 """``Recorder``: what stands in for the back end while ``compile`` calls a function."""
 
 import weakref
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from shadowref.backends import selection
 from shadowref.backends.planning.program import Wiring
 from shadowref.backends.planning.structure import scan, template
 from shadowref.core import DType, Exp, Placeholder, Shape, Tensor
+from shadowref.core.origins import base_of, origin_of_view
 from shadowref.core.signatures import Signature
 from shadowref.core.symbols import Tape
 
@@ -67,6 +69,11 @@ class Recorder:
         self._closed_over: dict[tuple[int, Signature], Memory] = {}
         #: The locals that some tensor or expression still refers to.
         self.live_locals: weakref.WeakSet[_Handle] = weakref.WeakSet()
+        #: For ``tying``: the tensors that the arguments are views of, those that
+        #: ``grad`` has differentiated for, and those that it has met in closures.
+        self.argument_bases: list[Tensor] = []
+        self.wrt_bases: set[Tensor] = set()
+        self.closed_over_bases: set[Tensor] = set()
 
     def _memory(self, signature: Signature, **details: Any) -> Memory:
         self.memories.append(Memory(len(self.memories), signature, **details))
@@ -75,7 +82,17 @@ class Recorder:
     def argument(self, tensor: Tensor) -> Placeholder:
         """Return what the function gets in place of an array. Call this first."""
         handle = _Handle(self._memory(tensor._sign()))
-        return Placeholder(handle, tensor._sign().layout, 0, tensor._is_writeable())
+        stand_in = Placeholder(handle, tensor._sign().layout, 0, tensor._is_writeable())
+        stand_in._set(_origin=origin_of_view(tensor, (...,)))  # one tensor, to `grad`
+        self.argument_bases.append(base_of(tensor))
+        return stand_in
+
+    def note_gradient(self, wrt: Collection[Tensor], read: Collection[Tensor]) -> None:
+        """Take down the tensors that one call of ``grad`` has told apart."""
+        bases = map(base_of, wrt)
+        self.wrt_bases.update(b for b in bases if not isinstance(b, Placeholder))
+        real = (t for t in (*wrt, *read) if not isinstance(t, Placeholder))
+        self.closed_over_bases.update(map(base_of, real))
 
     def allocate(self, shape: Shape, dtype: DType, device: str) -> Placeholder:
         """Stand in for ``Tensor.empty``."""

@@ -10,6 +10,7 @@ from shadowref.backends.compiling.recorder import (
     Recorder,
     Statement,
 )
+from shadowref.backends.compiling.tying import Ties
 from shadowref.backends.planning.aliasing import APART, relation
 from shadowref.backends.planning.program import Executable, Wiring
 from shadowref.backends.planning.structure import substituted
@@ -35,9 +36,10 @@ class _Call(NamedTuple):
 class Recording:
     """It does not change as it is replayed, so threads can share it."""
 
-    def __init__(self, recorder: Recorder, result: Any) -> None:
+    def __init__(self, recorder: Recorder, result: Any, arguments: Arguments) -> None:
         """``result`` has a local's ``Memory`` wherever a tensor is to be returned."""
         self.tape, self._statements = recorder.tape, recorder.statements
+        self.ties = Ties(recorder, arguments.arrays)
         self._memories, self._result = recorder.memories, result
         self._private = private_arrays(self._memories)
         self._fixed = [m.tensor for m in self._memories if m.tensor is not None]

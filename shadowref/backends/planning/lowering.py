@@ -1,4 +1,4 @@
-"""Replacing each composite node by its formula of other expressions."""
+"""Replacing each composite node by its formula, and then merging equal subtrees."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -4,11 +4,12 @@ from shadowref.autodiff.adjoints import Gradients, full, sum_to_axis, wide
 from shadowref.core import Exp, ops
 from shadowref.expr.batch_norm.reference import BatchNormExp, batch_norm
 from shadowref.expr.norm_grad.reference import NormGradExp
+from shadowref.expr.saved.reference import saved
 
 
 def vjp(node: BatchNormExp, grad: Exp) -> Gradients:
     x, g, mean, var = wide(node.src), wide(grad), node.given_mean, node.given_var
-    standard = batch_norm(x, mean=mean, var=var, eps=node.eps)
+    standard = saved(batch_norm(x, mean=mean, var=var, eps=node.eps), node.dtype)
     d_weight, d_bias = sum_to_axis(g * standard, 1), sum_to_axis(g, 1)
     if var is None:
         by_channel = (..., *[None] * (node.ndim - 2))

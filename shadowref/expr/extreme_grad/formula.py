@@ -1,6 +1,7 @@
 """Most pools go through ``pooling_layer_grad``, two axes at a time.
 
-That takes no dilation, and no window without data. Those look their winners up.
+That takes no dilation, and no window without data. For such pools we find where each
+window's maximum lies, its *winner*, and add the window's gradient there.
 """
 
 import math
@@ -55,9 +56,8 @@ def winners(node: ExtremeGradExp) -> tuple[Exp, Exp]:
     taps, plane = taps_of(node.windows), math.prod(w.extent for w in node.windows)
     best = taps.of(node.src, plane).argmax(2, keepdims=True)
     starts = arange(0, node.size, plane, dtype=np.int64)[:, None]
-    return starts + take_along_axis(taps.places[None], best, 2)[
-        ..., 0
-    ], taps.inside.any(1)
+    within_plane = take_along_axis(taps.places[None], best, 2)[..., 0]
+    return starts + within_plane, taps.inside.any(1)
 
 
 def _by_pairs_of_axes(src: Exp, grad: Exp, windows: Sequence[Windows]) -> Exp:

@@ -4,6 +4,7 @@ from shadowref.autodiff.adjoints import Gradients, sum_to_axis, wide
 from shadowref.core import Exp
 from shadowref.expr.group_norm.reference import GroupNormExp, group_norm
 from shadowref.expr.norm_grad.reference import NormGradExp
+from shadowref.expr.saved.reference import saved
 
 
 def vjp(node: GroupNormExp, grad: Exp) -> Gradients:
@@ -14,6 +15,6 @@ def vjp(node: GroupNormExp, grad: Exp) -> Gradients:
     d_x = NormGradExp(x.reshape(rows), weight, g.reshape(rows), (2, 3), node.eps)
     return [
         d_x.reshape(node.shape),
-        sum_to_axis(g * group_norm(x, node.groups, eps=node.eps), 1),
+        sum_to_axis(g * saved(group_norm(x, node.groups, eps=node.eps), node.dtype), 1),
         sum_to_axis(g, 1),
     ]

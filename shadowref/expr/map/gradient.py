@@ -119,6 +119,8 @@ RULES: dict[str, list[Callable[..., Exp] | None]] = {
         lambda g, y, a, b: _share(g, a > b, a == b),
         lambda g, y, a, b: _share(g, b > a, a == b),
     ],
+    "hardtanh by maximum": [lambda g, y, x, low: ops.where(x <= low, 0, g), None],
+    "hardtanh by minimum": [lambda g, y, x, high: ops.where(x >= high, 0, g), None],
     "clip by maximum": [
         lambda g, y, x, low: ops.where(x >= low, g, 0),
         lambda g, y, x, low: ops.where(x < low, g, 0),

@@ -16,7 +16,7 @@ def vjp(node: PadAxesExp, grad: Exp) -> Gradients:
             grad = grad[along(axis, before, before + extent)]
         elif node.mode == "wrap" or extent == 1:
             grad = _wrapped(grad, axis, before, extent)
-        elif node.mode == "reflect":  # which repeats after going there and back
+        elif node.mode == "reflect":  # one period is the axis and then its mirror image
             both_ways = _wrapped(grad, axis, before, 2 * (extent - 1))
             back = flip(both_ways[along(axis, extent, None)], axis)
             grad = both_ways[along(axis, 0, extent)] + padded(back, axis, 1, 1)

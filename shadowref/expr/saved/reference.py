@@ -37,3 +37,8 @@ def result_of(node: Exp, function: Callable[..., Exp]) -> Exp:
         return node
     working = [in_dtype(e, accumulator(node.dtype)) for e in node._operands]
     return SavedExp(function(*working), node.dtype)
+
+
+def saved(working: Exp, dtype: DType) -> Exp:
+    """Mark an intermediate that a forward kernel on ``dtype`` may round and save."""
+    return working if working.dtype == dtype else SavedExp(working, dtype)

@@ -112,6 +112,10 @@ class _Header:
         """Return what to call ``function`` by, and import it if that is possible."""
         if isinstance(function, Executable):
             return repr(function)
+        if hasattr(function, "_torch_function"):
+            return (
+                f"testing.from_torch({self.function(function._torch_function, role)})"
+            )
         name, home = (str(getattr(function, k, "")) for k in ("__name__", "__module__"))
         has_name = _is_name(name) and "." not in name
         alias = name if has_name and name not in self._taken else role

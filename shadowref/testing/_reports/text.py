@@ -16,6 +16,7 @@ from shadowref.core import Exp, Index, Tensor
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 from shadowref.core.memory import same_elements
+from shadowref.core.origins import base_of, located
 from shadowref.testing._running.standard import Failure
 
 _WIDTH, _ROWS, _LINES_PER_INPUT, _READS = 88, 5, 5, 9
@@ -150,22 +151,32 @@ def _grid(values: Array, wrong: Array, mark: str) -> list[str]:
 def _reads(expression: Exp, index: Index, arguments: Mapping[str, Any]) -> str:
     leaves = [node for node in postorder(expression) if isinstance(node, Tensor)]
     names = {
-        leaf: _name_of(leaf, arguments) or f"operand{number}"
+        leaf: _name_of(base_of(leaf), arguments) or f"operand{number}"
         for number, leaf in enumerate(leaves, 1)
     }
     if has_vast_empty_node(expression) or _reads_per_element(expression) > _MAX_TRACE:
-        listed = (f"{name} ({x.dtype}{list(x.shape)})" for x, name in names.items())
+        listed = (
+            f"{name} ({x.dtype}{list(base_of(x).shape)})" for x, name in names.items()
+        )
         return f" Its operands are {', '.join(dict.fromkeys(listed))}." if names else ""
     reads = []
     for leaf, places in expression.explain(*index).reads.items():
         name = names.get(leaf, "operand")
         reads += [
-            f"{name}{list(at)}={_number(leaf.at(*at))}".replace(" ", "")
+            f"{name}{_in_base(leaf, at)}={_number(leaf.at(*at))}".replace(" ", "")
             for at in places[: _READS + 1]
         ]
         if len(places) > _READS:
             reads[-1] = f"and {len(places) - _READS} more of {name}"
     return f" It reads {', '.join(reads) or 'no input'}."
+
+
+def _in_base(view: Tensor, at: Index) -> list[int]:
+    """Turn an index into a view, such as ``grad[:, None]``, into one of its base."""
+    taken = located(view)[1]
+    flat = np.ravel_multi_index(at, view.shape) if at else 0
+    within = np.unravel_index(flat, [len(kept) for kept in taken])
+    return [kept[n] for kept, n in zip(taken, within, strict=True)]
 
 
 def _name_of(leaf: Tensor, variables: Mapping[str, Any]) -> str | None:
