@@ -1,5 +1,7 @@
 """The back ends under test. Add one here, and every parametrised test runs on it."""
 
+import os
+
 import pytest
 
 import shadowref as sr
@@ -8,6 +10,9 @@ from shadowref.backends.cuda import runner
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.planning import cache
+
+# Triton reads this on import, and PyTorch may import it in any test.
+os.environ["TRITON_INTERPRET"] = "1"
 
 #: Each back end's share of a property's examples. One that compiles a kernel for
 #: each new tree can afford only a few. The reference's is low because it also runs

@@ -46,6 +46,8 @@ class Constants(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._by_id: dict[int, tuple[torch.Tensor, StandIn]] = {}
+        #: As of the user's latest call. Inside one, PyTorch may turn gradients off.
+        self.is_grad_enabled = True
 
     def swapped(self, values: Any) -> Any:
         return tree_map_only(torch.Tensor, self._stand_in_for, values)
@@ -66,6 +68,7 @@ class Constants(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        self.is_grad_enabled = torch.is_grad_enabled()
         return func(*self.swapped(args), **self.swapped(kwargs or {}))
 
 
@@ -80,7 +83,11 @@ class Replay(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        args, kwargs = self._constants.swapped((args, kwargs or {}))
+        # `Constants` is still on if the call, as `from_numpy` does, went around it.
+        with torch._C.DisableTorchFunction():
+            return self._replayed(func, *self._constants.swapped((args, kwargs or {})))
+
+    def _replayed(self, func: Any, args: Any, kwargs: Any) -> Any:
         name = func.overloadpacket.__name__ if func.namespace == "aten" else ""
         if not _tensors_in(args, kwargs):  # a factory, such as arange
             return self._really_run(func, args, kwargs)
@@ -93,7 +100,8 @@ class Replay(TorchDispatchMode):
                 func(args[0].meta, *args[1:], **kwargs), args[0].memory
             )
         if name in OPERATORS and not func._schema.is_mutable:
-            result = _from_the_table(OPERATORS[name], func, args, kwargs)
+            is_followed = self._constants.is_grad_enabled
+            result = _from_the_table(OPERATORS[name], func, args, kwargs, is_followed)
             if result is not NotImplemented:
                 return result
         elif name.endswith("_") and torch.Tag.inplace_view not in func.tags:
@@ -101,7 +109,7 @@ class Replay(TorchDispatchMode):
                 getattr(torch.ops.aten, name[:-1], None), func._overloadname, None
             )
             if plain is not None:
-                args[0].write(self.__torch_dispatch__(plain, types, args, kwargs))
+                args[0].write(self._replayed(plain, args, kwargs))
                 return args[0]
         return self._decomposed(func, args, kwargs)
 
@@ -175,7 +183,7 @@ def _strided_view(meta: torch.Tensor, memory: Any) -> StandIn:
 
 
 def _from_the_table(
-    entry: Callable[..., Any], func: Any, args: Any, kwargs: Any
+    entry: Callable[..., Any], func: Any, args: Any, kwargs: Any, is_followed: bool
 ) -> Any:
     if _reads_elements(func) and any(
         x.dtype == torch.bool for x in _tensors_in(args[1:])
@@ -191,7 +199,7 @@ def _from_the_table(
         raise NotImplementedError(f"from_torch: {func}: {error}") from error
     if value is NotImplemented:
         return NotImplemented
-    if not torch.is_grad_enabled():
+    if not is_followed:
         cause = "code under torch.no_grad() or in a torch.autograd.Function"
         value = tree_map_only(Exp, lambda e: unfollowed(e, cause), value)
     is_constant = _are_constant(args, kwargs)

@@ -248,6 +248,8 @@ def files(tmp_path_factory):
     return exported_files(tmp_path_factory.mktemp("exported") / "cases.jsonl")
 
 
+# A pass under so wide an atol is rightly said to show little.
+@pytest.mark.filterwarnings("ignore::shadowref.testing.Inconclusive")
 def test_a_damaged_file_passes_fails_or_is_refused_by_line(files, tmp_path):
     path, seen = tmp_path / "damaged.jsonl", set()
     impls, options = st.sampled_from(IMPLS), st.sampled_from(OPTIONS)

@@ -46,9 +46,16 @@ def test_trees_are_drawn_from_every_expression():
         for tree in sample(trees(), examples=1500)
         for node in postorder(tree.root)
     }
-    assert {
-        init.parent.name for init in Path(sr.__file__).parent.glob("expr/*/cases.py")
-    } <= folders
+    cases = Path(sr.__file__).parent.glob("expr/*/cases.py")
+    # Only `grad` builds these, and the tests of gradients draw them.
+    of_gradients = {
+        "attention_grad",
+        "conv_weight_grad",
+        "extreme_grad",
+        "norm_grad",
+        "saved",
+    }
+    assert {path.parent.name for path in cases} - folders == of_gradients
 
 
 def test_a_slice_pushed_down_a_tree_keeps_its_values(fast_backend):

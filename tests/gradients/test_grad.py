@@ -199,7 +199,7 @@ PRODUCT = sr.Reducer(np.multiply, 1, "product")
             sr.DTypeError,
             r"wrt\['n'\] holds int64",
         ),
-        (lambda: sr.grad(X.sum(), [X, 2.0]), TypeError, r"wrt\[1\] must be a tensor"),
+        (lambda: sr.grad(X.sum(), [X, 2.0]), TypeError, r"wrt\[1\] is a number"),
         (lambda: sr.grad(np.sum(X), X), TypeError, r"write e.sum\(\)"),
         (lambda: sr.grad(X.argmax(), X), sr.DTypeError, "output must hold floats"),
         (lambda: sr.grad(X * 2, X), sr.ShapeError, "needs a cotangent"),

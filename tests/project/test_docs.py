@@ -42,6 +42,7 @@ DOXYGEN_ORDER = [
     "Member Function Documentation",
     "Member Data Documentation",
     "Source",
+    "Gradient",
 ]
 
 

@@ -131,8 +131,7 @@ def test_gpt2_agrees_with_pytorch_through_its_cache():
 
 
 @pytest.mark.parametrize("name", ["softmax", "rms_norm", "matmul", "attention"])
-def test_a_triton_kernel_passes(name, monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
+def test_a_triton_kernel_passes(name):
     module = example("check_triton", "torch", "triton")
     assert module.check_kernel(name, max_examples=12).examples == 12
 

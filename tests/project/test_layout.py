@@ -70,7 +70,7 @@ def test_imports_point_down(layer, allowed):
 def test_expected_values_share_nothing_with_the_back_ends():
     sources = [*PACKAGE.glob("expr/*/cases*.py"), *PACKAGE.glob("testing/**/*.py")]
     layers = set().union(*map(imported_layers, sources))
-    assert layers == {"core", "casekit", "expr", "testing"}
+    assert layers == {"core", "autodiff", "casekit", "expr", "testing", "_pytorch"}
     assert not any("testing" in imported_layers(p) for p in sources if is_cases(p))
 
 

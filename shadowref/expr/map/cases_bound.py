@@ -80,21 +80,26 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
         result = _exact_step(name, operands, rules)
     result = result.unspecified_where(_jumps(name, *operands))
     if rules.any_form:
-        result = result.unspecified_where(_depends_on_form(name, operands))
+        result = result.unspecified_where(_depends_on_form(node, name, operands))
     if is_float(node.dtype):
         result = _as_terms(name, result, operands, rules)
     return moved(result, lambda array: np.broadcast_to(array, node.shape))
 
 
-def _depends_on_form(name: str, operands: list[Bounded]) -> Array | bool:
+def _depends_on_form(node: MapExp, name: str, operands: list[Bounded]) -> Array | bool:
     """Mark where ``grad * (x > 0)`` is not ``where(x <= 0, 0, grad)``."""
     if name in ("lt", "le", "gt", "ge", "sign"):
         return anywhere(*(x.value != x.value for x in operands))
-    if name == "where" and is_float(operands[1].dtype):
+    # A choice between data and a constant may be a product with a mask.
+    if (
+        name == "where"
+        and is_float(node.dtype)
+        and sum(isinstance(e, ScalarExp) for e in node._operands[1:]) == 1
+    ):
         condition, a, b = (x.value for x in operands)
-        return np.asarray(
-            ~np.isfinite(np.where(condition, b, a)) & (np.where(condition, a, b) == 0)
-        )
+        is_constant = condition == isinstance(node._operands[1], ScalarExp)
+        chosen, other = np.where(condition, a, b), np.where(condition, b, a)
+        return np.asarray(is_constant & (chosen == 0) & ~np.isfinite(other))
     return False
 
 

@@ -31,6 +31,7 @@ def backward(spec: SpecLike, wrt: str | Sequence[str]) -> Spec:
 
     Examples
     --------
+    >>> from shadowref import testing
     >>> def mirror_backward(grad):
     ...     return grad[..., ::-1]
     >>> spec = testing.backward("mirror", "src")

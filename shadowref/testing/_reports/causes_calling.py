@@ -9,6 +9,7 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import expected, has_vast_empty_node
 from shadowref.casekit.bounds.ties import ROUTINGS, tied_windows
+from shadowref.casekit.conventions import ONE_PASS
 from shadowref.casekit.specs import Arguments, Case, arrays_of, rebuilt
 from shadowref.testing._reports.suspect import Guess, Suspect
 from shadowref.testing._running.buffers import writable
@@ -58,7 +59,9 @@ def of_arguments(suspect: Suspect) -> Iterator[Guess]:
         )
     for conventions in case.spec.conventions:
         for cause, build in conventions(case):
-            yield cause, partial(_computes, suspect, build)
+            # In a gradient, that formula's bound is wide enough to explain anything.
+            is_unstable = cause == ONE_PASS and case.spec.cotangent is None
+            yield cause, partial(_computes, suspect, build, is_unstable)
     windows = tied_windows(suspect.expression, suspect.standard.rules)
     for routing, words in ROUTINGS.items():
         is_other = windows and not windows.follows(routing, suspect.failure.bound.value)
@@ -94,7 +97,9 @@ def _holds(suspect: Suspect, other: Bounded) -> bool:
     )
 
 
-def _computes(suspect: Suspect, build: Callable[[], Any]) -> bool:
+def _computes(
+    suspect: Suspect, build: Callable[[], Any], is_unstable: bool = False
+) -> bool:
     other = _bound_of(suspect, build)
     # It may have filled a buffer of the right shape in the other order.
     has_right_shape = suspect.failure.wrong is not None
@@ -106,7 +111,7 @@ def _computes(suspect: Suspect, build: Callable[[], Any]) -> bool:
         other.dtype == right.dtype
         and other.wrong(right.reshape(other.value.shape)).any()
     )
-    return bool(is_other) and _holds(suspect, other)
+    return bool(is_other or is_unstable) and _holds(suspect, other)
 
 
 def _channels_last(array: Array) -> Array:
