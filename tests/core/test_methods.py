@@ -366,3 +366,12 @@ def test_new_names_leave_a_users_own_alone():
     t.mT = 3
     exec("from shadowref.op import *; rounded = round(2.5)", scope)
     assert (t.mT, scope["rounded"]) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "build", [sr.matmul, lambda x, index: sr.take_along_axis(x, index, 0)]
+)
+def test_broadcasting_refuses_more_axes_than_a_kernel_takes(build):
+    x = np.zeros((1,) * 35, np.int64)
+    with pytest.raises(sr.ShapeError, match="more than 32 axes"):
+        build(x, x)

@@ -98,6 +98,22 @@ def test_ties_may_go_anywhere_inside_a_larger_spec():
     failure_of(to_the_last, testing.backward(spec, "src"), **pins)
 
 
+@pytest.mark.filterwarnings("ignore::shadowref.testing.Inconclusive")
+@pytest.mark.parametrize("scales_first", [True, False])
+@pytest.mark.parametrize(("variance", "cotangent"), [(318, -8), (0.01, 0.01)])
+def test_the_order_of_factors_may_decide_on_overflow(scales_first, variance, cotangent):
+    def d_weight(src, mean, var, grad):
+        with np.errstate(over="ignore"):
+            if scales_first:
+                return ((src - mean) / np.sqrt(var + 1e-5) * grad).sum(0)
+            return ((src - mean) * grad).sum(0) / np.sqrt(var + 1e-5)
+
+    given = {"src": [[-3e38]], "grad": [[cotangent]], "var": [variance]}
+    given |= {"weight": [1], "mean": [0]}
+    arguments = {name: np.float32(x) for name, x in given.items()}
+    testing.check_case(d_weight, testing.backward("batch_norm", "weight"), arguments)
+
+
 def test_cases_can_be_exported_and_pickled(tmp_path):
     spec, path = testing.backward("rms_norm", "src"), tmp_path / "cases.jsonl"
     testing.export(spec, path, n=10, vary=["eps"], **zoo.ROWS)

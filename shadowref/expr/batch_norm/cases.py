@@ -1,5 +1,6 @@
 """Cases and error bound for ``batch_norm``."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,6 +13,7 @@ from shadowref.casekit.conventions import norm_slips
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer, dtype_of
 from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
+from shadowref.core.dtypes import accumulator, normal_range
 from shadowref.expr.batch_norm.reference import BatchNormExp, batch_norm
 
 #: float16 holds it.
@@ -64,4 +66,9 @@ def bound_batch_norm(node: BatchNormExp, known: Known) -> Bounded:
         found = norms.statistics(x, _others(node), arithmetic)
     else:
         found = norms.given_statistics(mean, var, arithmetic)
-    return norms.normalised(x, found, node.eps, (weight, bias), known.rules)
+    result = norms.normalised(x, found, node.eps, (weight, bias), known.rules)
+    if mean is None or not known.rules.any_form:
+        return result
+    # A backward kernel may sum grad * (x - mean) before it scales, and so overflow.
+    most = math.sqrt(normal_range(accumulator(node.dtype))[1])
+    return result.unspecified_where((abs(x.value) > most) | (abs(mean.value) > most))

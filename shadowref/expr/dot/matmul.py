@@ -41,8 +41,9 @@ def matmul(lhs: Operand, rhs: Operand) -> Exp:
     shapes = f"lhs has shape {left.shape} and rhs {right.shape}"
     if inner != terms:
         raise call.error(f"{shapes}, so rows of {terms} meet columns of {inner}")
+    stacks = [call.shape("shape", factor.shape)[:-2] for factor in (left, right)]
     try:
-        stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        stack = np.broadcast_shapes(*stacks)
     except ValueError:
         raise call.error(f"{shapes}, whose stacks do not broadcast") from None
     height, width = math.prod(rows), math.prod(columns)

@@ -39,8 +39,8 @@ class TakeAlongAxisExp(MakeTensorExp):
         shapes = f"src has shape {self.src.shape} and index {self.index.shape}"
         if self.index.ndim != self.src.ndim:
             raise call.error(f"{shapes}, but they need the same number of axes")
+        others = call.shape("shape", with_item(self.src.shape, self.axis, 1))
         try:
-            others = with_item(self.src.shape, self.axis, 1)
             shape = np.broadcast_shapes(others, self.index.shape)
         except ValueError:
             raise call.error(f"{shapes}, whose other axes do not broadcast") from None
