@@ -12,6 +12,9 @@ from shadowref.core.graph import postorder
 #: A node's class and attributes, or a leaf, which pickles itself.
 Record: TypeAlias = "tuple[type[exp.Exp], dict[str, Any]] | exp.Exp"
 
+#: What a copy over other operands drops, because it describes the old ones.
+_NOT_INHERITED = "_extras", "_signature", "_scaling"
+
 
 @dataclass(frozen=True)
 class _Earlier:
@@ -55,7 +58,7 @@ def over(node: exp.Exp, operands: tuple[exp.Exp, ...]) -> dict[str, Any]:
     state = {
         name: swaps.get(value) if isinstance(value, exp.Exp) else value
         for name, value in vars(node).items()
-        if name not in node._extras and name not in ("_extras", "_signature")
+        if name not in node._extras and name not in _NOT_INHERITED
     }
     state.update(zip(node._operand_names, operands, strict=False), _operands=operands)
     return state

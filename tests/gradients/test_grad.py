@@ -1,7 +1,9 @@
 """What ``grad`` takes, returns and refuses. Values are from the definition."""
 
+import gc
 import pickle
 import tracemalloc
+import weakref
 from collections import namedtuple
 
 import numpy as np
@@ -282,3 +284,12 @@ def test_batches_from_one_tensor_share_a_recording():
         found = at_w(data[n : n + 2], data[n + 1 : n + 3], w)
         assert found.tolist() == [n * (n + 1), (n + 1) * (n + 2)]
     assert len(calls) == 1
+
+
+def test_a_cached_program_keeps_no_operand_of_a_rescaled_node():
+    x = np.ones((3, 5))
+    gone = weakref.ref(x)
+    assert (sr.sum_rows(x) * 2).numpy().tolist() == [6] * 5
+    del x
+    gc.collect()
+    assert gone() is None
