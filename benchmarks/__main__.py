@@ -57,7 +57,6 @@ def measure(
         for name, worker in workers.items()
         if LIBRARIES[name][1] in workload.recipes
         and (workload.compiles or name != "compile")
-        and (workload.replays or name != "sr.compile")
     }
     results = {name: worker.ask("load", suite, number) for name, worker in able.items()}
     check(workload.name, results)
@@ -86,7 +85,7 @@ def columns(suite: str, without: list[str]) -> list[str]:
     """List the installed libraries that have something to run in a suite."""
     recipes = {name for workload in SUITES[suite] for name in workload.recipes}
     extra = {
-        "compile": ("main", "odd"),
+        "compile": ("main", "odd", "models"),
         "no-spares": ("main",),
         "1-thread": ("scaling",),
         "with-torch": ("small",),
@@ -141,6 +140,10 @@ def run_suite(suite: str, chosen: dict[int, Any], options: argparse.Namespace) -
         rows.append(report.summarised(workload.name, results, bandwidth))
         print(report.line(rows[-1], libraries), flush=True)
     print(f"\n{report.conclusion(rows, libraries)}")
+    if suite == "models":
+        print(
+            f"\nThe time to the first result:\n\n{report.first_calls(rows, libraries)}"
+        )
     options.out.mkdir(parents=True, exist_ok=True)
     stem = options.out / suite
     everything = {"threads": options.threads, "rows": rows}

@@ -68,6 +68,24 @@ def image_norms(shape: Shape) -> list[Workload]:
     ]
 
 
+def swiglu(shape: Shape) -> Workload:
+    return pair(
+        named("SwiGLU", shape),
+        floats(shape, shape),
+        lambda sr, gate, up: sr.op.silu(gate) * up,
+        lambda f, gate, up: f.silu(gate) * up,
+    )
+
+
+def linear(rows: int, inputs: int, outputs: int) -> Workload:
+    return pair(
+        named(f"linear to {outputs} with bias and GELU", (rows, inputs)),
+        floats((rows, inputs), (outputs, inputs), (outputs,)),
+        lambda sr, x, w, b: sr.op.gelu(x @ w.T + b),
+        lambda f, x, w, b: f.gelu(f.linear(x, w, b)),
+    )
+
+
 def cross_entropy(rows: int, classes: int) -> Workload:
     return pair(
         named("cross_entropy", (rows, classes)),
@@ -103,6 +121,9 @@ WORKLOADS = [
         lambda sr, x: sr.log_softmax(x),
         lambda f, x: f.log_softmax(x, -1),
     ),
+    swiglu((700, 5504)),
+    linear(200, 768, 3072),
+    linear(9001, 100, 400),
     cross_entropy(200, 50_257),
     cross_entropy(50_000, 100),
     attention(12, 900, 900, causal=True),

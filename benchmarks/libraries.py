@@ -1,7 +1,9 @@
 """How to hand NumPy arrays to each library, and make it finish its work."""
 
+import io
+import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -62,6 +64,25 @@ def with_torch(
     return partial(recipe, *map(torch.from_numpy, inputs))
 
 
+def with_onnx(workload: Workload, inputs: list[Array], threads: int) -> Runner:
+    """Export PyTorch's recipe in the first call, so that the wait is counted."""
+    torch, runtime = import_module("torch"), import_module("onnxruntime")
+    given = {f"input{place}": array for place, array in enumerate(inputs)}
+
+    @cache
+    def session() -> Any:
+        model, file = torch.nn.Module(), io.BytesIO()
+        model.forward = partial(workload.recipes["onnx"], torch)
+        tensors = tuple(map(torch.from_numpy, inputs))
+        with warnings.catch_warnings(action="ignore"):  # that shapes become constants
+            torch.onnx.export(model, tensors, file, input_names=[*given], dynamo=False)
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = threads
+        return runtime.InferenceSession(file.getvalue(), options)
+
+    return lambda: session().run(None, given)[0]
+
+
 def with_jax(workload: Workload, inputs: list[Array], threads: int) -> Runner:
     """XLA has no setting for threads. It takes the cores that the worker may use."""
     jax = import_module("jax")
@@ -86,6 +107,7 @@ LIBRARIES: dict[str, tuple[str, str, Callable[..., Runner]]] = {
     "torch": ("torch", "torch", with_torch),
     "jax": ("jax", "jax", with_jax),
     "compile": ("torch", "torch", partial(with_torch, compiled=True)),
+    "onnx": ("onnxruntime", "onnx", with_onnx),
     # shadowref again, in other conditions. These are no peers.
     "sr.compile": ("shadowref", "shadowref", with_replay),
     "1-thread": ("shadowref", "shadowref", lambda w, x, _: with_shadowref(w, x, 1)),

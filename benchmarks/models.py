@@ -1,7 +1,7 @@
 """The networks of ``examples/``, with random weights, beside PyTorch."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -21,44 +21,59 @@ def _example(name: str) -> Any:
 
 
 @cache
-def _weights(model: str, wrap: Callable[..., Any]) -> dict[str, Any]:
+def _weights(model: str, library: str) -> dict[str, Any]:
     rng, made = np.random.default_rng(0), _example("random_weights")
     arrays = made.resnet(rng) if model == "resnet" else made.gpt2(rng, *_GPT2)
+    module = import_module(library)
+    wrap = module.from_numpy if library == "torch" else module.Tensor
     return {name: wrap(array) for name, array in arrays.items()}
 
 
 def resnet(batch: int) -> Workload:
+    weights = partial(_weights, "resnet")
+
     def ours(sr: Any, images: Any) -> Any:
-        return _example("resnet").logits(_weights("resnet", sr.Tensor), images)
+        return _example("resnet").logits(weights("shadowref"), images)
 
     def theirs(torch: Any, images: Any) -> Any:
-        weights = _weights("resnet", torch.from_numpy)
-        return _example("torch_models").resnet_logits(weights, images)
+        return _example("torch_models").resnet_logits(weights("torch"), images)
 
-    inputs = floats((batch, 3, 224, 224))
     return Workload(
-        f"ResNet-18, batch {batch}", inputs, {"shadowref": ours, "torch": theirs}
+        f"ResNet-18, batch {batch}",
+        floats((batch, 3, 224, 224)),
+        {"shadowref": ours, "torch": theirs, "onnx": theirs},
+        prepare=weights,
     )
 
 
 @cache
-def _primed(module: str, wrap: Callable[..., Any]) -> Any:
+def _primed(library: str) -> Any:
     """Return a model whose cache holds the prompt."""
-    model = _example(module).GPT2(_weights("gpt2", wrap))
+    example = _example("torch_models" if library == "torch" else "gpt2")
+    model = example.GPT2(_weights("gpt2", library))
     model(list(range(_PROMPT)))
     return model
 
 
-def gpt2(name: str, cached: int, tokens: int) -> Workload:
-    def run(model: Any) -> Any:
-        model.length = cached
-        return model(list(range(cached, cached + tokens)))[-1]
+def gpt2(name: str, cached: int, count: int) -> Workload:
+    """Both score only the last token, which is all that a generator needs."""
 
-    recipes = {
-        "shadowref": lambda sr: run(_primed("gpt2", sr.Tensor)),
-        "torch": lambda torch: run(_primed("torch_models", torch.from_numpy)),
-    }
-    return Workload(f"distilgpt2, {name}", lambda rng: [], recipes, replays=False)
+    def ours(sr: Any, tokens: Any) -> Any:
+        model = _primed("shadowref")
+        model.length = cached
+        return model(tokens)[-1]
+
+    def theirs(torch: Any, tokens: Any) -> Any:
+        model = _primed("torch")
+        model.length = cached
+        return model(tokens, first=-1)[0]
+
+    return Workload(
+        f"distilgpt2, {name}",
+        lambda rng: [np.arange(cached, cached + count)],
+        {"shadowref": ours, "torch": theirs, "onnx": theirs},
+        prepare=_primed,
+    )
 
 
 def convnet(batch: int, side: int) -> Workload:

@@ -50,6 +50,15 @@ def line(row: Row, libraries: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def first_calls(rows: list[Row], libraries: list[str]) -> str:
+    """Tabulate each library's first call, in which it plans, traces or compiles."""
+    table = [["workload", *libraries], ["---"] * (1 + len(libraries))]
+    for row in rows:
+        times = {name: _ms(one["first_call"]) for name, one in row["libraries"].items()}
+        table.append([row["workload"], *(times.get(name, "") for name in libraries)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+
+
 def _ms(seconds: float) -> str:
     return f"{1e3 * seconds:.3g}" if seconds < 1 else f"{1e3 * seconds:.0f}"
 

@@ -73,6 +73,8 @@ def serve(library: str, threads: int, parent: Connection) -> None:
         gc.collect()
         workload = SUITES[request[1]][request[2]]
         inputs = workload.inputs(np.random.default_rng(0))
-        run = LIBRARIES[library][2](workload, inputs, threads)
+        _, recipe, bind = LIBRARIES[library]
+        workload.prepare("shadowref" if recipe == "shadowref" else "torch")
+        run = bind(workload, inputs, threads)
         input_bytes = sum(array.nbytes for array in inputs)
         parent.send({**first_call(run, workload.in_place), "input_bytes": input_bytes})

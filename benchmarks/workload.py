@@ -24,8 +24,8 @@ class Workload:
     in_place: bool = False
     #: Whether ``torch.compile`` is tried on PyTorch's recipe.
     compiles: bool = True
-    #: Whether ``sr.compile`` is tried on shadowref's.
-    replays: bool = True
+    #: Loads what should not be timed, for "shadowref" or for "torch".
+    prepare: Callable[[str], Any] = lambda library: None
 
 
 def named(name: str, shape: Shape) -> str:

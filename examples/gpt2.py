@@ -35,12 +35,12 @@ class GPT2:
         self.keys, self.values = sr.Tensor.zeros(shape), sr.Tensor.zeros(shape)
         self.length = 0
 
-    def __call__(self, tokens: Sequence[int]) -> sr.Exp:
+    def __call__(self, tokens: Sequence[int] | sr.Tensor) -> sr.Exp:
         """Extend the cache now, and return lazy ``(tokens, vocabulary)`` logits."""
         new = slice(self.length, self.length + len(tokens))
         if new.stop > self.positions:
             raise ValueError(f"the model holds at most {self.positions} tokens")
-        x = sr.take(np.asarray(tokens), self.w["wte.weight"])
+        x = sr.take(tokens, self.w["wte.weight"])
         x = x + self.w["wpe.weight"][new]
         for layer in range(self.layers):
             # The next layer evaluates x twice, which would redo all the layers before.

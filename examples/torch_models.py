@@ -67,20 +67,20 @@ class GPT2:
         self.keys, self.values = torch.zeros(shape), torch.zeros(shape)
         self.length = 0
 
-    def __call__(self, tokens: Sequence[int]) -> Tensor:
+    def __call__(self, tokens: Sequence[int] | Tensor, first: int = 0) -> Tensor:
+        """PyTorch is not lazy, so it must be told the ``first`` token to score."""
         new = slice(self.length, self.length + len(tokens))
         x = self.w["wte.weight"][torch.as_tensor(tokens)] + self.w["wpe.weight"][new]
         for layer in range(self.layers):
             x = self.feed_forward(layer, self.attend(layer, x, new))
         self.length = new.stop
-        return functional.linear(self.norm("ln_f", x), self.w["wte.weight"])
+        return functional.linear(self.norm("ln_f", x[first:]), self.w["wte.weight"])
 
     def attend(self, layer: int, x: Tensor, new: slice) -> Tensor:
         qkv = self.linear(f"h.{layer}.attn.c_attn", self.norm(f"h.{layer}.ln_1", x))
         q, k, v = qkv.view(1, len(x), 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        keys = self.keys[layer, :, :, : new.stop]
-        values = self.values[layer, :, :, : new.stop]
-        keys[:, :, new], values[:, :, new] = k, v
+        keys = self.extended(self.keys[layer], k, new)
+        values = self.extended(self.values[layer], v, new)
         # is_causal aligns to the upper left, which suits only an empty cache.
         is_first, mask = new.start == 0, None
         if not is_first and len(x) > 1:
@@ -90,6 +90,12 @@ class GPT2:
         )
         mixed = mixed.transpose(1, 2).reshape(x.shape)
         return x + self.linear(f"h.{layer}.attn.c_proj", mixed)
+
+    def extended(self, cache: Tensor, latest: Tensor, new: slice) -> Tensor:
+        if torch.onnx.is_in_onnx_export():  # ONNX cannot write in place
+            return torch.cat([cache[:, :, : new.start], latest], 2)
+        cache[:, :, new] = latest
+        return cache[:, :, : new.stop]
 
     def feed_forward(self, layer: int, x: Tensor) -> Tensor:
         hidden = self.linear(f"h.{layer}.mlp.c_fc", self.norm(f"h.{layer}.ln_2", x))
