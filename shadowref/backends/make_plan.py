@@ -121,13 +121,13 @@ def make_plan(e: Operand, *more: Operand) -> Plan:
     Examples
     --------
     >>> x = sr.Tensor.zeros((4, 4))
-    >>> sr.make_plan(sr.op.relu(x @ x + 1))
+    >>> sr.make_plan(sr.softmax(x @ x + 1))
     2 passes, 1 temporary (64 bytes)
-    pass 1: dot float32[4, 4] -> a temporary, because it needs a pass of its own
-      fuses: dot
+    pass 1: plus float32[4, 4] -> a temporary, because it ends the maps after a layer
+      fuses: dot, plus
       reads: Tensor float32[4, 4]
-    pass 2: relu float32[4, 4] -> the result
-      fuses: plus, relu
+    pass 2: softmax float32[4, 4] -> the result
+      fuses: softmax
       reads: pass 1
     """
     return Plan(e, *more)

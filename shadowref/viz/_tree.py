@@ -39,8 +39,8 @@ def draw_tree(e: Operand, *, names: Mapping[Any, str] | None = None) -> Picture:
     Examples
     --------
     >>> x = sr.Tensor.zeros((4, 4))
-    >>> sr.viz.draw_tree(sr.op.relu(x @ x + 1))
-    <Picture: The tree of relu: 5 nodes in 2 passes>
+    >>> sr.viz.draw_tree(sr.softmax(x @ x + 1))
+    <Picture: The tree of softmax: 5 nodes in 2 passes>
     """
     root, given = Call("draw_tree").operand("e", e), checked_names("draw_tree", names)
     passes = write_through_views(plan_passes([root]))

@@ -165,7 +165,7 @@ def test_plans_fuse_chains_and_store_products():
     chain = sr.make_plan(sr.pool(sr.pad(op.relu(x + 1), 1), "maximum", 3, 2))
     assert str(chain).startswith("1 pass, no temporaries")
     assert chain.eval(2, 1) == 24
-    split = sr.make_plan(x[0] @ x[1] + 1)
+    split = sr.make_plan(sr.mirror(x[0] @ x[1]))
     assert (split.num_passes, split.temporary_bytes) == (2, 128)
 
 

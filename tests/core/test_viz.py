@@ -231,10 +231,10 @@ def groups(picture):
 
 def test_the_tree_groups_what_fuses_and_draws_shared_nodes_once():
     x = sr.Tensor(np.ones((4, 4)))
-    shared = sr.op.tanh(x @ x)
+    shared = sr.op.tanh((x @ x).T)
     assert groups(viz.draw_tree(shared * shared - shared, names={x: "x"})) == {
         "pass 1": ["dot", "x"],
-        "pass 2": ["minus", "mul", "tanh"],
+        "pass 2": ["T", "minus", "mul", "tanh"],
     }
 
 

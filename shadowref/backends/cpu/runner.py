@@ -86,7 +86,8 @@ class Processor:
                 continue
             operands = node._with_gaps([plans[operand] for operand in node._operands])
             plans[node] = folders[node].plan(node, *operands)
-            if node._takes_maps:
+            writes_itself = node._takes_epilogue and node is work.root
+            if node._takes_maps and not writes_itself:
                 layer, plans[node] = plans[node], plans[node].result
         if layer is not None:
             layer.finish(plans[work.root], leaf(step.out))

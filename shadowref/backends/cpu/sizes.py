@@ -60,8 +60,13 @@ def wide_overlap() -> int:
 
 
 def chunk_terms() -> int:
-    """Terms of a sum that a layer's product adds at a time, from the L1 or L2 cache."""
+    """The most terms of a sum that a layer's product adds at a time."""
     return max(9 * block // 64, 1)
+
+
+def cached_terms() -> int:
+    """Terms that a convolution prefers at a time, since their inputs fit in L1."""
+    return chunk_terms() // 4
 
 
 def tile_rows() -> int:

@@ -137,7 +137,11 @@ def _add_pass(gpu: Gpu, work: Pass, plans: dict[Exp, Plan], out: DeviceArray) ->
         operands = node._with_gaps([plans[operand] for operand in node._operands])
         if node.size == 0:  # never read, so no folder has to think about it
             plans[node] = in_memory(gpu.empty(node.shape, node.dtype))
-        elif node._takes_maps:
+        elif node._takes_epilogue and node is not work.root:  # cuBLAS runs no maps
+            product = gpu.empty(node.shape, node.dtype, "the product, before its maps")
+            folders[node].write(gpu, node, product, 0, *operands)
+            plans[node] = in_memory(product)
+        elif node._takes_maps and not node._takes_epilogue:
             layer, plans[node] = (node, operands), layers.latest(node)
         elif node.kind is Kind.COMPLEX:
             folders[node].write(gpu, node, out, work.epilogue.sign, *operands)

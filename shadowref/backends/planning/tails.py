@@ -1,8 +1,9 @@
 """Running the maps after a layer in the layer's own pass.
 
-A convolution or a norm needs a pass of its own, because it finishes many elements
-together. While those are still in the cache, the pass can take them through its *tail*:
-the maps that follow, such as an activation. Only the end of the tail is then stored.
+A product, a convolution or a norm needs a pass of its own, because it finishes many
+elements together. While those are still in the cache, the pass can take them through
+its *tail*: the maps that follow, such as an activation, and any reshapes between them.
+Only the end of the tail is then stored.
 """
 
 import heapq
@@ -11,7 +12,7 @@ from collections.abc import Collection
 
 from shadowref.core import Exp, Kind
 
-_REASON = "it ends the maps that follow a layer"
+_REASON = "it ends the maps after a layer"
 
 
 def fuse_tails(
@@ -51,9 +52,16 @@ def _tail(
         for place in readers[last] - set(waiting):
             heapq.heappush(waiting, place)
         last = nodes[heapq.heappop(waiting)]
-        if last.kind is not Kind.MAPPER or last.shape != layer.shape or last in taken:
+        if last in taken or not _keeps_positions(last, {layer, *maps}):
             break
         maps.append(last)
-        if not waiting:
+        if last.kind is Kind.MAPPER and not waiting:
             length = len(maps)
     return maps[:length]
+
+
+def _keeps_positions(node: Exp, tail: set[Exp]) -> bool:
+    """Tell whether it reads the tail so far only at its own row-major position."""
+    if node.kind is Kind.MAPPER:
+        return all(e.shape == node.shape for e in node._operands if e in tail)
+    return node._source_axes() == ()  # a reshape

@@ -67,7 +67,7 @@ cdef class WeightGradient(Bands):
 
     def __init__(self, node, Plan src, Plan grad):
         shape = len(node.src), node.src.shape[1], len(node)
-        Bands.__init__(self, src, node.windows, shape, node.groups)
+        Bands.__init__(self, src, node.windows, shape, node.groups, sizes.chunk_terms())
         self.grad, self.run_length = grad, sizes.tile_rows()
         self.task_filters = even_share(self.filters, sizes.tile_columns())
         self.pitch = whole_vectors(self.task_filters)

@@ -1,7 +1,84 @@
-"""Every form of dot is a product of two stacks of matrices, some extents being 1."""
-from shadowref.backends.cpu.plans.product import Product
+"""Every form of dot is a product of two stacks of matrices, some extents being 1.
+
+This chooses the way. The loops are in plans/product.pyx and plans/small_products.pyx.
+"""
+from functools import cached_property
+
+from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.plans.maps import apply, cast
+from shadowref.backends.cpu.plans.product import Panels
+from shadowref.backends.cpu.plans.save import save
+from shadowref.backends.cpu.plans.small_products import small_product
+from shadowref.backends.cpu.plans.view import constant, temporary
+from shadowref.backends.cpu.runtime import schedule
+from shadowref.core import ops
+from shadowref.core.dtypes import accumulator
+
+
+class Product:
+    """A pass either calls `write`, or builds maps over `result` and calls `finish`."""
+
+    def __init__(self, node, lhs, rhs, transposes):
+        self.dtype, self.working = node.dtype, accumulator(node.dtype)
+        self.lhs, self.rhs = [
+            cast(cast(factor, self.dtype), self.working) for factor in (lhs, rhs)
+        ]
+        self.size, self.extents = node.size, node._extents()
+        self.transposes = transposes
+        self.scale = None if node._special_scale == 1 else node.scale
+        self.emitter = None
+        # A longer sum is taken in stages, which need the whole result in memory.
+        self.has_one_stage = self.extents[2] <= 8 * sizes.block
+
+    def scales(self, count):
+        """Return the plan of the scale, or None if that is 1."""
+        if self.scale is None:
+            return None
+        return constant(self.scale, self.dtype, count, self.working)
+
+    @cached_property
+    def small(self):
+        """The plan of a product that is not worth a call to BLAS, or else None."""
+        sums = small_product(self.lhs, self.rhs, self.extents, self.transposes)
+        if not self.extents[2]:
+            sums = constant(0, self.working, self.size)
+        if sums is None or self.scale is None:
+            return sums
+        return apply(ops.mul, sums, self.scales(self.size))
+
+    def readable(self):
+        """Return a plan of which any span may be read."""
+        sums = self.small
+        if sums is None:
+            purpose = "the product, before it is stored"
+            sums = temporary(self.size, self.working, purpose)
+            schedule.current().add(Panels(self, sums, 0))
+        return cast(sums, self.dtype)
+
+    def write(self, target, sign):
+        """Add the jobs that store it, or with a `sign`, add or subtract it."""
+        is_reachable = target.is_dense or (not sign and self.has_one_stage)
+        if self.small is None and is_reachable and target.dtype == self.working:
+            schedule.current().add(Panels(self, target, sign))
+        elif sign:
+            update = ops.plus if sign > 0 else ops.minus
+            save(apply(update, target, self.readable()), target)
+        else:
+            save(self.readable(), target)
+
+    @cached_property
+    def result(self):
+        if self.small is not None or not self.has_one_stage:
+            return self.readable()
+        self.emitter = Panels(self, None, 0)
+        return self.emitter.result
+
+    def finish(self, tail, out):
+        if self.emitter is None:
+            save(tail, out)
+        else:
+            self.emitter.finish(tail, out)
 
 
 def plan(node, lhs, rhs):
-    transposes = node.transpose_left, node.transpose_right
-    return Product(lhs, rhs, node.dtype, node._extents(), transposes, node.scale)
+    return Product(node, lhs, rhs, (node.transpose_left, node.transpose_right))

@@ -40,7 +40,7 @@ class DotExp(ScaledExp):
 
     kind = Kind.COMPLEX
     _function = "dot"
-    _takes_epilogue = True
+    _takes_epilogue = _takes_maps = True
     _operand_names = ("lhs", "rhs")
     _parameter_names = ("transpose_left", "transpose_right", "_special_scale")
 

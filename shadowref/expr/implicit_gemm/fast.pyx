@@ -1,6 +1,6 @@
 """dot's own product, which computes a lazy factor one cache-sized panel at a time."""
-from shadowref.backends.cpu.plans.product import Product
+from shadowref.expr.dot.fast import Product
 
 
 def plan(node, lhs, rhs):
-    return Product(lhs, rhs, node.dtype, node._extents(), scale=node.scale)
+    return Product(node, lhs, rhs, transposes=(False, False))

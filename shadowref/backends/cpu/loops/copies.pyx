@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
     ctypedef unsigned int sr_word32
     ctypedef unsigned long long sr_word64
     void sr_copy_vector(char* out, const char* src, idx size)
+    void sr_every_other4(char* out, const char* src)
     void sr_transpose4(char* out, idx out_pitch, const char* src, idx src_pitch)
 
 ctypedef fused word:
@@ -25,6 +26,7 @@ cdef enum:
     STRIP = 16    # rows or columns that are transposed together: a cache line of floats
     STRETCH = 256
     SHORT_ROW = 1024    # bytes
+    SHORT_PICK = 128    # elements
 
 
 cdef inline void plain_copy(
@@ -68,6 +70,19 @@ cdef inline void pick(
         source = <const word*>(src + y * rows.src_step)
         for x in range(count):
             target[x] = source[x * stride]
+
+
+cdef inline void short_picks(
+    char* out, const char* src, Axis rows, idx count
+) noexcept nogil:
+    """Copy every other 32-bit word, as `short_rows` does: with no scalar tail."""
+    cdef idx _, x, last = 4 * (count - 4)
+    for _ in range(rows.extent):
+        for x in range(0, last, 16):
+            sr_every_other4(out + x, src + 2 * x)
+        sr_every_other4(out + last, src + 2 * last)
+        out += rows.out_step
+        src += rows.src_step
 
 
 cdef inline void fill(word* out, const char* src, Axis rows, idx count) noexcept nogil:
@@ -148,6 +163,8 @@ cdef hot copy_words(word* out, const char* src, Axis rows, Axis columns) noexcep
         interleave(out, src, rows.extent, 2, step)
     elif count == 3 and rows.out_step == 3 * rows.src_step == 3 * size:
         interleave(out, src, rows.extent, 3, step)
+    elif size == 4 and step == 2 * size and 4 <= count <= SHORT_PICK:
+        short_picks(<char*>out, src, rows, count)
     elif count < FEW and rows.extent > count:
         down_columns(out, src, rows, columns)
     elif step == 0:

@@ -27,20 +27,25 @@ static inline float sr_exp32(float x) {
     return near_one * sr_float(half << 23) * sr_float((biased - half) << 23);
 }
 
-/* The same bits in two thirds of the time, for blocks that pass sr_all_moderate. */
+/* The same bits in two thirds of the time, for |x| below SR_MODERATE. */
+#define SR_MODERATE 87.0f
 static inline float sr_moderate_exp32(float x) {
     uint32_t k;
     float near_one = sr_exp_reduced(x, &k);
     return near_one * sr_float((k + 127) << 23);
 }
 
-static inline int sr_all_moderate(const float* x, intptr_t n) {
+static inline int sr_all_below(const float* x, intptr_t n, float limit) {
     uint32_t largest = 0; /* as bits, in which NaN is larger than anything */
     for (intptr_t i = 0; i < n; i++) {
         uint32_t size = sr_bits32(x[i]) & 0x7fffffff;
         largest = size > largest ? size : largest;
     }
-    return largest < sr_bits32(87.0f);
+    return largest < sr_bits32(limit);
+}
+
+static inline int sr_all_moderate(const float* x, intptr_t n) {
+    return sr_all_below(x, n, SR_MODERATE);
 }
 
 static inline double sr_exp64(double x) {
@@ -70,10 +75,6 @@ static inline float sr_tail_ratio32(float x) {
     float high = (-0.0498827347f + t * 0.209858344f) +
                  t2 * ((-0.199597624f + t * 0.0675277036f) + t2 * -0.00686740496f);
     return t * (low + t2 * t2 * high);
-}
-
-static inline float sr_normal_tail32(float x) {
-    return sr_tail_ratio32(x) * sr_exp32(-0.5f * x * x);
 }
 
 /* erf is 1 less two tails. Near 0 that would cancel, so a polynomial takes over. */

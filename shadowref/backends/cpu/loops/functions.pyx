@@ -3,8 +3,7 @@ from libc.math cimport M_SQRT1_2, erf, erfc, log1p
 
 from shadowref.backends.cpu.loops.loop cimport make_loop
 from shadowref.backends.cpu.loops.numbers cimport (
-    absolute, exponential, hot, idx, real, select, square_root, sr_all_moderate,
-    sr_moderate_exp32,
+    absolute, exponential, hot, idx, real, select, square_root, sr_moderate_exp32
 )
 
 from shadowref.backends.cpu.loops.working import specialised
@@ -12,10 +11,17 @@ from shadowref.core import ops
 
 cdef extern from "elementary.h" nogil:
     float sr_erf32(float x)
-    float sr_normal_tail32(float x)
+    float sr_tail_ratio32(float x)
+    bint sr_all_below(const float* x, idx n, float limit)
 
 cdef enum Code:
     EXP, SIGMOID, SILU, SOFTRELU, ERF, GELU, GELU_TANH, RSQRT
+
+# Below these sizes of x, a function takes exp only of moderate numbers.
+cdef enum:
+    EXP_LIMIT = 87
+    GELU_LIMIT = 13
+    GELU_TANH_LIMIT = 9
 
 CODES = {
     ops.exp: EXP, ops.sigmoid: SIGMOID, ops.silu: SILU, ops.softrelu: SOFTRELU,
@@ -34,10 +40,10 @@ cdef inline real sigmoid(real x, bint is_moderate) noexcept nogil:
     return select(x >= 0, one, small) / (one + small)
 
 
-cdef inline real normal_cdf(real x) noexcept nogil:
-    cdef real one = 1, tail
+cdef inline real normal_cdf(real x, bint is_moderate) noexcept nogil:
+    cdef real one = 1, half = 0.5, tail
     if real is float:
-        tail = sr_normal_tail32(absolute(x))
+        tail = sr_tail_ratio32(absolute(x)) * exp(-half * x * x, is_moderate)
         return select(x >= 0, one - tail, tail)
     else:
         return erfc(-x * M_SQRT1_2) / 2
@@ -59,9 +65,9 @@ cdef inline real function(Code code, real x, bint is_moderate) noexcept nogil:
     if code == SILU:
         return gated(x, sigmoid(x, is_moderate))
     if code == GELU:
-        return gated(x, normal_cdf(x))
+        return gated(x, normal_cdf(x, is_moderate))
     if code == GELU_TANH:
-        return gated(x, sigmoid(x * (linear + cubic * x * x), False))
+        return gated(x, sigmoid(x * (linear + cubic * x * x), is_moderate))
     if code == ERF:
         return sr_erf32(<float>x) if real is float else <real>erf(x)
     if code == RSQRT:
@@ -80,9 +86,11 @@ cdef inline void apply(
         out[i] = function(code, x[i], is_moderate)
 
 
-cdef inline void apply_with_exp(Code code, real** arrays, idx n) noexcept nogil:
+cdef inline void apply_with_exp(
+    Code code, real** arrays, idx n, float limit
+) noexcept nogil:
     """In most blocks, exp can skip its care for overflow and denormals."""
-    if real is float and sr_all_moderate(<float*>arrays[0], n):
+    if real is float and sr_all_below(<float*>arrays[0], n, limit):
         apply(code, arrays, n, True)
     else:
         apply(code, arrays, n, False)
@@ -94,15 +102,15 @@ cdef hot function_loop(
     cdef Code code = <Code><idx>extra
     cdef idx i, n = count[0] if steps[0] else 1
     if code == EXP:
-        apply_with_exp(EXP, arrays, n)
+        apply_with_exp(EXP, arrays, n, EXP_LIMIT)
     elif code == SIGMOID:
-        apply_with_exp(SIGMOID, arrays, n)
+        apply_with_exp(SIGMOID, arrays, n, EXP_LIMIT)
     elif code == SILU:
-        apply_with_exp(SILU, arrays, n)
+        apply_with_exp(SILU, arrays, n, EXP_LIMIT)
     elif code == GELU:
-        apply(GELU, arrays, n, False)
+        apply_with_exp(GELU, arrays, n, GELU_LIMIT)
     elif code == GELU_TANH:
-        apply(GELU_TANH, arrays, n, False)
+        apply_with_exp(GELU_TANH, arrays, n, GELU_TANH_LIMIT)
     elif code == ERF:
         apply(ERF, arrays, n, False)
     elif code == RSQRT:

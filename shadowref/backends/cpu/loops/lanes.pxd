@@ -1,12 +1,12 @@
 # Sums along one row, for the norms, the softmaxes and attention.
 from shadowref.backends.cpu.loops.numbers cimport (
-    __builtin_prefetch, exponential, idx, real, select
+    __builtin_prefetch, exponential, idx, real, select, sr_moderate_exp32
 )
 
 cdef enum Term:
     DISTANCE        # x - centre
     SQUARE          # (x - centre) ** 2
-    POWER           # exp(x - centre)
+    POWER           # exp(x - centre), where the centre is the highest x
     PRODUCT         # x * other
 
 cdef enum:
@@ -18,7 +18,10 @@ cdef inline real term(
 ) noexcept nogil:
     if kind == PRODUCT:
         return x[i] * other[i]
-    cdef real distance = x[i] - centre
+    cdef real distance = x[i] - centre, least = -86
+    if kind == POWER and real is float:
+        # The sum is at least 1, so a tiny term may be raised to spare exp its checks.
+        return sr_moderate_exp32(<float>select(distance < least, least, distance))
     if kind == POWER:
         return exponential(distance)
     return distance * distance if kind == SQUARE else distance

@@ -116,6 +116,12 @@ static inline void sr_copy_vector(char* out, const char* src, intptr_t size) {
     }
 }
 
+/* Copies words 0, 2, 4 and 6. The two loads overlap, so that word 7 is not read. */
+static inline void sr_every_other4(char* out, const char* src) {
+    sr_quad a = *(const sr_quad*)src, b = *(const sr_quad*)(src + 3 * 4);
+    *(sr_quad*)out = (sr_quad){a[0], a[2], b[1], b[3]};
+}
+
 /* Transposes a 4x4 block of 32-bit words in registers. Pitches are in bytes. */
 #define SR_LOW(a, b) ((sr_quad){a[0], b[0], a[1], b[1]})
 #define SR_HIGH(a, b) ((sr_quad){a[2], b[2], a[3], b[3]})

@@ -43,7 +43,7 @@ cdef inline Inside inside(
 
 
 cdef class Bands(Producer):
-    def __init__(self, Plan src, windows, shape, groups):
+    def __init__(self, Plan src, windows, shape, groups, preferred_terms):
         """`shape` is (images, source channels, output channels)."""
         images, channels, filters = shape
         self.multiply, self.itemsize = multiply_for(src.dtype), src.itemsize
@@ -52,7 +52,7 @@ cdef class Bands(Producer):
         windows = (Windows.single(1),) * (3 - len(windows)) + windows
         self.look_at(src, (images, channels), windows)
         self.cut_into_bands(images)
-        self.lay_out_bands()
+        self.lay_out_bands(preferred_terms)
 
     def look_at(self, Plan src, leading, windows):
         shape = (*leading, *[along.extent for along in windows])
@@ -75,11 +75,11 @@ cdef class Bands(Producer):
         self.image_bands *= ceil_div(self.x.number, self.task_columns)
         self.bands = images * self.image_bands
 
-    def lay_out_bands(self):
+    def lay_out_bands(self, idx preferred_terms):
         """A chunk is some whole channels, or else some taps of one."""
         cdef idx terms = sizes.chunk_terms()
         self.chunk_taps = min(self.taps, terms)
-        self.chunk_channels = max(min(terms // self.taps, self.channels), 1)
+        self.chunk_channels = max(min(preferred_terms // self.taps, self.channels), 1)
         channel, tap = np.indices((self.chunk_channels, self.chunk_taps))
         copy, shift = tap, 0
         bands_overlap = self.y.stride == 1 and self.y.dilation <= self.task_rows

@@ -52,7 +52,8 @@ cdef class Convolution(Bands):
         self.bias, self.has_bias = constant(0, working, 1), bias is not None
         if self.has_bias:
             self.bias = stored(cast(bias, working), "the bias")
-        Bands.__init__(self, cast(src, working), windows, shape, groups)
+        src = cast(src, working)
+        Bands.__init__(self, src, windows, shape, groups, sizes.cached_terms())
         self.divide()
 
     def divide(self):

@@ -9,15 +9,17 @@ The plain loop is:
 Here `i`, `j` and `k` each step by a *panel*, a rectangle that fits the cache, and BLAS
 does the loops inside one. A task is one panel of `out`. An operand in memory is handed
 to BLAS where it lies. A lazy one is computed a panel at a time, so a convolution never
-stores its matrix of patches.
+stores its matrix of patches. The maps that follow a product, such as a bias and an
+activation, work on each panel as it is finished: see producer.pyx.
 """
 from shadowref.backends.cpu.loops.loop cimport Loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport idx
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
+from shadowref.backends.cpu.plans.producer cimport Producer
 from shadowref.backends.cpu.plans.view cimport Leaf
 from shadowref.backends.cpu.runtime cimport blas
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
-from shadowref.backends.cpu.runtime.driver cimport Job, get_threads
+from shadowref.backends.cpu.runtime.driver cimport get_threads
 
 from functools import cache
 from math import isqrt
@@ -25,15 +27,8 @@ from math import isqrt
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.plans.maps import apply, cast
 from shadowref.backends.cpu.plans.remap import view_of
-from shadowref.backends.cpu.plans.save import save
-from shadowref.backends.cpu.plans.small_products import small_product
-from shadowref.backends.cpu.plans.view import constant, temporary
-from shadowref.backends.cpu.runtime import schedule
-from shadowref.core import ops
-from shadowref.core.dtypes import accumulator, is_float
-from shadowref.core.symbols import Symbol
+from shadowref.core.dtypes import is_float
 
 cdef enum:
     # OpenBLAS has memory for this many callers at once, as NumPy's wheels build it.
@@ -121,20 +116,34 @@ def loops_for(dtype):
     return [numpy_loop(ufunc, (dtype,) * 3) for ufunc in ufuncs]
 
 
-cdef class Panels(Job):
+cdef class Panels(Producer):
     """out = scale * lhs @ rhs, or with a `sign`, out plus or minus that."""
     cdef Factor lhs, rhs
     cdef Loop matmul, multiply, add, subtract
-    cdef idx rows, terms, columns, itemsize
+    cdef idx rows, terms, columns
     cdef idx panel_rows, panel_columns, panel_terms
     cdef idx first_term, end_term
     cdef idx lhs_bytes, rhs_bytes, out_bytes
-    cdef Leaf target
+    cdef Leaf target    # None if it emits its panels
+    cdef bint is_dense  # whether there is a target, and it is dense
     cdef Leaf scale     # None for 1
     cdef int sign, first_sign
     cdef idx stage      # the terms that are added between two looks for Ctrl-C
     cdef double term_work
     cdef bint is_small
+
+    def __init__(self, product, Leaf target, int sign):
+        """`product` is the `Product` of expr/dot/fast.pyx."""
+        stack, rows, terms, columns = product.extents
+        self.rows, self.terms, self.columns = rows, terms, columns
+        self.lhs = Factor(product.lhs, stack, rows, terms, product.transposes[0])
+        self.rhs = Factor(product.rhs, stack, terms, columns, product.transposes[1])
+        self.matmul, self.multiply, self.add, self.subtract = loops_for(product.working)
+        self.produce(product.working, product.size, product.dtype)
+        self.target, self.first_sign, self.scale = target, sign, product.scales(1)
+        self.is_dense = target is not None and target.is_dense
+        self.divide(stack)
+        self.choose_stages()
 
     cdef idx count_panels(self, idx rows, idx columns) noexcept:
         return ceil_div(self.rows, rows) * ceil_div(self.columns, columns)
@@ -150,7 +159,7 @@ cdef class Panels(Job):
         cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
         cdef idx depth = min(terms, 32 * side), area = 2 * limit
         cdef bint lazy = self.lhs.lazy or self.rhs.lazy
-        cdef bint aside = self.first_sign or not self.target.is_dense
+        cdef bint aside = self.first_sign or not self.is_dense
         cdef bint buffered = lazy or aside or depth < terms
         if not buffered:  # BLAS repacks each panel it gets, so the fewer the better
             rows, columns = min(self.rows, 8 * side), min(self.columns, 8 * side)
@@ -161,6 +170,8 @@ cdef class Panels(Job):
                 rows = min(rows, max(limit // depth, 1))
             if self.rhs.lazy:
                 columns = min(columns, max(limit // depth, 1))
+        if self.target is None and terms <= side:  # the maps are much of the work
+            area = max(limit // 2, 1)
         area = min(area, self.task_limit() // depth)
         while rows * columns > area or (
             stack * self.count_panels(rows, columns) < threads
@@ -189,7 +200,7 @@ cdef class Panels(Job):
         """Take very long sums a stage at a time, since Ctrl-C cannot stop a task."""
         cdef idx area = self.panel_rows * self.panel_columns, limit = self.task_limit()
         self.stage = max(limit // max(area, MIN_AREA), self.panel_terms)
-        if not self.target.is_dense:  # it takes each panel once
+        if not self.is_dense:  # it takes each panel once
             self.stage = self.terms
         self.term_work = LONGEST_TASK_WORK * area / limit
         # The last panel of a row or a column can be a vector.
@@ -229,10 +240,12 @@ cdef class Panels(Job):
         cdef idx column = task % across * self.panel_columns
         cdef idx rows = min(self.panel_rows, self.rows - row)
         cdef idx columns = min(self.panel_columns, self.columns - column)
-        cdef idx y, corner = (matrix * self.rows + row) * self.columns + column
-        cdef char* out = self.target.first() + corner * self.itemsize
+        cdef idx corner = (matrix * self.rows + row) * self.columns + column
+        cdef char* out = NULL
+        if self.is_dense:
+            out = self.target.first() + corner * self.itemsize
         # The sum is built up in the output, unless it is added to it or scattered.
-        cdef bint aside = self.sign or not self.target.is_dense
+        cdef bint aside = self.sign or not self.is_dense
         cdef char* total = scratch if aside else out
         cdef idx pitch = columns if aside else self.columns
         cdef char* part = scratch + self.out_bytes
@@ -255,14 +268,26 @@ cdef class Panels(Job):
         if self.scale is not None:
             part = self.scale.first()
             self.update(self.multiply, total, pitch, part, 0, rows, columns)
-        if not self.target.is_dense:
-            for y in range(rows):
-                out = total + y * pitch * self.itemsize
-                self.target.write(corner + y * self.columns, columns, out)
+        if not self.is_dense:
+            self.hand_over(corner, rows, columns, total, rest)
         elif self.sign > 0:
             self.update(self.add, out, self.columns, total, pitch, rows, columns)
         elif self.sign < 0:
             self.update(self.subtract, out, self.columns, total, pitch, rows, columns)
+
+    cdef void hand_over(
+        self, idx corner, idx rows, idx columns, char* panel, char* scratch
+    ) noexcept nogil:
+        """Give each row of a panel to the maps that follow, or to a strided target."""
+        cdef idx y
+        if columns == self.columns:  # the rows follow one another
+            rows, columns = 1, rows * columns
+        for y in range(rows):
+            if self.target is None:
+                self.emit(corner + y * self.columns, columns, panel, scratch)
+            else:
+                self.target.write(corner + y * self.columns, columns, panel)
+            panel += columns * self.itemsize
 
     cdef void multiply_panels(
         self, char* out, idx pitch, Panel a, Panel b, idx rows, idx terms, idx columns
@@ -292,50 +317,3 @@ cdef class Panels(Job):
             arrays[0] = arrays[2] = out + y * out_pitch * self.itemsize
             arrays[1] = src + y * src_pitch * self.itemsize
             loop.function(<char**>arrays, &columns, steps, loop.extra)
-
-
-class Product:
-    """A pass that multiplies two stacks of matrices. It writes, and cannot be read."""
-
-    def __init__(self, lhs, rhs, dtype, extents, transposes=(False, False), scale=1):
-        """`extents` is (matrices in a stack, rows, terms in a sum, columns)."""
-        self.dtype, self.working = dtype, accumulator(dtype)
-        self.lhs, self.rhs = [cast(cast(p, dtype), self.working) for p in (lhs, rhs)]
-        self.extents, self.transposes = extents, transposes
-        self.scale = scale
-
-    def write(self, Leaf target, sign):
-        """Add the jobs that store it, or with a `sign`, add or subtract it."""
-        terms, size = self.extents[2], target.size
-        # A strided target takes each panel once, so it cannot be added to in stages.
-        reachable = target.is_dense or (not sign and terms <= 8 * sizes.block)
-        result = small_product(self.lhs, self.rhs, self.extents, self.transposes)
-        if result is not None or not terms:
-            result = result if terms else constant(0, self.working, size)
-            if isinstance(self.scale, Symbol) or self.scale != 1:
-                scale = constant(self.scale, self.dtype, size, self.working)
-                result = apply(ops.mul, result, scale)
-        elif reachable and target.dtype == self.working:
-            self.multiply(target, sign)
-            return
-        else:
-            result = temporary(size, self.working, "the product, before it is stored")
-            self.multiply(result, 0)
-        result = cast(result, self.dtype)
-        if sign:
-            result = apply(ops.plus if sign > 0 else ops.minus, target, result)
-        save(result, target)
-
-    def multiply(self, Leaf target, sign):
-        stack, rows, terms, columns = self.extents
-        cdef Panels job = Panels()
-        job.lhs = Factor(self.lhs, stack, rows, terms, self.transposes[0])
-        job.rhs = Factor(self.rhs, stack, terms, columns, self.transposes[1])
-        job.matmul, job.multiply, job.add, job.subtract = loops_for(self.working)
-        job.rows, job.terms, job.columns = rows, terms, columns
-        job.target, job.first_sign, job.itemsize = target, sign, target.itemsize
-        if isinstance(self.scale, Symbol) or self.scale != 1:
-            job.scale = constant(self.scale, self.dtype, 1, self.working)
-        job.divide(stack)
-        job.choose_stages()
-        schedule.current().add(job)
