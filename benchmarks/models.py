@@ -1,7 +1,7 @@
 """The networks of ``examples/``, with random weights, beside PyTorch."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -14,57 +14,64 @@ _GPT2 = 6, 768, 50_257, 1024
 _PROMPT = 200
 #: So small that thousands of timed steps leave the work as it is.
 _RATE = 1e-6
+#: Each library's models. ``torch.compile`` follows a plain dict, but not a cached call.
+_LOADED: dict[tuple[str, str], Any] = {}
 
 
 def _example(name: str) -> Any:
     return import_module(f"examples.{name}")
 
 
-@cache
-def _weights(model: str, library: str) -> dict[str, Any]:
-    rng, made = np.random.default_rng(0), _example("random_weights")
-    arrays = made.resnet(rng) if model == "resnet" else made.gpt2(rng, *_GPT2)
+def _wrapped(arrays: dict[str, Any], library: str) -> dict[str, Any]:
     module = import_module(library)
     wrap = module.from_numpy if library == "torch" else module.Tensor
     return {name: wrap(array) for name, array in arrays.items()}
 
 
-def resnet(batch: int) -> Workload:
-    weights = partial(_weights, "resnet")
+def _load_resnet(library: str) -> None:
+    arrays = _example("random_weights").resnet(np.random.default_rng(0))
+    is_torch = library == "torch"
+    logits = (
+        _example("torch_models").resnet_logits
+        if is_torch
+        else _example("resnet").logits
+    )
+    _LOADED["resnet", library] = partial(logits, _wrapped(arrays, library))
 
+
+def _load_gpt2(library: str) -> None:
+    """Make a model whose cache holds the prompt."""
+    arrays = _example("random_weights").gpt2(np.random.default_rng(0), *_GPT2)
+    example = _example("torch_models" if library == "torch" else "gpt2")
+    _LOADED["gpt2", library] = model = example.GPT2(_wrapped(arrays, library))
+    model(list(range(_PROMPT)))
+
+
+def resnet(batch: int) -> Workload:
     def ours(sr: Any, images: Any) -> Any:
-        return _example("resnet").logits(weights("shadowref"), images)
+        return _LOADED["resnet", "shadowref"](images)
 
     def theirs(torch: Any, images: Any) -> Any:
-        return _example("torch_models").resnet_logits(weights("torch"), images)
+        return _LOADED["resnet", "torch"](images)
 
     return Workload(
         f"ResNet-18, batch {batch}",
         floats((batch, 3, 224, 224)),
         {"shadowref": ours, "torch": theirs, "onnx": theirs},
-        prepare=weights,
+        prepare=_load_resnet,
     )
-
-
-@cache
-def _primed(library: str) -> Any:
-    """Return a model whose cache holds the prompt."""
-    example = _example("torch_models" if library == "torch" else "gpt2")
-    model = example.GPT2(_weights("gpt2", library))
-    model(list(range(_PROMPT)))
-    return model
 
 
 def gpt2(name: str, cached: int, count: int) -> Workload:
     """Both score only the last token, which is all that a generator needs."""
 
     def ours(sr: Any, tokens: Any) -> Any:
-        model = _primed("shadowref")
+        model = _LOADED["gpt2", "shadowref"]
         model.length = cached
         return model(tokens)[-1]
 
     def theirs(torch: Any, tokens: Any) -> Any:
-        model = _primed("torch")
+        model = _LOADED["gpt2", "torch"]
         model.length = cached
         return model(tokens, first=-1)[0]
 
@@ -72,7 +79,7 @@ def gpt2(name: str, cached: int, count: int) -> Workload:
         f"distilgpt2, {name}",
         lambda rng: [np.arange(cached, cached + count)],
         {"shadowref": ours, "torch": theirs, "onnx": theirs},
-        prepare=_primed,
+        prepare=_load_gpt2,
     )
 
 
