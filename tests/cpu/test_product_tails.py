@@ -61,3 +61,8 @@ def test_a_product_that_a_map_broadcasts_is_stored(fast_backend):
     e = sr.Tensor(a) @ b + c
     assert sr.make_plan(e).num_passes == 2
     np.testing.assert_array_equal(e.numpy(fast_backend), a @ b + c)
+
+
+def test_on_the_gpu_the_maps_are_counted_as_a_pass(gpu):
+    x = sr.Tensor.zeros((4, 4)).to("cuda")
+    assert sr.make_plan(op.relu(x @ x + 1)).num_passes == 2

@@ -48,11 +48,13 @@ class Gpu:
         """Return the commands, ready to run."""
         return Commands(modules, self.commands, self._slots - self._given)
 
-    def slot(self, size: int, dtype: DType, purpose: str) -> Slot:
+    def slot(
+        self, size: int, dtype: DType, purpose: str, is_a_pass: bool = False
+    ) -> Slot:
         """Allocate a temporary. ``purpose`` is for ``make_plan``."""
         slot, self._slots = Slot(self._slots), self._slots + 1
         if size:
-            self.temporaries[slot] = Extra(purpose, dtype, size, is_a_pass=False)
+            self.temporaries[slot] = Extra(purpose, dtype, size, is_a_pass)
             self.commands.append(allocating(slot, size * dtype.itemsize))
         return slot
 
@@ -62,10 +64,15 @@ class Gpu:
             self.commands.append(releasing(slot))
 
     def empty(
-        self, shape: Shape, dtype: DType, purpose: str = "partial results"
+        self,
+        shape: Shape,
+        dtype: DType,
+        purpose: str = "partial results",
+        *,
+        is_a_pass: bool = False,
     ) -> DeviceArray:
         """Allocate an array, which lasts until the end of this pass."""
-        slot = self.slot(math.prod(shape), dtype, purpose)
+        slot = self.slot(math.prod(shape), dtype, purpose, is_a_pass)
         return DeviceArray.dense(0, shape, dtype, slot)
 
     def on_host(

@@ -138,7 +138,8 @@ def _add_pass(gpu: Gpu, work: Pass, plans: dict[Exp, Plan], out: DeviceArray) ->
         if node.size == 0:  # never read, so no folder has to think about it
             plans[node] = in_memory(gpu.empty(node.shape, node.dtype))
         elif node._takes_epilogue and node is not work.root:  # cuBLAS runs no maps
-            product = gpu.empty(node.shape, node.dtype, "the product, before its maps")
+            purpose = "the product, before its maps"
+            product = gpu.empty(node.shape, node.dtype, purpose, is_a_pass=True)
             folders[node].write(gpu, node, product, 0, *operands)
             plans[node] = in_memory(product)
         elif node._takes_maps and not node._takes_epilogue:

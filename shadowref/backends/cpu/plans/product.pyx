@@ -39,6 +39,8 @@ cdef enum:
     SMALL_VECTORS = 1 << 13
     # A product of two vectors is bound by memory, and as slow as this many at once.
     MIN_AREA = 64
+    # BLAS multiplies this many in the time of one addition of a map.
+    TERMS_PER_ADDITION = 16
 
 # A task of `task_limit` multiplications takes as long as this many additions of ours.
 cdef double LONGEST_TASK_WORK = 2e8
@@ -120,7 +122,8 @@ cdef class Panels(Producer):
     """out = scale * lhs @ rhs, or with a `sign`, out plus or minus that."""
     cdef Factor lhs, rhs
     cdef Loop matmul, multiply, add, subtract
-    cdef idx rows, terms, columns
+    cdef idx stack, rows, terms, columns
+    cdef double tail_cost   # additions for each element, in the maps that follow
     cdef idx panel_rows, panel_columns, panel_terms
     cdef idx first_term, end_term
     cdef idx lhs_bytes, rhs_bytes, out_bytes
@@ -135,15 +138,22 @@ cdef class Panels(Producer):
     def __init__(self, product, Leaf target, int sign):
         """`product` is the `Product` of expr/dot/fast.pyx."""
         stack, rows, terms, columns = product.extents
-        self.rows, self.terms, self.columns = rows, terms, columns
+        self.stack, self.rows, self.terms, self.columns = product.extents
         self.lhs = Factor(product.lhs, stack, rows, terms, product.transposes[0])
         self.rhs = Factor(product.rhs, stack, terms, columns, product.transposes[1])
         self.matmul, self.multiply, self.add, self.subtract = loops_for(product.working)
         self.produce(product.working, product.size, product.dtype)
         self.target, self.first_sign, self.scale = target, sign, product.scales(1)
         self.is_dense = target is not None and target.is_dense
-        self.divide(stack)
+        self.divide()
         self.choose_stages()
+
+    def finish(self, Plan tail, Leaf out):
+        """Divide it again, since costly maps make a small product worth sharing."""
+        self.tail_cost = tail.cost
+        self.divide()
+        self.choose_stages()
+        Producer.finish(self, tail, out)
 
     cdef idx count_panels(self, idx rows, idx columns) noexcept:
         return ceil_div(self.rows, rows) * ceil_div(self.columns, columns)
@@ -152,10 +162,11 @@ cdef class Panels(Producer):
         """Multiplications between two looks for Ctrl-C. Integers have no BLAS."""
         return <idx>1 << (32 if is_float(self.lhs.plan.dtype) else 27)
 
-    cdef int divide(self, idx stack) except -1:
+    cdef int divide(self) except -1:
         """Choose panels that fit the cache, and enough of them for every thread."""
         cdef idx limit = sizes.panel(), side = isqrt(limit), terms = self.terms
-        cdef idx threads = min(get_threads(), MAX_THREADS)
+        cdef idx threads = min(get_threads(), MAX_THREADS), stack = self.stack
+        cdef double cost = <double>terms / TERMS_PER_ADDITION + self.tail_cost
         cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
         cdef idx depth = min(terms, 32 * side), area = 2 * limit
         cdef bint lazy = self.lhs.lazy or self.rhs.lazy
@@ -175,7 +186,7 @@ cdef class Panels(Producer):
         area = min(area, self.task_limit() // depth)
         while rows * columns > area or (
             stack * self.count_panels(rows, columns) < threads
-            and <double>rows * columns * terms > 16 * sizes.tile_work()
+            and cost * rows * columns > sizes.tile_work()
             and rows * columns > 1
         ):
             if rows >= columns:
@@ -203,6 +214,7 @@ cdef class Panels(Producer):
         if not self.is_dense:  # it takes each panel once
             self.stage = self.terms
         self.term_work = LONGEST_TASK_WORK * area / limit
+        self.term_work += self.tail_cost * area / self.terms
         # The last panel of a row or a column can be a vector.
         cdef bint has_vectors = (
             (self.rows - 1) % self.panel_rows == 0 or self.terms == 1
