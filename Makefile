@@ -5,8 +5,11 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 # The Python modules that setup.py compiles too.
 COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py' setup.py)
+# The longest of the tests that CI runs. Without them, `make test` stays under ten minutes.
+LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
+	tests/expressions/test_hostile.py tests/project/test_examples.py
 
-.PHONY: all demo docs test lint coverage sanitize faults campaign bench gpu-check clean
+.PHONY: all demo docs test test-long lint coverage sanitize faults campaign bench gpu-check clean
 
 all: $(VENV)/.built
 
@@ -17,7 +20,10 @@ docs: all $(VENV)/.docs
 	$(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
 
 test: all
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(addprefix --ignore=,$(LONG_TESTS))
+
+test-long: all
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(LONG_TESTS)
 
 lint: all
 	$(BIN)/ruff check .
