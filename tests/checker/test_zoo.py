@@ -33,15 +33,13 @@ def is_caught(kernel, seed):
     return False
 
 
-@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.slow)])
-def test_one_run_catches_95_percent_and_larger_cases_catch_the_rest(step, monkeypatch):
+def test_one_run_catches_95_percent_and_larger_cases_catch_the_rest(monkeypatch):
     # Shrinking takes most of the time, and cannot change the verdict.
     monkeypatch.setattr(search, "_SHRINK_CALLS", 0)
     monkeypatch.setattr(shrinking, "_CALLS", 0)
     monkeypatch.setattr(search, "_WITNESS_CASES", 1)
-    kernels = zoo.WRONG[::step]
-    missed = [kernel for kernel in kernels if not is_caught(kernel, SEED)]
-    assert len(missed) <= 0.05 * len(kernels), list(map(str, missed))
+    missed = [kernel for kernel in zoo.WRONG if not is_caught(kernel, SEED)]
+    assert len(missed) <= 0.05 * len(zoo.WRONG), list(map(str, missed))
     for kernel in missed:
         pins = kernel.pins | {"max_size": 100_000, "max_work": 4_000_000}
         larger = zoo.Kernel(kernel.function, kernel.spec, pins)
