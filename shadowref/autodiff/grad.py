@@ -54,11 +54,12 @@ def grad(output: Exp, wrt: Any, cotangent: Operand | None = None) -> Any:
     array([2., 0., 6.])
     """
     if not isinstance(output, Exp):
-        raise TypeError(
-            f"grad: output must be one expression, not {type(output).__name__}. "
-            + "NumPy's functions, such as np.sum(e), evaluate at once: write e.sum()."
-            * isinstance(output, np.ndarray | np.generic)
-        )
+        message = f"grad: output must be one expression, not {type(output).__name__}. "
+        if isinstance(output, np.ndarray | np.generic):
+            message += (
+                "NumPy's functions, such as np.sum(e), evaluate at once: write e.sum()."
+            )
+        raise TypeError(message)
     seed = _cotangent(_CALL.floats("output", output), cotangent)
     inputs: list[Exp] = []
     _mapped(lambda e, name: inputs.append(_checked(e, name)), wrt, "wrt")
