@@ -7,7 +7,8 @@ NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py' setup.py)
 # The longest of the tests that CI runs. Without them, `make test` stays under ten minutes.
 LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
-	tests/expressions/test_hostile.py tests/project/test_examples.py
+	tests/expressions/test_hostile.py tests/project/test_examples.py \
+	tests/cpu/test_instruction_sets.py
 
 .PHONY: all demo docs test test-long lint coverage sanitize faults campaign bench gpu-check clean
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from operator import methodcaller
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -143,6 +144,49 @@ def reductions() -> Iterator[Pair]:
             yield f"argmax({axis}) of {shape}", partial(ours.argmax, axis), peer
 
 
+def beside_torch(
+    name: str, function: Callable[..., Any], dtype: str, *shapes: tuple[int, ...]
+) -> Pair:
+    """``function`` gets the library's element-wise functions, and then the tensors."""
+    theirs = [torch.from_numpy(floats(*s)).to(getattr(torch, dtype)) for s in shapes]
+    ours = [sr.tcast(tensor.double().numpy(), dtype).eval() for tensor in theirs]
+    softplus = torch.nn.functional.softplus
+    library = SimpleNamespace(**vars(torch), softrelu=softplus)
+    return (
+        f"{name}, {dtype}",
+        partial(function, sr.op, *ours),
+        partial(function, library, *theirs),
+    )
+
+
+def products() -> Iterator[Pair]:
+    """Thin, lazy and 16-bit products, and stacks of small ones."""
+    dtypes, weights = ("float32", "bfloat16", "float16"), (3000, 2000)
+    for dtype, rows in itertools.product(dtypes, (1, 3, 8, 200)):
+        name, x = f"product x @ w.T of {rows} rows", (rows, weights[1])
+        yield beside_torch(name, lambda _, x, w: x @ w.T, dtype, x, weights)
+    for rows in 1, 200:
+        name, x = f"product x @ (w * w).T of {rows} rows", (rows, weights[1])
+        yield beside_torch(name, lambda _, x, w: x @ (w * w).T, "float32", x, weights)
+    for n in 6, 9, 16, 33, 64:
+        name, stack = f"product of stacks of {n}x{n}", (2_000_000 // n**2, n, n)
+        yield beside_torch(name, lambda _, a, b: a @ b, "float32", stack, stack)
+
+
+def functions() -> Iterator[Pair]:
+    names = "exp", "log", "log1p", "tanh", "softrelu", "erf"
+    for dtype, name in itertools.product(("float32", "float64"), names):
+        call = partial(lambda name, library, x: getattr(library, name)(x), name)
+        yield beside_torch(f"function {name}", call, dtype, (500_000,))
+
+
+def _as_array(result: Any) -> Any:
+    """NumPy cannot take PyTorch's bfloat16."""
+    if isinstance(result, torch.Tensor) and result.dtype == torch.bfloat16:
+        return result.float().numpy()
+    return np.asarray(result)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.cliffs", description=__doc__)
     parser.add_argument("--only", default="", help="a pattern for the names")
@@ -151,15 +195,17 @@ def main() -> None:
     sr.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
     print("The peer's time over ours; our milliseconds")
-    pairs = itertools.chain(layouts(), lookups(), arithmetic(), windows(), reductions())
+    kinds = layouts, lookups, arithmetic, windows, reductions, products, functions
+    pairs = itertools.chain.from_iterable(kind() for kind in kinds)
     with threadpool_limits(options.threads):
         for name, build, peer in pairs:
             if re.search(options.only, name):
                 ours = partial(lambda build: np.asarray(build()), build)
-                found, wanted = ours(), np.asarray(peer())
+                found, wanted = ours(), _as_array(peer())
                 corner = (slice(2000),) * found.ndim
+                tolerance = 1e-2 if found.itemsize == 2 else 1e-3
                 np.testing.assert_allclose(
-                    found[corner], wanted[corner], 1e-3, err_msg=name
+                    found[corner].astype(float), wanted[corner], tolerance, err_msg=name
                 )
                 mine, theirs = best_times(ours, peer)
                 print(f"{theirs / mine:6.2f} {1e3 * mine:8.2f}  {name}", flush=True)

@@ -33,6 +33,8 @@ CROSS_CHECKS = [
     "tests/gradients/test_rules.py::test_gradient_node_on_each_back_end",
     "tests/gradients/test_rules.py::test_gradient_node_at_a_size_with_many_real_tiles",
     "tests/cpu/test_specialised.py",
+    "tests/cpu/test_product_loops.py",
+    "tests/cpu/test_product_tails.py",
     "tests/core/test_programs.py",
     "tests/core/test_assignables.py",
     "tests/cpu/test_process.py::test_results_do_not_depend_on_the_thread_count",

@@ -13,13 +13,18 @@ from shadowref.core import Exp, Shape, dtypes, ops
 from shadowref.core.dtypes import is_float
 
 OVERWRITES = "contributions to one element overwrite each other, where they should add"
-#: The right function by a worse formula, so its bound allows the right result too.
-ONE_PASS = "its variance is mean(x * x) - mean(x) ** 2, which cancels far from 0"
 _MIX_UPS = {
     "y and x are swapped in": (1, 0),
     "it uses y for x as well in": (0, 0),
     "it uses x for y as well in": (1, 1),
 }
+
+
+class Unstable(str):
+    """A cause that is the right function by a formula that rounds worse.
+
+    Its error bound allows the right result too, so a diagnosis must take more care.
+    """
 
 
 def mixed_up(*names: str) -> Callable[[Case], Iterator[Convention]]:
@@ -97,7 +102,8 @@ def norm_slips(
         yield "it takes off the mean", over(ops.sqrt(centred_variance + eps), x - mean)
         return
     one_pass = ops.square(x).mean(axes, keepdims=True) - mean * mean
-    yield ONE_PASS, over(ops.sqrt(ops.maximum(one_pass, 0) + eps))
+    cause = "its variance is mean(x * x) - mean(x) ** 2, which cancels far from 0"
+    yield Unstable(cause), over(ops.sqrt(ops.maximum(one_pass, 0) + eps))
 
 
 def overwriting(grad: Exp, targets: Array, shape: Shape) -> Iterator[Convention]:

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.choice import Choice
-from shadowref.casekit.drawing.fitting import halved, trim, whole_tiles
+from shadowref.casekit.drawing.extents import drawn_shape
 from shadowref.casekit.drawing.layouts import QUIRKS, laid_out
 from shadowref.casekit.drawing.magnitudes import confined, magnitude_range
-from shadowref.casekit.drawing.options import USUAL_EXTENT, Options
+from shadowref.casekit.drawing.options import Options
 from shadowref.casekit.drawing.scenario import Scenario
 from shadowref.casekit.drawing.values import elements, kinds, landmarks
 from shadowref.core import Call, DType, Exp, Number, Shape, dtypes
@@ -35,14 +35,8 @@ INTEGERS = tuple(dtype for dtype in dtypes.NUMPY_DTYPES if dtype.kind in "iu")
 NUMBERS = (*FLOATS, *INTEGERS)
 ANY_DTYPE = (*NUMBERS, np.dtype(bool))
 
-#: How far an axis that is not one of the long ones exceeds its least extent.
-_SHORT = 5
 #: Widths of vectors and tiles. Loops go wrong when none, one or all but one is left.
 _TILES = (1, 1, 1, 1, 16, 32, 64, 128)
-#: The most that a second axis has beside a very long one: a tile and a little more.
-_BESIDE_VERY_LONG = 130
-#: A product's kernel tiles three axes at once.
-_TILED_AXES = 3
 
 
 class Misfit(Exception):
@@ -189,70 +183,7 @@ class Drawer:
         The last axes have at least the extents ``least``. The ``busy`` axes, which
         the function works along, are the likeliest to be long.
         """
-        self.require(ndim >= len(least), f"{ndim} axes are too few")
-        if not ndim:
-            return ()
-        options = self.options
-        least = (0,) * (ndim - len(least)) + least
-        floors = [max(n, options.min_extent, 1) for n in least]
-        if (shape := self._very_long_shape(floors, busy, size)) is not None:
-            return tuple(shape)
-        if (shape := self._tiled_shape(floors, size)) is not None:
-            return tuple(shape)
-        long = self._long_axes(ndim, busy)
-        shape = []
-        for axis, floor in enumerate(floors):
-            most = options.max_extent if axis in long else floor + _SHORT
-            draw = self.length if axis in long else self.integer
-            shape.append(draw(floor, min(most, options.max_extent)))
-        if size is None:
-            size = options.max_size if len(long) == 2 else options.max_size / 5
-        trim(shape, floors, long, size)
-        if options.min_extent == 0 and self.chance(0.075):
-            axis = self.choice([a for a in range(ndim) if least[a] == min(least)])
-            shape[axis] = least[axis]
-        return tuple(shape)
-
-    def _very_long_shape(
-        self, floors: list[int], busy: Shape, size: float | None
-    ) -> list[int] | None:
-        """Give one axis the scenario's long extent, halved until it fits."""
-        size = self.options.max_size if size is None else size
-        extent = halved(self.scenario.long_extent, size / math.prod(floors))
-        if extent <= USUAL_EXTENT:
-            return None
-        ndim, most = len(floors), self.options.max_extent
-        axes = [*(axis % ndim for axis in busy), *reversed(range(ndim))]
-        axis = self.choice(axes, stratum="long axis")
-        shape = [self.integer(floor, min(floor + _SHORT, most)) for floor in floors]
-        if self.chance(0.25):
-            other = self.choice(axes)
-            shape[other] = self.length(floors[other], _BESIDE_VERY_LONG)
-        shape[axis] = max(extent, floors[axis])
-        trim(shape, floors, {axis}, size)
-        self.scenario.went_long = True
-        return shape
-
-    def _tiled_shape(self, floors: list[int], size: float | None) -> list[int] | None:
-        """Make the last axes all long, so that a kernel's path for whole tiles runs."""
-        tile, most = self.scenario.tile, self.options.max_extent
-        if not tile or tile > most:
-            return None
-        size = self.options.max_size if size is None else size
-        outer = [self.integer(n, min(n + 1, most)) for n in floors[:-_TILED_AXES]]
-        offsets = self.choice(((0,), (1,), (0, 1, -1)), stratum="off a tile")
-        inner = [
-            (self.integer(1, most // tile), self.choice(offsets))
-            for _ in floors[-_TILED_AXES:]
-        ]
-        if len(inner) == _TILED_AXES and self.chance(0.3):  # many tiles on just two
-            inner = [(most // tile, offset) for _, offset in inner]
-            inner[self.integer(0, _TILED_AXES - 1)] = 0, min(_SHORT, most)
-        shape = whole_tiles(inner, tile, size / math.prod(outer))
-        if shape is None:
-            return None
-        pairs = zip(outer + shape, floors, strict=True)
-        return [max(min(extent, most), floor) for extent, floor in pairs]
+        return drawn_shape(self, ndim, least, busy, size)
 
     def length(self, least: int, most: int) -> int:
         """Draw a long extent. Many are within 1 of a whole number of tiles."""
@@ -261,13 +192,6 @@ class Drawer:
             return max(least, most)
         edge = drawn // tile * tile + self.choice((0, 1, 0, 1, -1))
         return edge if tile > 1 and max(least, 2) <= edge <= most else drawn
-
-    def _long_axes(self, ndim: int, busy: Shape) -> set[int]:
-        count = self.choice(self.long_axis_counts)
-        axes = [*(axis % ndim for axis in busy), *reversed(range(ndim))]
-        first = self.choice(axes)
-        second = self.choice([axis for axis in axes if axis != first] or axes)
-        return set([first, second][:count])
 
     def extents(self, count: int, beside: int) -> Shape:
         """Draw new axes, each of whose elements will stand for ``beside`` others."""

@@ -19,7 +19,7 @@ from shadowref.backends.cpu.loops.numbers cimport (
     exponential, hot, idx, larger, real, select
 )
 from shadowref.backends.cpu.loops.tiles cimport (
-    Multiply, Product, multiply_for, whole_vectors
+    TERMS_PER_ADDITION, Multiply, Product, multiply_for, whole_vectors
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
@@ -38,7 +38,6 @@ from shadowref.core.reducers import MAXIMUM
 cdef enum:
     COLUMNS = 64            # of the values, whose sums one query keeps in registers
     FEW_QUERIES = 4         # fewer would leave most of each vector idle
-    TERMS_PER_ADDITION = 8  # the products that take as long as one addition of a map
 
 # The parts of a thread's scratch. Those that end in _T have a column for each query.
 cdef enum:

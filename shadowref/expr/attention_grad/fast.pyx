@@ -15,7 +15,7 @@ from shadowref.backends.cpu.loops.numbers cimport (
     exponential, hot, idx, larger, real, select
 )
 from shadowref.backends.cpu.loops.tiles cimport (
-    Multiply, Product, multiply_for, whole_vectors
+    TERMS_PER_ADDITION, Multiply, Product, multiply_for, whole_vectors
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
@@ -28,9 +28,6 @@ from shadowref.backends.cpu.plans.maps import widened
 from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.backends.cpu.plans.view import table
 from shadowref.expr.attention.fast import as_scores
-
-cdef enum:
-    TERMS_PER_ADDITION = 4  # each is multiplied twice
 
 # What is wanted, and then the statistics of one query.
 cdef enum:
@@ -233,7 +230,8 @@ cdef class Backward(Producer):
         self.row_offsets = table(rows * self.pitch)
         self.tasks = node.size // (self.tokens * self.columns)
         self.tasks *= ceil_div(self.tokens, self.tile_own)
-        self.work = <double>(self.depth + self.width) / TERMS_PER_ADDITION + 1
+        # Each term is multiplied twice.
+        self.work = 2.0 * (self.depth + self.width) / TERMS_PER_ADDITION + 1
         self.work *= <double>self.pitch * (
             1 + (self.queries * self.heads_per_key if self.owns_keys else self.keys)
         )

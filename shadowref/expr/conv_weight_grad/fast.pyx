@@ -15,9 +15,11 @@ from libc.string cimport memset
 from shadowref.backends.cpu.loops.copies cimport transpose_rows
 from shadowref.backends.cpu.loops.lanes cimport PRODUCT, row_sum
 from shadowref.backends.cpu.loops.numbers cimport hot, idx, real
-from shadowref.backends.cpu.loops.tiles cimport Product, whole_vectors
+from shadowref.backends.cpu.loops.tiles cimport (
+    TERMS_PER_ADDITION, Product, whole_vectors
+)
 from shadowref.backends.cpu.plans.bands cimport (
-    ENOUGH_TASKS, FEW_FILTERS, TERMS_PER_ADDITION, Bands, Part, even_share
+    ENOUGH_TASKS, FEW_FILTERS, Bands, Part, even_share
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes

@@ -5,6 +5,7 @@ This chooses the way. The loops are in plans/product.pyx and plans/small_product
 from functools import cached_property
 
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.plans.factor import as_it_lies
 from shadowref.backends.cpu.plans.maps import apply, cast
 from shadowref.backends.cpu.plans.product import Panels
 from shadowref.backends.cpu.plans.save import save
@@ -20,15 +21,20 @@ class Product:
 
     def __init__(self, node, lhs, rhs, transposes):
         self.dtype, self.working = node.dtype, accumulator(node.dtype)
-        self.lhs, self.rhs = [
-            cast(cast(factor, self.dtype), self.working) for factor in (lhs, rhs)
-        ]
         self.size, self.extents = node.size, node._extents()
-        self.transposes = transposes
+        stack, rows, terms, columns = self.extents
+        self.lhs, left = self.factor(lhs, (stack, rows, terms), transposes[0])
+        self.rhs, right = self.factor(rhs, (stack, terms, columns), transposes[1])
+        self.transposes = left, right
         self.scale = None if node._special_scale == 1 else node.scale
         self.emitter = None
         # A longer sum is taken in stages, which need the whole result in memory.
         self.has_one_stage = self.extents[2] <= 8 * sizes.block
+
+    def factor(self, plan, shape, is_transposed):
+        """Return an operand in the working dtype, and whether it is transposed."""
+        plan, is_transposed = as_it_lies(plan, *shape, is_transposed)
+        return cast(cast(plan, self.dtype), self.working), is_transposed
 
     def scales(self, count):
         """Return the plan of the scale, or None if that is 1."""

@@ -3,7 +3,8 @@ from libc.string cimport memcpy
 
 from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
 from shadowref.backends.cpu.loops.numbers cimport (
-    __builtin_prefetch, exponential, hot, idx, real, sr_all_moderate, sr_moderate_exp32
+    EXP_LIMIT, __builtin_prefetch, exponential, hot, idx, real, sr_all_below,
+    sr_moderate_exp32
 )
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
@@ -44,7 +45,7 @@ cdef hot normalise(
         for x in range(y * width, (y + 1) * width):
             out[x] = src[x] - value
     # One long loop, however short the rows.
-    if real is float and sr_all_moderate(<float*>out, rows * width):
+    if real is float and sr_all_below(<float*>out, rows * width, EXP_LIMIT):
         moderate_exp(<float*>out, <const float*>src, rows * width)
     else:
         for x in range(rows * width):

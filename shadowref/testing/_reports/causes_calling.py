@@ -9,7 +9,7 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import expected, has_vast_empty_node
 from shadowref.casekit.bounds.ties import ROUTINGS, tied_windows
-from shadowref.casekit.conventions import ONE_PASS
+from shadowref.casekit.conventions import Unstable
 from shadowref.casekit.specs import Arguments, Case, arrays_of, rebuilt
 from shadowref.testing._reports.suspect import Guess, Suspect
 from shadowref.testing._running.buffers import writable
@@ -60,7 +60,7 @@ def of_arguments(suspect: Suspect) -> Iterator[Guess]:
     for conventions in case.spec.conventions:
         for cause, build in conventions(case):
             # In a gradient, that formula's bound is wide enough to explain anything.
-            is_unstable = cause == ONE_PASS and case.spec.cotangent is None
+            is_unstable = isinstance(cause, Unstable) and case.spec.cotangent is None
             yield cause, partial(_computes, suspect, build, is_unstable)
     windows = tied_windows(suspect.expression, suspect.standard.rules)
     for routing, words in ROUTINGS.items():

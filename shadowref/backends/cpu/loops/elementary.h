@@ -27,8 +27,7 @@ static inline float sr_exp32(float x) {
     return near_one * sr_float(half << 23) * sr_float((biased - half) << 23);
 }
 
-/* The same bits in two thirds of the time, for |x| below SR_MODERATE. */
-#define SR_MODERATE 87.0f
+/* The same bits in two thirds of the time, where the result is a normal float. */
 static inline float sr_moderate_exp32(float x) {
     uint32_t k;
     float near_one = sr_exp_reduced(x, &k);
@@ -42,10 +41,6 @@ static inline int sr_all_below(const float* x, intptr_t n, float limit) {
         largest = size > largest ? size : largest;
     }
     return largest < sr_bits32(limit);
-}
-
-static inline int sr_all_moderate(const float* x, intptr_t n) {
-    return sr_all_below(x, n, SR_MODERATE);
 }
 
 static inline double sr_exp64(double x) {

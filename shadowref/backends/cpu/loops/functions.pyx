@@ -1,9 +1,11 @@
-"""The loops of exp, erf, and the activations that are made of them."""
-from libc.math cimport M_SQRT1_2, erf, erfc, log1p
+"""The loops of exp, log, tanh, erf, and the activations that are made of them."""
+from libc.math cimport M_SQRT1_2, erf, erfc
 
+from shadowref.backends.cpu.loops.logarithms cimport log1p, logarithm
 from shadowref.backends.cpu.loops.loop cimport make_loop
 from shadowref.backends.cpu.loops.numbers cimport (
-    absolute, exponential, hot, idx, real, select, square_root, sr_moderate_exp32
+    EXP_LIMIT, absolute, exponential, hot, idx, real, select, square_root, sr_all_below,
+    sr_moderate_exp32, with_sign_of
 )
 
 from shadowref.backends.cpu.loops.working import specialised
@@ -12,20 +14,19 @@ from shadowref.core import ops
 cdef extern from "elementary.h" nogil:
     float sr_erf32(float x)
     float sr_tail_ratio32(float x)
-    bint sr_all_below(const float* x, idx n, float limit)
 
 cdef enum Code:
-    EXP, SIGMOID, SILU, SOFTRELU, ERF, GELU, GELU_TANH, RSQRT
+    EXP, SIGMOID, SILU, SOFTRELU, ERF, GELU, GELU_TANH, RSQRT, LOG, LOG1P, TANH
 
 # Below these sizes of x, a function takes exp only of moderate numbers.
 cdef enum:
-    EXP_LIMIT = 87
     GELU_LIMIT = 13
     GELU_TANH_LIMIT = 9
 
 CODES = {
     ops.exp: EXP, ops.sigmoid: SIGMOID, ops.silu: SILU, ops.softrelu: SOFTRELU,
     ops.erf: ERF, ops.gelu: GELU, ops.gelu_tanh: GELU_TANH, ops.rsqrt: RSQRT,
+    ops.log: LOG, ops.log1p: LOG1P, ops.tanh: TANH,
 }
 
 
@@ -38,6 +39,22 @@ cdef inline real exp(real x, bint is_moderate) noexcept nogil:
 cdef inline real sigmoid(real x, bint is_moderate) noexcept nogil:
     cdef real one = 1, small = exp(-absolute(x), is_moderate)  # never overflows
     return select(x >= 0, one, small) / (one + small)
+
+
+cdef inline real tanh(real x) noexcept nogil:
+    """1 - 2 / (exp(2 x) + 1). Near 0 that would cancel, so a fraction takes over."""
+    cdef real one = 1, two = 2, crossover = 0.625, saturated = 20
+    cdef real size = select(absolute(x) > saturated, saturated, absolute(x))
+    cdef real s = size * size
+    # x / (1 + s / (3 + s / (5 + ... s / 15))), multiplied out as x - above / below.
+    cdef real a0 = 675675, a1 = 45045, a2 = 594
+    cdef real b0 = 2027025, b1 = 945945, b2 = 51975, b3 = 630
+    cdef real above = size * s * (a0 + s * (a1 + s * (a2 + s)))
+    cdef real below = b0 + s * (b1 + s * (b2 + s * (b3 + s)))
+    cdef bint is_near = size < crossover
+    above = select(is_near, above, two)  # both forms share one division
+    below = select(is_near, below, exp(two * size, real is float) + one)
+    return with_sign_of(select(is_near, size, one) - above / below, x)
 
 
 cdef inline real normal_cdf(real x, bint is_moderate) noexcept nogil:
@@ -56,8 +73,9 @@ cdef inline real gated(real x, real gate) noexcept nogil:
 
 
 cdef inline real function(Code code, real x, bint is_moderate) noexcept nogil:
+    cdef real zero = 0, one = 1
     # (1 + tanh u) / 2 is sigmoid(2 u), so these are twice the usual constants.
-    cdef real one = 1, linear = 1.5957691216057308, cubic = 0.07135481627260025
+    cdef real linear = 1.5957691216057308, cubic = 0.07135481627260025
     if code == EXP:
         return exp(x, is_moderate)
     if code == SIGMOID:
@@ -72,7 +90,13 @@ cdef inline real function(Code code, real x, bint is_moderate) noexcept nogil:
         return sr_erf32(<float>x) if real is float else <real>erf(x)
     if code == RSQRT:
         return one / square_root(x)
-    return <real>((x if x > 0 else 0) + log1p(exponential(-absolute(x))))
+    if code == LOG:
+        return logarithm(x)
+    if code == LOG1P:
+        return log1p(x)
+    if code == TANH:
+        return tanh(x)
+    return select(x > 0, x, zero) + log1p(exp(-absolute(x), is_moderate))
 
 
 cdef inline void apply(
@@ -115,8 +139,14 @@ cdef hot function_loop(
         apply(ERF, arrays, n, False)
     elif code == RSQRT:
         apply(RSQRT, arrays, n, False)
+    elif code == LOG:
+        apply(LOG, arrays, n, False)
+    elif code == LOG1P:
+        apply(LOG1P, arrays, n, False)
+    elif code == TANH:
+        apply(TANH, arrays, n, False)
     else:
-        apply(SOFTRELU, arrays, n, False)
+        apply_with_exp(SOFTRELU, arrays, n, EXP_LIMIT)
     for i in range(n, count[0]):  # the operand is a scalar
         arrays[1][i] = arrays[1][0]
 

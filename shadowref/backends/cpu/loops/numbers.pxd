@@ -1,6 +1,6 @@
 # The element types that kernels are compiled for, and arithmetic on one element.
 # A 16-bit float is widened to float32 first, and bool travels as uint8.
-from libc.math cimport fabs, fabsf, sqrt, sqrtf
+from libc.math cimport copysign, copysignf, fabs, fabsf, sqrt, sqrtf
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -47,7 +47,10 @@ cdef extern from "elementary.h" nogil:
     float sr_exp32(float x)
     double sr_exp64(double x)
     float sr_moderate_exp32(float x)
-    bint sr_all_moderate(const float* x, idx n)
+    bint sr_all_below(const float* x, idx n, float limit)
+
+cdef enum:
+    EXP_LIMIT = 87  # `sr_moderate_exp32` is right for smaller sizes than this
 
 
 cdef inline idx magnitude(idx n) noexcept nogil:
@@ -93,6 +96,13 @@ cdef inline real absolute(real x) noexcept nogil:
         return fabsf(x)
     else:
         return fabs(x)
+
+
+cdef inline real with_sign_of(real x, real other) noexcept nogil:
+    if real is float:
+        return copysignf(x, other)
+    else:
+        return copysign(x, other)
 
 
 cdef inline real square_root(real x) noexcept nogil:

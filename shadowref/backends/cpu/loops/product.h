@@ -18,4 +18,17 @@ typedef struct {
 } sr_product;
 
 typedef void (*sr_multiply)(const sr_product*);
+
+/* c = a @ b.T, where the terms of both lie side by side. Nothing else is touched. */
+typedef struct {
+    intptr_t rows, terms, columns;
+    const char* a;
+    intptr_t a_row_step;
+    const char* b;
+    intptr_t b_row_step;
+    char* c;
+    intptr_t c_row_step, c_column_step;
+} sr_dots;
+
+typedef void (*sr_multiply_dots)(const sr_dots*);
 #endif

@@ -48,5 +48,7 @@ static TARGET void NAMED(multiply)(const sr_product* given) {
     if (left) NAMED(strip)(&p, x, 1);
 }
 
+#include "dots.h"
+
 #undef T
 #undef NAMED

@@ -46,13 +46,24 @@
 #undef ROWS
 
 /* The best kernel that this processor runs, with vectors of at most `bytes`. */
-static sr_multiply sr_float_kernel(int is_double, intptr_t bytes) {
+#define SR_PORTABLE(name) (is_double ? sr_##name##_double : sr_##name##_float)
 #ifdef __x86_64__
-    if (bytes >= 64 && __builtin_cpu_supports("avx512f"))
-        return is_double ? sr_multiply_double_avx512 : sr_multiply_float_avx512;
-    if (bytes >= 32 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return is_double ? sr_multiply_double_avx2 : sr_multiply_float_avx2;
+#define SR_FOR(name, set)                                                              \
+    (is_double ? sr_##name##_double_##set : sr_##name##_float_##set)
+#define SR_HAS __builtin_cpu_supports
+#define SR_BEST(name)                                                                  \
+    (bytes >= 64 && SR_HAS("avx512f")                 ? SR_FOR(name, avx512)           \
+     : bytes >= 32 && SR_HAS("avx2") && SR_HAS("fma") ? SR_FOR(name, avx2)             \
+                                                      : SR_PORTABLE(name))
+#else
+#define SR_BEST SR_PORTABLE
 #endif
-    return is_double ? sr_multiply_double : sr_multiply_float;
+
+static sr_multiply sr_float_kernel(int is_double, intptr_t bytes) {
+    return SR_BEST(multiply);
+}
+
+static sr_multiply_dots sr_dots_kernel(int is_double, intptr_t bytes) {
+    return SR_BEST(dots);
 }
 #endif

@@ -1,4 +1,4 @@
-"""The small matrix products inside convolution and attention.
+"""The small matrix products inside convolution, attention and some `dot`s.
 
 The plain loop is:
 
@@ -14,6 +14,7 @@ from shadowref.core.dtypes import is_float
 
 cdef extern from "tiles.h" nogil:
     Multiply sr_float_kernel(bint is_double, idx bytes)
+    MultiplyDots sr_dots_kernel(bint is_double, idx bytes)
     void sr_multiply_integer(const Product* product)
 
 
@@ -22,3 +23,8 @@ cdef Multiply multiply_for(dtype) except NULL:
     if not is_float(dtype):
         return sr_multiply_integer
     return sr_float_kernel(dtype.itemsize == 8, sizes.vector_bytes())
+
+
+cdef MultiplyDots dots_for(dtype) except NULL:
+    """Return the kernel of dots.h for float32 or float64."""
+    return sr_dots_kernel(dtype.itemsize == 8, sizes.vector_bytes())

@@ -8,7 +8,6 @@ cdef enum:
     TILES_PER_TASK = 4      # of `sizes.tile_columns` outputs for each filter
     FEW_FILTERS = 4         # with fewer, as in depthwise, a task has room for more
     ENOUGH_TASKS = 16       # to keep threads busy to the end
-    TERMS_PER_ADDITION = 8  # the products that take as long as one addition of a map
 
 
 # core.windows.Windows, and the source's stride along that axis.

@@ -14,9 +14,11 @@ from libc.stdint cimport intptr_t
 
 from shadowref.backends.cpu.loops.copies cimport fill_rows
 from shadowref.backends.cpu.loops.numbers cimport idx
-from shadowref.backends.cpu.loops.tiles cimport Product, whole_vectors
+from shadowref.backends.cpu.loops.tiles cimport (
+    TERMS_PER_ADDITION, Product, whole_vectors
+)
 from shadowref.backends.cpu.plans.bands cimport (
-    ENOUGH_TASKS, TERMS_PER_ADDITION, Bands, Part
+    ENOUGH_TASKS, Bands, Part
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes

@@ -11,9 +11,15 @@ does the loops inside one. A task is one panel of `out`. An operand in memory is
 to BLAS where it lies. A lazy one is computed a panel at a time, so a convolution never
 stores its matrix of patches. The maps that follow a product, such as a bias and an
 activation, work on each panel as it is finished: see producer.pyx.
+
+A *thin* product, such as a layer's weights times one token, uses each element of its large
+operand only a few times. So its panels are small enough to be multiplied straight after
+they are computed, and where the terms lie side by side, loops/dots.h replaces BLAS.
 """
 from shadowref.backends.cpu.loops.loop cimport Loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport idx
+from shadowref.backends.cpu.loops.tiles cimport Dots, MultiplyDots, dots_for
+from shadowref.backends.cpu.plans.factor cimport Factor, Panel
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
 from shadowref.backends.cpu.plans.view cimport Leaf
@@ -27,7 +33,6 @@ from math import isqrt
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.plans.remap import view_of
 from shadowref.core.dtypes import is_float
 
 cdef enum:
@@ -40,76 +45,12 @@ cdef enum:
     # A product of two vectors is bound by memory, and as slow as this many at once.
     MIN_AREA = 64
     # BLAS multiplies this many in the time of one addition of a map.
-    TERMS_PER_ADDITION = 16
+    BLAS_TERMS_PER_ADDITION = 16
+    # With up to this many rows or columns, a product is *thin*.
+    THIN = 12
 
 # A task of `task_limit` multiplications takes as long as this many additions of ours.
 cdef double LONGEST_TASK_WORK = 2e8
-
-
-# A piece of a matrix. Steps are in bytes.
-cdef struct Panel:
-    const char* first
-    idx row_step, column_step
-
-
-cdef class Factor:
-    """A stack of matrices, stored or lazy, that may be read transposed."""
-    cdef Plan plan
-    cdef bint transposed
-    cdef readonly bint lazy
-    cdef idx rows, columns      # as the plan has them, before any transpose
-    cdef idx stack_step
-    cdef Leaf memory            # where it lies, unless it is lazy
-    cdef Panel whole
-
-    def __init__(self, Plan plan, stack, rows, columns, bint transposed):
-        if transposed:
-            rows, columns = columns, rows
-        self.plan, self.transposed = plan, transposed
-        self.rows, self.columns, self.lazy = rows, columns, True
-        view = view_of(plan, (stack, rows, columns))
-        if isinstance(view, Leaf) and suits_blas(view):
-            self.lazy, self.memory = False, view
-            self.stack_step = view.strides[0] if stack > 1 else 0
-            self.whole.row_step, self.whole.column_step = matrix_steps(view)
-
-    cdef Panel panel(
-        self, idx matrix, idx row, idx rows, idx column, idx columns,
-        char* buf, char* scratch,
-    ) noexcept nogil:
-        cdef Panel found = self.whole
-        cdef idx pitch = self.columns
-        if self.transposed:
-            row, rows, column, columns = column, columns, row, rows
-        if self.lazy:
-            found.first = self.plan.read_rows(
-                (matrix * self.rows + row) * self.columns + column,
-                rows, columns, &pitch, buf, scratch,
-            )
-            found.row_step = pitch * self.plan.itemsize
-            found.column_step = self.plan.itemsize
-        else:
-            found.first = self.memory.first() + matrix * self.stack_step
-            found.first += row * found.row_step + column * found.column_step
-        if self.transposed:
-            found.row_step, found.column_step = found.column_step, found.row_step
-        return found
-
-
-cdef tuple matrix_steps(Leaf view):
-    """Return the last two strides, with sensible ones for axes of extent 1."""
-    (_, rows, columns), (_, row_step, column_step) = view.shape, view.strides
-    if columns == 1:
-        column_step = view.itemsize
-    return (columns * column_step if rows == 1 else row_step), column_step
-
-
-cdef bint suits_blas(Leaf view) except -1:
-    (_, rows, columns), size = view.shape, view.itemsize
-    row_step, column_step = matrix_steps(view)
-    by_rows = column_step == size and columns * size <= row_step < 2**31
-    by_columns = row_step == size and rows * size <= column_step < 2**31
-    return view.aligned and not view.swapped and (by_rows or by_columns)
 
 
 @cache
@@ -121,6 +62,7 @@ def loops_for(dtype):
 cdef class Panels(Producer):
     """out = scale * lhs @ rhs, or with a `sign`, out plus or minus that."""
     cdef Factor lhs, rhs
+    cdef MultiplyDots dots  # NULL if BLAS multiplies
     cdef Loop matmul, multiply, add, subtract
     cdef idx stack, rows, terms, columns
     cdef double tail_cost   # additions for each element, in the maps that follow
@@ -145,15 +87,24 @@ cdef class Panels(Producer):
         self.produce(product.working, product.size, product.dtype)
         self.target, self.first_sign, self.scale = target, sign, product.scales(1)
         self.is_dense = target is not None and target.is_dense
-        self.divide()
-        self.choose_stages()
+        if is_float(product.working) and self.suits_dots():
+            self.dots = dots_for(product.working)
+        if target is not None:
+            self.divide()
 
     def finish(self, Plan tail, Leaf out):
-        """Divide it again, since costly maps make a small product worth sharing."""
-        self.tail_cost = tail.cost
+        self.tail_cost = tail.cost  # costly maps make a small product worth sharing
         self.divide()
-        self.choose_stages()
         Producer.finish(self, tail, out)
+
+    cdef bint suits_dots(self) except -1:
+        """BLAS is as fast for one stored vector, and for sums that are short."""
+        cdef idx narrow = min(self.rows, self.columns)
+        return (
+            self.lhs.has_dense_rows() and self.rhs.has_dense_columns()
+            and narrow <= THIN and (narrow > 1 or self.lhs.lazy or self.rhs.lazy)
+            and self.terms >= sizes.run_length()
+        )
 
     cdef idx count_panels(self, idx rows, idx columns) noexcept:
         return ceil_div(self.rows, rows) * ceil_div(self.columns, columns)
@@ -166,13 +117,17 @@ cdef class Panels(Producer):
         """Choose panels that fit the cache, and enough of them for every thread."""
         cdef idx limit = sizes.panel(), side = isqrt(limit), terms = self.terms
         cdef idx threads = min(get_threads(), MAX_THREADS), stack = self.stack
-        cdef double cost = <double>terms / TERMS_PER_ADDITION + self.tail_cost
+        cdef double cost = <double>terms / BLAS_TERMS_PER_ADDITION + self.tail_cost
         cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
         cdef idx depth = min(terms, 32 * side), area = 2 * limit
         cdef bint lazy = self.lhs.lazy or self.rhs.lazy
         cdef bint aside = self.first_sign or not self.is_dense
         cdef bint buffered = lazy or aside or depth < terms
-        if not buffered:  # BLAS repacks each panel it gets, so the fewer the better
+        if self.dots != NULL and lazy:
+            depth = min(terms, 2 * sizes.block)
+            rows = min(rows, max(sizes.tile() // depth, THIN))
+            columns = min(columns, max(sizes.tile() // depth, THIN))
+        elif not buffered:  # BLAS repacks each panel it gets, so the fewer the better
             rows, columns = min(self.rows, 8 * side), min(self.columns, 8 * side)
             area = rows * columns
         elif lazy:
@@ -205,7 +160,7 @@ cdef class Panels(Producer):
         self.out_bytes = scratch_bytes(rows * columns * buffered, self.itemsize)
         self.scratch = self.lhs_bytes + self.rhs_bytes + 2 * self.out_bytes
         self.scratch += max(self.lhs.plan.scratch, self.rhs.plan.scratch)
-        return 0
+        return self.choose_stages()
 
     cdef int choose_stages(self) except -1:
         """Take very long sums a stage at a time, since Ctrl-C cannot stop a task."""
@@ -308,6 +263,9 @@ cdef class Panels(Producer):
         cdef const char* arrays[3]
         cdef idx extents[4]
         cdef idx steps[9]
+        if self.dots != NULL and a.column_step == b.row_step == self.itemsize:
+            self.multiply_thin(out, pitch, a, b, rows, terms, columns)
+            return
         arrays[:] = [a.first, b.first, out]
         extents[:] = [1, rows, terms, columns]
         steps[:] = [
@@ -315,6 +273,23 @@ cdef class Panels(Producer):
             pitch * self.itemsize, self.itemsize,
         ]
         self.matmul.function(<char**>arrays, extents, steps, self.matmul.extra)
+
+    cdef void multiply_thin(
+        self, char* out, idx pitch, Panel a, Panel b, idx rows, idx terms, idx columns
+    ) noexcept nogil:
+        """The kernel wants the few vectors first. For that, (a b).T = b.T a.T."""
+        cdef idx a_step = a.row_step // self.itemsize
+        cdef idx b_step = b.column_step // self.itemsize
+        cdef Dots p
+        if self.rows <= self.columns:
+            p = Dots(
+                rows, terms, columns, a.first, a_step, b.first, b_step, out, pitch, 1
+            )
+        else:
+            p = Dots(
+                columns, terms, rows, b.first, b_step, a.first, a_step, out, 1, pitch
+            )
+        self.dots(&p)
 
     cdef void update(
         self, Loop loop, char* out, idx out_pitch, const char* src, idx src_pitch,

@@ -1,6 +1,9 @@
 """Products too small for BLAS, where a call would cost more than the arithmetic."""
-from libc.string cimport memcpy
+from libc.stdint cimport intptr_t
+from libc.string cimport memcpy, memset
 
+from shadowref.backends.cpu.loops cimport tiles
+from shadowref.backends.cpu.loops.copies cimport copy_rows
 from shadowref.backends.cpu.loops.numbers cimport idx, number
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
@@ -10,9 +13,12 @@ from shadowref.backends.cpu.loops.working import specialised
 from shadowref.backends.cpu.plans.maps import apply
 from shadowref.backends.cpu.plans.remap import stretched, view_of
 from shadowref.core import ops
+from shadowref.core.dtypes import is_float
 
 cdef enum:
-    MAX_MULTIPLICATIONS = 128   # in one matrix of a stack
+    MAX_MULTIPLICATIONS = 128   # in one matrix of a stack, for the plain loop
+    MAX_EXTENT = 48             # of a matrix, for the register-blocked kernel
+    MIN_COLUMNS = 4             # that kernel's vectors hold neighbouring columns
 
 cdef struct Extents:
     idx rows, terms, columns
@@ -76,17 +82,64 @@ cdef class SmallProducts(Blocks):
         cdef idx left = n.rows * n.terms, right = n.terms * n.columns
         cdef char* whole = scratch + 2 * self.slot
         cdef char* rest = whole + self.slot
-        self.multiply(
+        self.multiply_stack(
             out if block.columns == self.width else whole,
             self.lhs.read(block.row * left, block.rows * left, scratch, rest),
             self.rhs.read(
                 block.row * right, block.rows * right, scratch + self.slot, rest
             ),
-            block.rows, n,
+            block.rows, rest,
         )
         if block.columns < self.width:
             whole += block.column * self.itemsize
             memcpy(out, whole, block.columns * self.itemsize)
+
+    cdef void multiply_stack(
+        self, char* out, const char* lhs, const char* rhs, idx count, char* scratch
+    ) noexcept nogil:
+        self.multiply(out, lhs, rhs, count, self.extents)
+
+
+cdef class TiledProducts(SmallProducts):
+    """Larger float matrices repay the kernel of loops/tile.h.
+
+    That works in whole vectors, so it gets a copy of `rhs` with room after it, and
+    adds to a copy of the result with longer rows.
+    """
+    cdef tiles.Multiply kernel
+    cdef intptr_t offsets[MAX_EXTENT]
+    cdef idx pitch, sums_bytes
+
+    def __init__(self, Plan lhs, Plan rhs, stack, rows, terms, columns):
+        SmallProducts.__init__(self, lhs, rhs, stack, rows, terms, columns)
+        self.kernel = tiles.multiply_for(lhs.dtype)
+        self.pitch = tiles.whole_vectors(columns)
+        for k in range(terms):
+            self.offsets[k] = k * columns
+        self.sums_bytes = scratch_bytes(rows * self.pitch, self.itemsize)
+        self.scratch += self.sums_bytes
+        self.scratch += scratch_bytes(terms * columns + self.pitch, self.itemsize)
+        self.cost = 4 + terms / tiles.TERMS_PER_ADDITION + lhs.cost + rhs.cost
+
+    cdef void multiply_stack(
+        self, char* out, const char* lhs, const char* rhs, idx count, char* scratch
+    ) noexcept nogil:
+        cdef Extents n = self.extents
+        cdef idx _, size = self.itemsize, rhs_bytes = n.terms * n.columns * size
+        cdef char* copy = scratch + self.sums_bytes
+        cdef tiles.Product p = tiles.Product(
+            n.rows, n.terms, n.columns, lhs, n.terms, 1, copy, &self.offsets[0],
+            scratch, self.pitch,
+        )
+        memset(copy + rhs_bytes, 0, self.pitch * size)
+        for _ in range(count):
+            memcpy(copy, rhs, rhs_bytes)
+            memset(p.c, 0, n.rows * self.pitch * size)
+            self.kernel(&p)
+            copy_rows(out, n.columns, p.c, self.pitch, n.rows, n.columns, size)
+            p.a += n.rows * n.terms * size
+            rhs += rhs_bytes
+            out += n.rows * n.columns * size
 
 
 def install_loop(number _, SmallProducts plan):
@@ -102,12 +155,16 @@ def untransposed(plan, stack, rows, columns, is_transposed):
 
 
 def small_product(lhs, rhs, extents, transposes):
-    """Return the plan of an outer product or a stack of tiny ones, and else None."""
+    """Return the plan of an outer product or a stack of small ones, and else None."""
     stack, rows, terms, columns = extents
     # An outer product reads each element many times, so it should be cheap to read.
     is_outer = terms == 1 and lhs.cost + rhs.cost < 8
     is_small = stack > 1 and 0 < rows * terms * columns <= MAX_MULTIPLICATIONS
-    if not (is_outer or is_small):
+    is_tiled = (
+        stack > 1 and is_float(lhs.dtype) and terms > 0 and columns >= MIN_COLUMNS
+        and max(rows, terms, columns) <= min(MAX_EXTENT, sizes.block)
+    )
+    if not (is_outer or is_small or is_tiled):
         return None
     if is_outer:
         shape = stack, rows, columns
@@ -115,4 +172,4 @@ def small_product(lhs, rhs, extents, transposes):
         return apply(ops.mul, lhs, stretched(rhs, (stack, 1, columns), shape))
     lhs = untransposed(lhs, stack, rows, terms, transposes[0])
     rhs = untransposed(rhs, stack, terms, columns, transposes[1])
-    return SmallProducts(lhs, rhs, *extents)
+    return (SmallProducts if is_small else TiledProducts)(lhs, rhs, *extents)
