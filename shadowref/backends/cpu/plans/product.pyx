@@ -12,9 +12,10 @@ to BLAS where it lies. A lazy one is computed a panel at a time, so a convolutio
 stores its matrix of patches. The maps that follow a product, such as a bias and an
 activation, work on each panel as it is finished: see producer.pyx.
 
-A *thin* product, such as a layer's weights times one token, uses each element of its large
-operand only a few times. So its panels are small enough to be multiplied straight after
-they are computed, and where the terms lie side by side, loops/dots.h replaces BLAS.
+A *thin* product, such as a layer's weights times one token, uses each element of its
+large operand only a few times. If the terms lie side by side in both operands,
+loops/dots.h replaces BLAS, and a lazy operand's panels are kept small enough to be
+multiplied while they are still in the nearest caches.
 """
 from shadowref.backends.cpu.loops.loop cimport Loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport idx
