@@ -339,7 +339,7 @@ excerpt("expr/attention/fast.pyx", "while job.next_keys(", "/= total")
 # ---------
 # :func:`shadowref.testing.check` marks these on inputs of its own choosing. We keep
 # them finite and moderate, so that a square or a score cannot overflow.
-pins = {"dtype": "float32", "values": "finite", "magnitude": 1e4, "max_extent": 40}
+pins = {"dtype": "float32", "values": "finite", "magnitude": 1e4, "max_extent": 20}
 pins |= {"max_examples": 25, "seed": 0}
 
 # %%

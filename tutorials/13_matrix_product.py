@@ -63,6 +63,7 @@ void product(const float* a, const float* b, float* c, long M, long K, long N) {
 # forbid the compiler to take step 3 for us, so that we can measure it separately.
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 FLAGS = ["-O2", "-ffp-contract=fast", "-fno-tree-vectorize", "-fno-tree-slp-vectorize"]
+FLAGS.append("-falign-loops=64")  # or speed would depend on where a loop happens to lie
 if platform.machine() == "x86_64":  # 64-bit Arm has what we need by default
     FLAGS.append("-march=native")
 folder = tempfile.TemporaryDirectory()
