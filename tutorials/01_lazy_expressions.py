@@ -2,8 +2,9 @@
 1. Lazy expressions
 ===================
 
-One line of NumPy can fill memory with arrays that nobody asked for. Measure them, then
-build an engine of forty lines that has none. It is shadowref in miniature.
+NumPy stores every intermediate result of a formula as a whole array. Measure what that
+costs, then write forty lines of Python that evaluate the same formula without those
+arrays. This small engine works the way shadowref does.
 """
 
 # %%
@@ -50,8 +51,9 @@ show({"a": a, "b": b, "fade": fade, "the result": expected})
 # %%
 # What that line costs
 # --------------------
-# Suppose that this is a video, and the result goes to a frame that exists already. Then
-# no new memory should be needed. **Predict** how much NumPy takes, counted in frames.
+# Suppose that we are making a video, and the result goes into ``frame``, an array that
+# already exists. In principle no new memory is needed. **Predict** how much NumPy
+# allocates, as a multiple of the size of ``frame``.
 frame = np.empty_like(a)
 
 
@@ -75,12 +77,13 @@ def with_numpy() -> None:
 numpy_bytes = measure(with_numpy)
 
 # %%
-# Python calls one operator at a time, and NumPy must answer each with a whole array.
-# When it multiplies, it cannot know that a sum comes next. Those in-between arrays are
-# *temporaries*. NumPy recycles one where it can, but both products have to exist before
-# they are added.
+# Python calls one operator at a time, and NumPy must return a whole array from each
+# call. When it multiplies, it cannot know that a sum comes next. These intermediate
+# arrays are called *temporaries*. NumPy reuses a temporary where it can, but both
+# products have to exist before they are added.
 #
-# They cost traffic as well as space. Count the whole arrays that are read or written:
+# Temporaries cost time as well as space, because each is written to memory and then
+# read back. Count the whole arrays that are read or written:
 #
 # ===================  =====  ======
 # step                 reads  writes
@@ -92,13 +95,14 @@ numpy_bytes = measure(with_numpy)
 # ``frame[:] = t``     1      1
 # ===================  =====  ======
 #
-# That makes 13, where 4 would do: read three inputs, and write one result.
+# That makes 13 reads and writes, where 4 would do: read three inputs, and write one
+# result.
 #
 # One element at a time
 # ---------------------
-# Turn the work inside out. Instead of one operator for all the elements, do all the
-# operators for one element. The temporaries shrink to single numbers. This is called
-# *fusing* the loops.
+# NumPy applies one operator to all the elements before it starts the next operator. Do
+# the opposite: apply all the operators to one element before starting the next element.
+# The temporaries shrink to single numbers. This is called *fusing* the loops.
 flat_a, flat_b, flat_fade = a.ravel(), b.ravel(), fade.ravel()
 out = np.empty(5, np.float32)
 for i in range(len(out)):
@@ -110,11 +114,12 @@ print(expected.ravel()[:5])
 # But now every formula needs a loop of its own. We want to write the formula as before,
 # and have it end up *inside* a loop that is written once.
 #
-# Operators that only take notes
-# ------------------------------
-# So let ``+`` add nothing. Let it return a note that says "the sum of these two", with
-# one method, ``at(i)``, which works out element ``i`` by asking its operands for
-# theirs.
+# Operators that build a tree
+# ---------------------------
+# So let ``+`` do no arithmetic. Let it return an object that records the operation and
+# its two inputs, or *operands*. We call such an object an *expression*. It has one
+# method, ``at(i)``, which computes element ``i`` by asking each operand for its own
+# element ``i``.
 
 
 class Exp:
@@ -163,9 +168,13 @@ print("the root is a", type(tree).__name__, "of", tree.function.__name__)
 print("element 400,000:", tree.at(400_000), "=", expected.ravel()[400_000])
 
 # %%
-# Python's own rules of precedence have built a tree, and one element came out of it
-# without the other 819,839 being computed. That is what *lazy* means. The only loop in
-# the engine is in the assignment.
+# The operands of an expression are expressions too, so the formula has become a *tree*,
+# grouped by Python's usual operator precedence. Each object in it is a *node*, and the
+# last operation, the sum, is the *root*. We got one element from the tree without
+# computing the other 819,839. That is what *lazy* means: nothing is computed until it
+# is asked for.
+#
+# To compute every element we need one loop, and the same loop serves every formula:
 
 
 def assign(destination: np.ndarray, e: Exp) -> None:
@@ -180,14 +189,17 @@ print(f"a hundredth of the frame takes {seconds * 1e3:.0f} ms")
 # %%
 # A span at a time
 # ----------------
-# The temporaries are gone, and so is the speed: each element pays for nine Python
-# calls to ``at``. mshadow is written in C++, whose compiler inlines those calls and
-# leaves the loop that you would have written by hand.
+# The temporaries are gone, but the loop is very slow: each element costs nine Python
+# calls to ``at``, one for each node. `mshadow <https://github.com/dmlc/mshadow>`_, the
+# library whose design shadowref follows, avoids that cost by being written in C++. The
+# compiler *inlines* the calls, replacing each by the body of the function, which leaves
+# the loop that you would have written by hand.
 #
 # Without a compiler there is another way: make each call do more. Nothing in our
 # classes needs ``i`` to be an integer. Pass a slice, and the same tree computes a
-# *span* of elements. Temporaries come back, but small enough to stay in the processor's
-# cache.
+# *span*: a run of consecutive elements. There are temporaries again, but each is only
+# one span long. That is small enough to stay in the *cache*, the processor's own fast
+# memory.
 SPAN = 16_384
 
 
@@ -201,7 +213,8 @@ def with_spans() -> None:
 span_bytes = measure(with_spans)
 
 # %%
-# Try other values of ``SPAN``. Tiny ones drown in calls, and a huge one is NumPy again.
+# Try other values of ``SPAN``. With a tiny span, most of the time goes on Python calls.
+# With a huge one, the temporaries are as large as NumPy's.
 #
 # The same thing in shadowref
 # ---------------------------
@@ -212,15 +225,18 @@ e = (1 - tfade) * ta + tfade * tb
 viz.draw_tree(e, names={ta: "a", tb: "b", tfade: "fade"})
 
 # %%
-# ``e.at`` is our ``at``, in plain Python. It is the *reference*, which defines the
-# right answer. :func:`~shadowref.make_plan` tells how the whole tree is going to run. A
-# *pass* is one loop over a result.
+# ``e.at`` computes one element in plain Python, like our ``at``. shadowref calls this
+# slow, simple implementation the *reference*, because it defines the right answer.
+#
+# :func:`~shadowref.make_plan` describes how the whole tree will be computed. It counts
+# *passes*, which are loops over a whole result. Here one pass does all four operations.
 print(e.at(200, 320, 0), "=", expected[200, 320, 0])
 print(sr.make_plan(e))
 
 # %%
-# Assignment goes span by span, in compiled code and on several threads. (The few small
-# buffers that hold its spans are allocated in C, where ``tracemalloc`` does not look.)
+# Assigning an expression to a tensor computes it span by span, in compiled code and on
+# several threads. (The few small buffers that hold the spans are allocated in C, so
+# ``tracemalloc`` does not count them.)
 
 
 def with_shadowref() -> None:
@@ -232,7 +248,8 @@ shadowref_bytes = measure(with_shadowref)
 # %%
 # Three surprises
 # ---------------
-# **An expression holds its operands, and not their values.** Predict what this prints.
+# **An expression refers to its operands, and does not copy their values.** Predict what
+# this prints.
 x = sr.Tensor([1.0, 2.0, 3.0])
 doubled = 2 * x
 kept = doubled.eval()
@@ -245,8 +262,8 @@ print("kept:   ", kept.numpy())
 # value that must stay, or that you will need many times.
 #
 # **Errors come early.** A node knows its shape when it is built, so the line with the
-# mistake is the line that raises. It does not know its values, so it cannot answer an
-# ``if``.
+# mistake is the line that raises. A node does not know its values yet, so it cannot be
+# the condition of an ``if``.
 try:
     ta + tb[:, :600]
 except sr.ShapeError as error:
@@ -259,9 +276,10 @@ except TypeError as error:
     print(error)
 
 # %%
-# **The destination may be an operand.** A node need not compute anything: this one only
-# changes the index. Reversing a flat grey picture turns it upside down. Predict what
-# our engine makes of ``x = reversed(x)``.
+# **An array may be on both sides of an assignment.** To see the danger, add a node that
+# does no arithmetic and only changes the index: ``Reversed`` reads its operand from the
+# end. Reversing a flattened grey picture rotates it by 180 degrees. Predict what our
+# engine produces when it assigns ``Reversed(x)`` to ``x`` itself.
 
 
 @dataclass
@@ -285,16 +303,22 @@ turned = theirs.numpy().reshape(grey.shape)
 show({"our engine": ours.reshape(grey.shape), "shadowref": turned})
 
 # %%
-# Halfway through, our loop starts to read what it has already overwritten. NumPy's
-# temporaries were protecting us from that. ``w = w - 0.1 * w`` is safe, because element
-# ``i`` reads only element ``i``. shadowref tells the two cases apart, and takes a
-# temporary only for the unsafe one.
+# Halfway through, our loop starts to read elements that it has already overwritten.
+# NumPy does not have this problem, because it finishes the right-hand side in a
+# temporary first. Not every such assignment is unsafe: in ``w[:] = w - 0.1 * w``,
+# output element ``i`` reads only element ``i``. shadowref tells the two cases apart,
+# and uses a temporary only in the unsafe one.
 #
 # Exercises
 # ---------
-# :func:`shadowref.testing.check` calls your function on many inputs and compares it
-# with an expression. It returns a report, or raises an error that shows a small failing
-# case.
+# :func:`shadowref.testing.check` calls your function on many generated inputs, and
+# compares its results with shadowref's. Its second argument says what to compare with:
+# the name of a shadowref function, or a function that builds an expression. The keyword
+# arguments restrict the inputs.
+#
+# If the results differ, ``check`` raises an error that shows a small failing input.
+# Otherwise it returns a report, which counts the kinds of input that it tried.
+# :doc:`08_test_your_kernel` explains the report.
 #
 # **1.** The "lighten" blend keeps the larger of two values. Write it with ``Map`` and
 # ``assign``. Try Python's ``max`` first, and read what the check has to say.
@@ -345,7 +369,8 @@ report = testing.check(
 print(report)
 
 # %%
-# **2.** The index decides which operand is asked.
+# **2.** An index below the length of ``lhs`` reads from ``lhs``. Any other reads from
+# ``rhs``, after that length is subtracted.
 
 
 @dataclass

@@ -2,18 +2,19 @@
 2. Index arithmetic
 ===================
 
-Reshape, transpose and broadcast compute nothing. Each answers one question: where in
-the source is this output element? Work out the answers, and learn what strides and
-trailings are on the way.
+Reshape, transpose and broadcast do no arithmetic on values. Each only has to answer one
+question: which element of its input, the *source*, does this output element come from?
+Work out the three answers, and learn what strides are on the way.
 """
 
 # %%
 # The problem
 # -----------
-# A photograph arrives as ``(height, width, channel)``, and a network wants
-# ``(channel, height, width)``. Both :func:`~shadowref.reshape` and
-# :func:`~shadowref.transpose` give that shape without complaint. **Predict** what the
-# first plane, which should be the red one, looks like after each.
+# A photograph has the shape ``(height, width, channel)``, where the three channels are
+# red, green and blue. A neural network usually wants ``(channel, height, width)``. Both
+# :func:`~shadowref.reshape` and :func:`~shadowref.transpose` give that shape without an
+# error. **Predict** what ``result[0]``, which should be the red channel, looks like
+# after each.
 #
 # The photograph ships with scikit-learn. It is by
 # `danielbuechele <https://www.flickr.com/photos/danielbuechele/>`_, under
@@ -46,14 +47,18 @@ print(photo.shape, "->", reshaped.shape, "and", planes.shape)
 show({"reshape": reshaped[0], "transpose": planes[0]})
 
 # %%
-# To see why they differ, look underneath the shape.
+# To see why they differ, look at how an array is stored.
 #
 # Memory has one axis
 # -------------------
-# An array is a row of numbers, and a rule for finding one. In *row-major* order the
-# last index runs fastest: red, green and blue of one pixel, then the next pixel, and
-# after 600 pixels the next row. An axis's **stride** is how far one step along it moves
-# in memory. It is the product of the extents after it.
+# An array is stored as one long row of numbers, with a rule for finding each element in
+# that row. In *row-major* order, NumPy's default, the last index changes fastest: red,
+# green and blue of one pixel, then the next pixel, and after 600 pixels the next row of
+# the picture.
+#
+# An axis's **stride** is how many elements you move in memory when its index goes up by
+# 1. In row-major order it is the product of the lengths, or *extents*, of the later
+# axes.
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:
@@ -65,9 +70,11 @@ print("strides:", strides_of(photo.shape))
 print(photo[120, 200, 1], "=", memory[120 * 1800 + 200 * 3 + 1 * 1])
 
 # %%
-# So an index becomes an *offset* by multiplying and adding. Dividing goes back, just as
-# it splits seconds into hours, minutes and seconds. Our strides count elements; NumPy's
-# ``.strides`` count bytes.
+# An element's position in memory is its *offset*. To get the offset from an index,
+# multiply each part of the index by its stride and add them up. To get the index back,
+# divide and take remainders, just as you would split seconds into hours, minutes and
+# seconds. We call these two steps ``ravel`` and ``unravel``. Our strides count
+# elements; NumPy's ``.strides`` count bytes.
 
 
 def ravel(index: Sequence[ArrayLike], strides: Sequence[int]) -> ArrayLike:
@@ -85,35 +92,44 @@ print(offset, "->", unravel(offset, photo.shape))
 # %%
 # Reshape keeps the offset
 # ------------------------
-# Here is a tensor in which each value is its own offset, so a result shows where it was
-# read from. Reshaping cuts the same row of numbers at other places. Point at an output
-# cell to see its source.
+# In this tensor each value equals its own offset, so every value in a result shows
+# where it was read from. Reshaping keeps the numbers in the same order, and only starts
+# new rows at different places. Move the pointer over an output cell to see its source.
 x = sr.Tensor(np.arange(12).reshape(3, 4))
 viz.draw(sr.reshape(x, (4, 3)), 1, 2, names={x: "x"})
 
 # %%
-# That explains the first picture. The "red plane" is the first third of memory, which
-# is the top third of the photograph with its colours still interleaved. Each row of
-# 1,800 values has been cut into three rows of 600.
+# That explains the first picture. After the reshape, ``result[0]`` is the first third
+# of memory, which is the top third of the photograph with red, green and blue still
+# alternating. Each row of 1,800 values has been cut into three rows of 600.
 #
 # Transpose reorders the strides
 # ------------------------------
-# The same shape, from a transpose. A step to the right in the output is now a step
-# *down* in the source, which is 4 elements on.
+# A transpose of ``x`` also has the shape ``(4, 3)``, but its values are in another
+# order. A step to the right in the output is now a step *down* in the source, which is
+# 4 elements further on in memory.
 viz.draw(sr.transpose(x, (1, 0)), 1, 2, names={x: "x"})
 
 # %%
-# In general, output axis ``k`` is source axis ``axes[k]``, and takes that axis's stride
-# with it. :class:`~shadowref.TransposeExExp` keeps the reordered strides as
-# ``dst_in_src_stride``: for each axis of the destination, its stride in the source.
+# In general, output axis ``k`` is source axis ``axes[k]``, and has that source axis's
+# stride. ``transpose`` returns a :class:`~shadowref.TransposeExExp`, which keeps the
+# reordered strides as ``dst_in_src_stride``: for each axis of the output (the
+# destination), its stride in the source.
 print("the source's strides:", strides_of(photo.shape))
 print("axes:                ", planes.axes)
 print("dst_in_src_stride:   ", planes.dst_in_src_stride)
 
 # %%
-# That is the whole kernel: unravel each output offset with the output's *shape*, and
-# ravel it again with the source's *strides*. NumPy does it here for all the offsets at
-# once; on a GPU each thread would do it for one.
+# Try other orders of the three axes below. Find the ones in which neighbours in an
+# output row are still neighbours in the source.
+#
+# .. playground:: transpose
+#
+# The reordered strides are all that we need to write the *kernel*, the function that
+# computes the output. Unravel each output offset into an index with the output's
+# *shape*, and ravel that index into a source offset with those *strides*. Reading an
+# array at a list of computed offsets is called a *gather*. NumPy does it here for all
+# the offsets at once; on a GPU each thread would handle one.
 
 
 def gather(src: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
@@ -131,13 +147,16 @@ sheared = gather(photo, (400, 600, 3), strides=(1797, 3, 1))
 show({"strides 3, 1800, 1": swapped, "strides 1797, 3, 1": sheared})
 
 # %%
-# The second is a bug worth knowing by sight. A row stride that is one pixel short makes
-# every row start a pixel earlier than the one above, and the picture leans.
+# The first picture has its rows and columns exchanged. The second shows a common bug,
+# which is worth learning to recognise. Its row stride is one pixel too short, so each
+# row starts one pixel earlier than it should compared with the row above, and the
+# picture leans.
 #
 # Broadcast is a stride of 0
 # --------------------------
-# If a step along an axis moves nowhere in memory, the same values come again. Three
-# numbers can pose as a whole image, and so can one row.
+# To *broadcast* is to repeat values along an axis without copying them. If the axis has
+# a stride of 0, every index along it reads the same place in memory. In this way the
+# three numbers of one pixel can fill a whole image, and so can one row.
 row = photo[250]
 show(
     {
@@ -148,8 +167,9 @@ show(
 
 # %%
 # :func:`shadowref.broadcast` lays a vector along the axis ``dimcast``, and gives every
-# other axis a stride of 0. It has you name the axis, and so can tell when you name the
-# wrong one.
+# other axis a stride of 0. Because you name the axis, it can check that the vector has
+# that axis's length. Below we multiply each colour channel by a factor of its own, and
+# :func:`~shadowref.tcast` converts the result back to ``uint8``.
 gains = np.array([1.0, 0.8, 0.5], np.float32)
 try:
     sr.broadcast(gains, photo.shape, dimcast=0)
@@ -160,28 +180,36 @@ warm = sr.tcast(photo * sr.broadcast(gains, photo.shape, dimcast=2), np.uint8)
 show({"photo": photo, "times a gain per channel": warm})
 
 # %%
-# Trailings
-# ---------
-# ``unravel`` divides for every axis, even those that a broadcast leaves alone. mshadow
-# has a shortcut that deals only with the stretched ones. Stretch the middle axis of a
+# Change the axis that the vector lies along, and see which output elements read the
+# same source element.
+#
+# .. playground:: broadcast
+#
+# Broadcasting with fewer divisions
+# ---------------------------------
+# ``unravel`` divides once for every axis, even those that a broadcast leaves alone.
+# mshadow has a shortcut that deals only with the *stretched* axes: those that have
+# extent 1 in the source and are repeated in the output. Stretch the middle axis of a
 # ``(2, 1, 4)`` tensor to 3:
 small = sr.Tensor(np.arange(8).reshape(2, 1, 4))
 stretched = sr.broadcast_to(small, (2, 3, 4))
 viz.draw(stretched, 1, 2, 1, names={small: "small"})
 
 # %%
-# Read the output in memory order, and it is runs of 4 elements, each repeated 3 times.
-# The length of a run is the axis's **trailing**: the product of the output's extents
-# after it, which is to say its stride in the output. The number of repeats is its
-# **size**. :class:`~shadowref.BroadcastWithMultiAxesExp` has one of each per stretched
-# axis, and pads both lists with 1.
+# In memory order, the output consists of runs of 4 elements, each repeated 3 times.
+# mshadow calls the length of a run the axis's **trailing**. It is the product of the
+# output's extents after that axis, which is the axis's stride in the output. The number
+# of repeats is the axis's **size**. :class:`~shadowref.BroadcastWithMultiAxesExp` lists
+# a size and a trailing for each stretched axis, and pads both lists with 1 until they
+# have an entry for every axis.
 print(stretched.numpy().ravel())
 print("axes:", stretched.axes)
 print("sizes:", stretched.sizes, "trailings:", stretched.trailings)
 
 # %%
-# An output offset therefore has three parts: which run, which repeat of it, and where
-# in the run. The source offset is the same with the middle part left out.
+# An output offset therefore has three parts: which run it is in (*run*), which repeat
+# of that run (*repeat*), and where in the run (*place*). The source holds each run only
+# once, so the source offset has no *repeat* part:
 #
 # .. math::
 #
@@ -199,8 +227,9 @@ print("output offset 21 reads", drop_axis(21, size=3, trailing=4))
 print(drop_axis(np.arange(24), size=3, trailing=4))
 
 # %%
-# For several axes, drop one after another, outermost first. The order matters: a
-# trailing counts the axes after its own, so they must still be there.
+# With several stretched axes, apply ``drop_axis`` once for each, from the first axis to
+# the last. The order matters: an axis's trailing is computed from the extents of the
+# later axes, so it is only valid while those axes have not been dropped.
 wide = sr.broadcast_to(np.arange(3).reshape(1, 3, 1), (2, 3, 4))
 print("sizes:", wide.sizes, "trailings:", wide.trailings)
 offsets = np.arange(wide.size)
@@ -211,10 +240,11 @@ for size, trailing in zip(wide.sizes[: wide.axesnum], wide.trailings, strict=Fal
 # %%
 # Chains move data once
 # ---------------------
-# Each node turns an output index into a source index and hands it on, so a chain of
-# them is still one read per element. This cuts the photograph into 4 by 6 tiles of 100
-# pixels, by splitting each axis in two. It then reverses the order of the tiles in each
-# row, or the order of the pixels in each tile.
+# Each of these nodes turns an output index into a source index and passes that to its
+# operand. So a chain of them still reads each element once, and stores nothing in
+# between. The next cell cuts the photograph into 4 by 6 tiles, each 100 pixels square,
+# by splitting the height and the width into two axes each. It then reverses either the
+# order of the tiles in each row, or the order of the pixels in each row of a tile.
 tiles = sr.reshape(photo, (4, 100, 6, 100, 3))  # tile row, y, tile column, x, channel
 reordered = sr.reshape(sr.flip(tiles, axis=2), photo.shape)
 mirrored = sr.reshape(sr.flip(tiles, axis=3), photo.shape)
@@ -224,9 +254,10 @@ show({"flip axis 2": reordered, "flip axis 3": mirrored})
 # %%
 # Strides are not free
 # --------------------
-# Memory is fetched in *cache lines*, commonly of 64 bytes. At a stride of 1, all 16
-# float32 values of a line get used. At a long stride one does, and the line may be gone
-# again before its neighbour is wanted. These three copies move the same bytes:
+# The processor copies memory into its cache in pieces called *cache lines*, commonly of
+# 64 bytes. At a stride of 1, all 16 float32 values of a line get used. At a long stride
+# only one value is used, and the line may have left the cache by the time that the next
+# value in it is needed. These three copies move the same bytes, in different orders:
 square = np.ones((2048, 2048), np.float32)
 out = np.empty_like(square)
 copies = {
@@ -238,14 +269,17 @@ for name, copy in copies.items():
     print(f"{name:22}{min(timeit.repeat(copy, number=1, repeat=3)) * 1e3:6.1f} ms")
 
 # %%
-# A fast transpose works through small blocks, to use up the lines that it has fetched.
-# It reads the same offsets as ``gather``, in a better order.
+# shadowref transposes one small block at a time, so that it uses every value of a cache
+# line while the line is still in the cache. It reads the same offsets as ``gather``, in
+# a better order. :doc:`13_matrix_product` comes back to the cache, for the matrix
+# product.
 #
 # Exercises
 # ---------
-# **1.** Write :func:`~shadowref.transpose` for any rank and any ``axes``, with
-# ``strides_of`` and ``gather``. A matrix cannot tell a permutation from its inverse,
-# but :func:`shadowref.testing.check` can.
+# **1.** Write :func:`~shadowref.transpose` for any number of axes and any order
+# ``axes``, with ``strides_of`` and ``gather``. A common mistake is to apply the inverse
+# of the permutation ``axes``. With two axes that gives the same result, so we ask
+# :func:`shadowref.testing.check` for four.
 #
 # .. code-block:: python
 #
@@ -255,8 +289,9 @@ for name, copy in copies.items():
 #    testing.check(my_transpose, "transpose", ndim=4)
 #
 # **2.** :func:`~shadowref.upsampling_nearest` turns each pixel of the last two axes
-# into a square of ``scale`` by ``scale``. It is a broadcast in disguise. Find the two
-# stretched axes and their trailings, and write it with two calls to ``drop_axis``.
+# into a square of ``scale`` by ``scale`` copies. It can be written as a broadcast,
+# followed by a reshape. Find the two stretched axes and their trailings, and write it
+# with two calls to ``drop_axis``.
 #
 # .. code-block:: python
 #
@@ -278,8 +313,9 @@ def my_transpose(src: np.ndarray, axes: Sequence[int]) -> np.ndarray:
 print(testing.check(my_transpose, "transpose", ndim=4, max_examples=40, seed=0))
 
 # %%
-# **2.** See the output as ``(..., height, scale, width, scale)``. The first ``scale``
-# repeats whole output rows, and the second repeats single elements.
+# **2.** Think of the output as having the shape ``(..., height, scale, width, scale)``.
+# The first ``scale`` axis repeats whole output rows, so its trailing is
+# ``width * scale``. The second repeats single elements, so its trailing is 1.
 
 
 def enlarge(src: np.ndarray, scale: int) -> np.ndarray:
@@ -295,8 +331,9 @@ print(testing.check(enlarge, "upsampling_nearest", max_examples=40, seed=0))
 # %%
 # What to remember
 # ----------------
-# Reshape keeps offsets, transpose reorders strides, and broadcast sets some to 0. All
-# three read one element for each that they write. The next lesson reads a window.
+# Reshape keeps offsets, transpose reorders strides, and broadcast sets some strides to
+# 0. In all three, an output element reads one source element. In the next lesson it
+# reads a whole rectangle of them.
 assert np.array_equal(reshaped.numpy().ravel(), memory)
 assert np.array_equal(by_hand, photo.transpose(2, 0, 1))
 assert np.array_equal(planes.numpy(), by_hand)

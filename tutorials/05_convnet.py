@@ -2,9 +2,10 @@
 5. A convnet from scratch
 =========================
 
-Train a small convolutional network to read handwritten digits, with every step
-written as a shadowref expression: the forward pass, backpropagation and the update.
-You write backpropagation by hand once, and then let :func:`~shadowref.grad` do it.
+Train a small convolutional network, or *convnet*, to read handwritten digits. Every
+step is a shadowref expression: computing the network's answer (the *forward pass*),
+computing the gradients (*backpropagation*), and updating the weights. You write
+backpropagation by hand once, and then let :func:`~shadowref.grad` do it.
 
 The images are the UCI *Optical Recognition of Handwritten Digits* set (E. Alpaydin and
 C. Kaynak, 1998), which scikit-learn ships. Nothing is downloaded.
@@ -15,8 +16,11 @@ C. Kaynak, 1998), which scikit-learn ships. Nothing is downloaded.
 # %%
 # The data
 # --------
-# 1,797 images of 8x8 pixels. A quarter is set aside and never trained on.
+# There are 1,797 images of 8x8 pixels. We set a quarter aside for testing, and train on
+# the rest. Each training step uses a *batch* of 32 images, stored with the axes
+# ``(image, channel, y, x)``.
 import argparse
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -29,13 +33,14 @@ from shadowref import op, testing, viz
 parser = argparse.ArgumentParser(description="Train a convnet on handwritten digits.")
 parser.add_argument("--steps", type=int, default=800, help="batches to train on")
 parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-options, _ = parser.parse_known_args()
+in_notebook = "ipykernel" in sys.modules  # then sys.argv holds Jupyter's arguments
+options = parser.parse_args([] if in_notebook else None)
 
 FILTERS, CLASSES, BATCH = 32, 10, 32
 rng = np.random.default_rng(0)
 
 digits = load_digits()
-images = (digits.images[:, None] / 16).astype(np.float32)  # NCHW, from 0 to 1
+images = (digits.images[:, None] / 16).astype(np.float32)  # values from 0 to 1
 test_rows, train_rows = np.split(rng.permutation(len(images)), [len(images) // 4])
 
 
@@ -52,7 +57,11 @@ show_digits(train_rows[6:12], [str(label) for label in digits.target[train_rows[
 # %%
 # The parameters
 # --------------
-# The network has four steps. For each image they give:
+# The network has four steps. The table shows the shape that each gives for one image. A
+# *bias* is a learned number that is added to a filter's output. *ReLU* replaces
+# negative values with 0. A *dense layer* multiplies all its inputs by a matrix of
+# weights and adds a bias. *Softmax* exponentiates the scores and divides them by their
+# sum.
 #
 # ==================================  ============
 # step                                shape
@@ -63,9 +72,11 @@ show_digits(train_rows[6:12], [str(label) for label in digits.target[train_rows[
 # Softmax: scores to probabilities    10
 # ==================================  ============
 #
+# The *parameters* are the numbers that training adjusts: the weights and the biases.
 # Each filter is one row of a matrix. Weights start random, since filters that started
-# alike would get the same gradients and stay alike. Their variance is 2 over the number
-# of inputs, which keeps values about the same size from layer to layer.
+# equal would get the same gradients and stay equal. Their variance is 2 divided by the
+# number of inputs to one output, which keeps values about the same size from layer to
+# layer.
 
 
 def random_weights(rows: int, inputs: int) -> sr.Tensor:
@@ -85,8 +96,10 @@ for name, weights in parameters.items():
 # %%
 # Forward
 # -------
-# A convolution is a matrix product once every patch is a column. Nothing is computed
-# here: ``forward`` returns the formula of each step.
+# We write the convolution as in lesson 4, as im2col and a matrix product, because our
+# hand-written gradient needs the patches. Otherwise one call to :func:`shadowref.conv`
+# would do. Nothing is computed here: ``forward`` returns a lazy expression for each
+# step.
 
 
 def forward(x: sr.Tensor) -> dict[str, sr.Exp]:
@@ -122,15 +135,20 @@ for name, value in steps.items():
 # Backward, by hand
 # -----------------
 # The *loss* is minus the logarithm of the probability given to the right digit,
-# averaged over the batch. Its *gradient* at an array says how fast the loss changes
-# with each element there. At the scores it is the probabilities, less 1 at the right
-# digit: :func:`~shadowref.softmax_grad`.
+# averaged over the batch. The *gradient* of an array says how fast the loss changes
+# with each of its elements. For one image, the gradient of the scores turns out to be
+# the probabilities, with 1 subtracted at the right digit.
+# :func:`~shadowref.softmax_grad` computes that.
 #
-# From there, read the forward pass from the bottom up and replace each step by its
-# *adjoint*, which turns the gradient at a step's result into that at its operand. It is
-# a sum for a broadcast, and the transposed factor for a product. ReLU passes the
-# gradient on where its output was positive. A max pool passes it to the element that
-# won the window, which :func:`~shadowref.pooling_layer_grad` does.
+# From there, go through ``forward`` from its last line to its first, and replace each
+# step by its *adjoint*, which turns the gradient of the step's result into the gradient
+# of its operand:
+#
+# - For a broadcast, sum over the axes along which values were repeated.
+# - For a matrix product, multiply by the transpose of the other factor.
+# - For ReLU, keep the gradient where the output was positive, and use 0 elsewhere.
+# - For a max pool, pass the gradient to the element that was the window's maximum, as
+#   :func:`~shadowref.pooling_layer_grad` does.
 WINDOWS = sr.PoolingLayerInfo("MAX", 2, sr.PadStrideInfo(2, 2))
 
 
@@ -154,8 +172,8 @@ for name, gradient in by_hand.items():
     print(f"{name:12}{gradient.shape!s:11}largest {abs(gradient.numpy()).max():.3f}")
 
 # %%
-# A gradient has the shape of its parameter, which catches many slips. Leave out a
-# ``.T``, and the product says so:
+# A gradient must have the shape of its parameter, so checking shapes catches many
+# mistakes. Leave out a ``.T``, and the product raises an error:
 try:
     sr.softmax_grad(steps["probabilities"], labels) @ steps["features"]
 except sr.ShapeError as error:
@@ -165,8 +183,9 @@ except sr.ShapeError as error:
 # Backward, by ``grad``
 # ---------------------
 # Replacing each step by its adjoint is mechanical, and :func:`~shadowref.grad` does it
-# for any expression. It needs only the loss, which :func:`~shadowref.cross_entropy`
-# gives for each image. Here it checks our work.
+# for any expression. (:doc:`10_gradients` shows how.) It needs only the loss and the
+# parameters. :func:`~shadowref.cross_entropy` computes each image's loss from its
+# scores. Here we use ``grad`` to check our hand-written gradients.
 
 
 def loss_of(x: sr.Tensor, labels: sr.Tensor) -> sr.Exp:
@@ -179,9 +198,11 @@ for name, gradient in by_hand.items():
 print("the hand-written gradients match grad's")
 
 # %%
-# Such a check is worth having. :func:`~shadowref.unpool` looks like the pool's adjoint
-# too, but where several elements of a window tie for the maximum, it hands the whole
-# gradient to each. A blank background is full of ties, once a bias lifts it above 0:
+# Such a check is worth having. We might have used :func:`~shadowref.unpool` as the
+# pool's adjoint. But when several elements of a window tie for the maximum, it gives
+# the whole gradient to each of them, so the total is too large. That would happen often
+# here. On a blank background a filter's output equals its bias at every pixel, and ReLU
+# lets the gradient through whenever that bias is positive:
 blank = sr.Tensor.full((2, 2), 0.5, device=options.device)
 pooled = sr.pool(blank, "maximum", ksize=2)
 one = sr.Tensor.full((1, 1), 1, device=options.device)
@@ -191,18 +212,21 @@ print("unpool:", sr.unpool(blank, pooled, one, "maximum", ksize=2).numpy().ravel
 # %%
 # Train
 # -----
-# Each step moves every weight a little against its gradient, and shrinks it slightly.
-# The update is mshadow's opening example. It runs in place and in one pass.
+# Each step moves every weight a little against its gradient. The *learning rate*, 0.2
+# at first, sets how far. The step also shrinks the weight slightly towards 0, which is
+# called *weight decay*. This update is the example with which mshadow introduces lazy
+# expressions: it runs in place, as one loop with no temporaries.
 DECAY = 1e-4
 weights, gradient = parameters["filters"], automatic["filters"].eval()
 change = 0.2 * (DECAY * weights + gradient)
 viz.draw_tree(change, names={weights: "weights", gradient: "gradient"})
 
 # %%
-# :func:`~shadowref.evaluate` computes the loss and all the gradients together, so that
-# they share their work, and before any weight changes. On images this small, building
-# the expressions takes longer than computing them. So :func:`~shadowref.compile`
-# records one step, and replays it on each later batch.
+# :func:`~shadowref.evaluate` computes the loss and all the gradients in one call, so
+# that work they have in common is done once. It also ensures that every gradient is
+# computed before any weight changes. On images this small, building the expressions in
+# Python takes longer than computing them. So :func:`~shadowref.compile` records the
+# computations of the first call to ``train``, and replays them on each later batch.
 
 
 @sr.compile
@@ -215,7 +239,8 @@ def train(x: sr.Tensor, labels: sr.Tensor, rate: float) -> sr.Tensor:
 
 
 # %%
-# **Predict** the loss of a network that knows nothing, and gives each digit a tenth.
+# **Predict** the loss of a network that knows nothing, and gives each digit a
+# probability of 0.1.
 losses = []
 progress = trange(options.steps, desc="training", unit="step", disable=None)
 for step in progress:
@@ -234,8 +259,9 @@ ax.set(xlabel="step", ylabel="loss")
 _ = ax.legend(loc="upper right", framealpha=1)
 
 # %%
-# Guessing costs log 10, about 2.3. The first few steps overshoot, and then the loss
-# falls. Single batches are noisy, since 32 images are a small sample.
+# That loss is -log 0.1 = log 10, about 2.3. The first few steps move the weights too
+# far and the loss rises above that; then it falls. The loss of single batches is noisy,
+# since 32 images are a small sample.
 #
 # What it learned
 # ---------------
@@ -258,8 +284,8 @@ largest = abs(filters).max()
 show_tiles(filters, "the 32 filters", cmap="RdBu_r", vmin=-largest, vmax=largest)
 
 # %%
-# And this is where each of them responds on one digit, after ReLU. The dense layer sees
-# only these maps, pooled.
+# Here is each filter's output for one digit, after ReLU. The dense layer sees only
+# these outputs, after pooling, and never the image itself.
 x, _ = batch(test_rows)
 steps = forward(x)
 title = f"their responses to a {digits.target[test_rows[0]]}"
@@ -268,9 +294,10 @@ show_tiles(steps["active"].numpy()[0], title, cmap="magma")
 # %%
 # Test
 # ----
-# A low loss might only mean that the training images were learned by heart. The images
-# that were set aside tell. Below are those that gave the right digit the least
-# probability, each as "label → guess".
+# A low loss might only mean that the network has memorised the training images. To find
+# out, test it on the images that we set aside. The pictures show the six for which it
+# gave the right digit the lowest probability, each titled "right digit → network's
+# guess".
 probabilities, truth = steps["probabilities"].numpy(), digits.target[test_rows]
 guesses = probabilities.argmax(axis=1)
 accuracy = np.mean(guesses == truth)
@@ -284,8 +311,8 @@ show_digits(test_rows[hardest], titles)
 # Exercises
 # ---------
 # **1.** Write :func:`~shadowref.softmax` in NumPy: the exponentials of each row,
-# divided by their sum. The formula as it stands does not get past
-# :func:`shadowref.testing.check`. Why not, and what can you subtract from a row without
+# divided by their sum. A direct translation of that formula fails
+# :func:`shadowref.testing.check`. Why, and what can you subtract from a row without
 # changing the answer?
 #
 # .. code-block:: python
@@ -295,8 +322,9 @@ show_digits(test_rows[hardest], titles)
 #
 #    testing.check(softmax, "softmax", dtype="float32", values="finite")
 #
-# **2.** Suppose that the network took the *mean* of each window of 2x2. Write the new
-# way back from ``d_pooled`` to ``d_convolved``, in NumPy.
+# **2.** Suppose that the network took the *mean* of each window of 2x2, instead of the
+# maximum. Write the part of ``backward`` that then computes ``d_convolved`` from
+# ``d_pooled``, in NumPy.
 #
 # .. code-block:: python
 #
@@ -318,9 +346,9 @@ show_digits(test_rows[hardest], titles)
 #
 # Solutions
 # ---------
-# **1.** In float32, ``exp`` overflows from about 89 on, and infinity over infinity is
-# NaN. Subtracting the row's maximum scales the top and the bottom alike, and leaves no
-# exponent above 0.
+# **1.** In float32, ``exp`` overflows to infinity for arguments above about 89, and
+# infinity divided by infinity is NaN. Subtract the row's maximum first. That multiplies
+# the numerator and the denominator by the same factor, and leaves no argument above 0.
 
 
 def softmax(src: np.ndarray) -> np.ndarray:
@@ -332,8 +360,8 @@ pins = {"dtype": "float32", "values": "finite", "max_examples": 25, "seed": 0}
 assert testing.check(softmax, "softmax", **pins).examples == 25
 
 # %%
-# **2.** Each element of a window has a quarter share in its mean. There is no winner to
-# find.
+# **2.** The mean is a quarter of the sum of four elements, so each element gets a
+# quarter of the window's gradient. There is no maximum to find.
 
 
 def mean_backward(active: np.ndarray, d_pooled: np.ndarray) -> np.ndarray:
@@ -361,8 +389,10 @@ assert report.examples == 25
 # ----------------
 # A network is a chain of expressions, and its gradient is the chain of their adjoints.
 # The next lesson looks at how such expressions come to run fast.
+#
+# For a different kind of layer, see :doc:`12_attention`.
 assert np.isfinite(losses).all()
-if options.steps >= parser.get_default("steps"):  # a shorter run promises nothing
+if options.steps >= parser.get_default("steps"):  # a shorter run may fall short
     assert recent[-1] < 0.1
     assert accuracy >= 0.96
 

@@ -2,13 +2,15 @@
 6. From the reference loop to the fast one
 ==========================================
 
-The reference computes one element at a time, in Python. It is easy to read and far too
-slow to use. Here we take one expression from that loop to a fast one, changing one
-thing at each step and timing it: compiled code, spans, vectors, less arithmetic and
-threads. Then we find the same steps in shadowref's Cython back end.
+shadowref's *reference* implementation computes one element at a time, in Python. It is
+easy to read and far too slow to use. Here we rewrite one expression in five steps,
+timing each: compile it, work on many elements per call, use vector instructions, do
+less arithmetic, and use threads. Then we find the same steps in shadowref's default
+*back end*, the code that evaluates expressions on the CPU. It is written in Cython, a
+Python-like language that compiles to C.
 
-You need a C compiler called ``cc``. Every time on this page was measured by the run
-that printed it, so yours will differ.
+You need a C compiler called ``cc``. The timings on this page were measured when the
+page was built, so yours will differ.
 
 The photograph is ``china.jpg`` from scikit-learn: some rights reserved by
 danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`_.
@@ -17,9 +19,9 @@ danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`
 # %%
 # The problem
 # -----------
-# A *glow* keeps what is brighter than mid-grey and smears it over a window. That is a
-# tree of three nodes above the image: a subtraction, a ``relu`` and a
-# :func:`~shadowref.pool`.
+# A *glow* effect keeps what is brighter than mid-grey and blurs it. As an expression it
+# has three nodes: subtract 0.5 from the image, replace negative values with 0
+# (``relu``), and add up each 5 by 5 window (:func:`~shadowref.pool`).
 import ctypes
 import functools
 import inspect
@@ -65,9 +67,10 @@ plt.show()
 print(inspect.getsource(sr.PoolingExp._at))
 
 # %%
-# We will time everything in nanoseconds per output element, taking the best of a few
-# runs, because other programs only ever add time. The reference gets a small corner of
-# the photograph. The others get four copies of all of it.
+# We will time everything in nanoseconds per output element. We take the best of a few
+# runs, because other programs on the machine can only make a run slower. The reference
+# is so slow that we time it on a small corner of the photograph. The later versions run
+# on a larger image: the whole photograph, repeated 2 by 2.
 image = np.tile(photo, (2, 2))
 e = glow(sr.Tensor(image), K)
 times: dict[str, float] = {}
@@ -85,9 +88,11 @@ print(f"All {e.size:,} outputs would take {times['reference'] * e.size / 1e9:.0f
 # %%
 # Step 1: the same design, compiled
 # ---------------------------------
-# The obvious cure is to write it in C. Each node keeps its method ``at``, now a
-# function pointer. It has to be a pointer: a library that is compiled ahead of time
-# cannot know which trees its users will build.
+# The obvious cure is to write the same thing in C. Each node keeps its method ``at``,
+# now as a *function pointer*: a field that holds the address of the function to call.
+# The compiler cannot inline a call when it does not know which function will be called.
+# A library that is compiled ahead of time has to accept that cost, because it cannot
+# know which trees its users will build.
 ELEMENTS = """
 typedef struct Node {
     float (*at)(const struct Node* self, long i);
@@ -108,7 +113,7 @@ static float relu(const Node* self, long i) {
 
 void glow(const float* image, float* out, long width, long k, long rows, long band) {
     Node a = {leaf, 0, image}, b = {minus, &a}, c = {relu, &b};
-    const Node* volatile hidden = &c;  // or the compiler would see the tree
+    const Node* volatile hidden = &c;  // hides the tree, to prevent inlining
     const Node* src = hidden;
     for (long y = 0; y < rows; y++)
         for (long x = 0; x <= width - k; x++) {
@@ -122,9 +127,9 @@ void glow(const float* image, float* out, long width, long k, long rows, long ba
 """
 
 # %%
-# ``build`` compiles such a text and wraps it as a Python function. Ignore ``band``
-# until the next step. For now we forbid vector instructions, so that we can measure
-# them separately.
+# ``build`` compiles C source like this and wraps it as a Python function. Ignore
+# ``band`` until the next step. For now the flags in ``SCALAR`` stop the compiler from
+# using vector instructions, so that step 3 can measure their effect separately.
 #
 # ``measure`` records a time, but only after :func:`shadowref.testing.assert_matches`
 # has accepted the result. It is easy to be fast and wrong.
@@ -135,7 +140,7 @@ folder = tempfile.TemporaryDirectory()
 
 @functools.cache
 def compile_c(source: str, *flags: str) -> Callable[..., None]:
-    # A new path each time: a process never loads the same path twice.
+    # Use a new path each time: loading a path again would return the old library.
     library = Path(tempfile.mkdtemp(dir=folder.name), "glow.so")
     command = ["cc", "-O3", *flags, "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(command, input=source, text=True, check=True)
@@ -159,12 +164,12 @@ out = np.empty(e.shape, np.float32)
 
 
 def measure(name: str, run: Callable[[], object], repeat: int = 7) -> None:
-    out.fill(np.nan)  # so that the last step's answer cannot pass for this one's
+    out.fill(np.nan)  # erase the previous step's answer, so that it cannot pass
     taken = nanoseconds(run, out.size, repeat)
     testing.assert_matches(out, e)
     before = [*times.values()][-1]
     times[name] = taken
-    print(f"{name}: {taken:.2f} ns per output, {before / taken:.1f}x the last speed")
+    print(f"{name}: {taken:.2f} ns per output, {before / taken:.1f}x as fast as before")
 
 
 by_element = build(ELEMENTS, *SCALAR)
@@ -178,9 +183,11 @@ measure("compiled", lambda: by_element(image, K, out), repeat=2)
 # window that covers it.
 #
 # So change the question that a node answers, from "what is element *i*?" to "what are
-# the ``count`` elements from ``start``?". Such a run of neighbours is a **span**. A
-# call is then shared by thousands of elements, and each node has a plain loop inside.
-# The pool asks for a *band* of rows at a time, and all the band's windows share it.
+# the ``count`` elements from ``start``?". Such a run of consecutive elements is a
+# **span**. One call now serves thousands of elements, and each node has a plain loop
+# inside. The pool computes a *band* of output rows at a time. It asks once for the
+# source rows under the band, and all the band's windows share them. In the code, to
+# *fold* a window is to combine its elements into one value.
 SPANS = """
 #include <stdlib.h>
 
@@ -242,26 +249,30 @@ measure("spans", lambda: by_span(image, K, out))
 # %%
 # Step 3: vectors
 # ---------------
-# A processor can add four, eight or sixteen neighbouring floats in one instruction. A
-# compiler uses such instructions for a loop whose trips do not depend on each other,
-# call nothing and walk through memory in order.
+# A processor can add four, eight or sixteen neighbouring floats with one *vector
+# instruction*, also known as SIMD. A compiler uses these instructions for a loop whose
+# iterations do not depend on each other, call no functions, and go through memory in
+# order.
 #
-# Step 1 had no such loop. Its innermost one made calls, and each addition needed the
-# last one's ``total``. In ``fold_row`` the loop over ``x`` is innermost, so
-# neighbouring *windows* advance side by side. The source stays as it is, and we only
-# stop forbidding vectors.
+# Step 1 had no such loop. Its innermost loop made calls, and each addition had to wait
+# for the ``total`` of the previous one. In ``fold_row`` the loop over ``x`` is
+# innermost, and each iteration adds to a different window's sum, so several can run at
+# once. The C source stays as it is, and we only leave out the ``SCALAR`` flags.
 vectorised = build(SPANS + DIRECT)
 measure("vectors", lambda: vectorised(image, K, out))
 
 # %%
-# These are the vectors that every processor of your kind has, which on x86-64 hold four
-# floats. Try ``build(SPANS + DIRECT, "-march=native")`` for your own processor's.
+# By default the compiler uses only instructions that every processor of your
+# architecture has. On x86-64 that means SSE2, whose vectors hold four floats. Try
+# ``build(SPANS + DIRECT, "-march=native")`` to allow everything that your own processor
+# has: AVX2 vectors hold eight floats, and AVX-512 vectors sixteen.
 #
 # Step 4: less arithmetic
 # -----------------------
 # Two neighbouring windows share four of their five columns. So add up each column once,
-# and then add five column sums for each window. That is :math:`2k` steps for an output
-# in place of :math:`k^2`. A window that can be split like this is called *separable*.
+# and then add five column sums for each window. For a window of :math:`k` by :math:`k`,
+# that is about :math:`2k` additions per output instead of :math:`k^2`. An operation
+# that can be done along one axis and then along the other is called *separable*.
 SEPARABLE = """
 static void fold_row(const float* top, float* out, float* spare, long width, long k) {
     long n = width - k + 1;
@@ -278,13 +289,14 @@ separable = build(SPANS + SEPARABLE)
 measure("separable", lambda: separable(image, K, out))
 
 # %%
-# Only the pool got cheaper. The maps and the trip through memory cost what they did,
-# which limits what this step can gain.
+# Only the pool got cheaper. The subtraction, the ``relu``, reading the image and
+# writing the result cost as much as before, which limits what this step can gain.
 #
-# How tall should a band be? Make a guess before you look. A band of one row reads five
-# rows to make one, so it repeats most of the maps' work. A band of all the rows repeats
-# nothing, but then each node fills a temporary as large as the image, as NumPy would,
-# and that may not fit in the processor's caches.
+# How tall should a band be? Make a guess before you look. A band of one output row
+# needs five source rows, so the subtraction and the ``relu`` are computed five times
+# for each pixel. A band of all the rows repeats nothing, but then each node fills a
+# temporary as large as the image, as NumPy would, and that may not fit in the
+# processor's caches.
 bands = [1, 2, 4, 8, 16, 32, 64, 128, 256, len(out)]
 kernels = [build(SPANS + SEPARABLE, band=band) for band in bands]
 costs = [nanoseconds(lambda f=f: f(image, K, out), out.size) for f in kernels]
@@ -299,10 +311,11 @@ plt.show()
 # %%
 # A step too far
 # --------------
-# Why add five column sums for each window? The next window is the last one, plus the
-# column that enters, minus the column that leaves. Its cost would not grow with
-# :math:`k` at all. In algebra that is exact. Let :func:`shadowref.testing.check` try it
-# on floats, with images and windows of its own choosing.
+# Why add five column sums for each window? A window's sum is the previous window's sum,
+# plus the column that enters, minus the column that leaves. The cost of such a *running
+# sum* along the row does not grow with :math:`k` at all, and with exact arithmetic it
+# gives the same answer. Let :func:`shadowref.testing.check` try it on floats, with
+# images and windows that it generates.
 RUNNING = """
 static void fold_row(const float* top, float* out, float* spare, long width, long k) {
     for (long x = 0; x < width; x++) spare[x] = top[x];
@@ -326,17 +339,20 @@ except testing.Mismatch as mismatch:
     print(str(mismatch).partition("To reproduce")[0])
 
 # %%
-# Adding a small number to a large total rounds some of it away, and subtracting the
-# large one later does not bring it back. A pixel thus harms windows that do not contain
-# it, and one infinity would spoil the rest of its row. Step 4 also changed the order of
-# the additions, but each output still came from its own window alone. We keep step 4.
+# When a small number is added to a large total, its last digits are rounded away, and
+# subtracting the large part later does not bring them back. So a large pixel causes
+# errors in windows that do not contain it, and one infinite pixel would spoil the rest
+# of its row. Step 4 also changed the order of the additions, but each output was still
+# computed from its own window alone. We keep step 4 and drop the running sum.
+# :doc:`11_rounding` has more on rounding errors.
 #
 # Step 5: threads
 # ---------------
-# No output row needs another, so threads can take a *tile* of rows each. They share
-# the image, which nobody writes. Each call allocates its own scratch space and writes
-# its own rows, so no lock is needed. Python's threads will do, because ``ctypes``
-# releases the interpreter's lock during a call.
+# No output row depends on another, so we can split the rows into groups, called
+# *tiles*, and give them to different threads. The threads share the image, which they
+# only read. Each call allocates its own working memory (``scratch``) and writes its own
+# rows, so no lock is needed. Python threads normally run one at a time, because of the
+# global interpreter lock, but ``ctypes`` releases that lock while the C function runs.
 TILE = 128
 threads = sr.get_num_threads()
 workers = ThreadPoolExecutor(threads)
@@ -353,13 +369,15 @@ print("threads:", threads)
 measure("threads", lambda: threaded(image, K, out))
 
 # %%
-# Do not expect the speed to grow with the number of threads. Waking one takes time, all
-# of them share the path to memory, and two "cores" may be halves of one. On a busy
-# machine this step can even lose.
+# Do not expect the speed to grow in proportion to the number of threads. Waking a
+# thread takes time, all threads share the same memory bandwidth, and two of the "cores"
+# that the system reports may be one physical core (hyper-threading). On a busy machine
+# this step can even be slower.
 #
 # What the library does
 # ---------------------
-# Now the same expression on shadowref's default back end, with the same threads.
+# Now time the same expression on shadowref's default back end, with the same number of
+# threads.
 print(sr.make_plan(e))
 measure("shadowref", lambda: e.eval(out=out))
 
@@ -372,12 +390,13 @@ ax.invert_yaxis()
 plt.show()
 
 # %%
-# The Cython back end is the program that we have just written, made general. These
-# excerpts are read from the installed package. They are its private parts, so read them
-# but do not import them.
+# The Cython back end is the program that we have just written, extended to any
+# expression. The excerpts below are read from the installed package. They are not part
+# of its public interface, so do not import them.
 #
-# **Spans.** A node's fast form is called a *plan*. This is our ``read``, with the
-# buffers handed in so that threads can share one plan.
+# **Spans.** The back end makes an object for each node, called its *plan*, whose
+# ``read`` method returns a span as ours does. The caller passes in the buffers, so that
+# threads can share one plan and each use buffers of its own.
 
 
 def excerpt(file: str, first: str, last: str) -> None:
@@ -390,55 +409,64 @@ def excerpt(file: str, first: str, last: str) -> None:
 excerpt("backends/cpu/plans/plan.pxd", "cdef const char* read(", "nogil")
 
 # %%
-# **Less arithmetic.** A pool is two plans, one inside the other. The first slides down
-# the columns and the second along the rows.
-excerpt("backends/cpu/plans/slide.pyx", "def pool(", "across, 1)")
+# **Less arithmetic.** A pool is separable, as in step 4, so it becomes two plans.
+# ``slide`` makes a plan that folds windows along one axis. The first goes down the
+# columns, and the second reads those results and goes along the rows.
+excerpt("backends/cpu/plans/slide.pyx", "columns = slide(", "across, 1)")
 
 # %%
-# **Vectors.** The innermost loop runs across windows, as ours does. It takes in two or
-# three elements of each on one trip, which saves loading and storing ``out``. With gcc
-# on x86-64 Linux it is compiled twice, and the AVX2 copy is used where it can run.
+# **Vectors.** The innermost loop runs across windows, as ours does. Each iteration
+# combines two or three elements of its window, so ``out`` is loaded and stored less
+# often. On x86-64 Linux the loop is compiled for SSE2, for AVX2 and, with gcc 12 or
+# later, for AVX-512. The widest version that the processor supports is chosen when the
+# library loads.
 excerpt("backends/cpu/loops/folds.pyx", "cdef inline void across_windows(", "j += 2")
 
 # %%
-# **Threads.** The whole back end has one parallel loop. It hands out tiles, with a
-# separate piece of scratch space for each thread.
+# **Threads.** The whole back end has one parallel loop: Cython's ``prange``, which
+# shares its iterations among threads. Each iteration computes one tile, and each thread
+# has its own part of ``scratch``.
+#
+# :doc:`13_matrix_product` goes on to a harder loop, the matrix product.
 excerpt("backends/cpu/runtime/driver.pyx", "for task in prange(", "* each)")
 
 # %%
 # Exercises
 # ---------
-# 1. Write a ``fold_row`` that takes each window's *maximum*, in :math:`2k` steps. The
-#    obvious ``a > b ? a : b`` will not pass. Read the report to see why.
+# **1.** Write a ``fold_row`` that takes each window's *maximum*, in :math:`2k` steps.
+# The obvious ``a > b ? a : b``, which is C for ``a if a > b else b``, will not pass.
+# Read the check's message to see why.
 #
-#    .. code-block:: python
+# .. code-block:: python
 #
-#       MAXIMUM = """
-#       static void fold_row(const float* top, float* out, float* spare,
-#                            long width, long k) {
-#           // your loops
-#       }
-#       """
+#    MAXIMUM = """
+#    static void fold_row(const float* top, float* out, float* spare,
+#                         long width, long k) {
+#        // your loops
+#    }
+#    """
 #
-#       def brightest(image, k):
-#           return sr.pool(op.relu(image - 0.5), "maximum", k, 1)
+#    def brightest(image, k):
+#        return sr.pool(op.relu(image - 0.5), "maximum", k, 1)
 #
-#       testing.check(build(SPANS + MAXIMUM), brightest, seed=0, **pins)
+#    testing.check(build(SPANS + MAXIMUM), brightest, seed=0, **pins)
 #
-# 2. NumPy's operations are loops over spans too. Write a sum pool for any window and
-#    stride that adds whole slices, ``ksize[0] + ksize[1]`` times at the most.
+# **2.** An operation on NumPy slices also handles many elements per call, as a span
+# does. Write a sum pool in NumPy, for any window and stride, that adds whole slices at
+# most ``ksize[0] + ksize[1]`` times.
 #
-#    .. code-block:: python
+# .. code-block:: python
 #
-#       def sum_pool(src, ksize, kstride):
-#           ...
+#    def sum_pool(src, ksize, kstride):
+#        ...
 #
-#       testing.check(sum_pool, "pool", reducer="sum", dtype="float32", ndim=2, seed=0)
+#    testing.check(sum_pool, "pool", reducer="sum", dtype="float32", ndim=2, seed=0)
 #
 # Solutions
 # ---------
-# 1. Every comparison with NaN is false, so ``a > b ? a : b`` loses a NaN in ``a``. Only
-#    a NaN differs from itself, which gives a way to keep it.
+# **1.** Every comparison with NaN is false, so ``a > b ? a : b`` returns ``b`` when
+# ``a`` is NaN, and the NaN is lost. NaN is the only value for which ``a != a``, so test
+# for that too.
 MAXIMUM = """
 static float larger(float a, float b) { return a > b || a != a ? a : b; }
 
@@ -465,8 +493,9 @@ report = testing.check(
 print(report)
 
 # %%
-# 2. Row ``i`` of every window is one strided slice. Add those, and then do the same to
-#    the transpose.
+# **2.** One slice with a step of ``stride`` holds row ``i`` of every window. Add those
+# slices to get the column sums. Then do the same to the transposed result, to sum along
+# the rows.
 Pair = tuple[int, int]
 
 
@@ -485,10 +514,11 @@ SUM_POOL = {"reducer": "sum", "dtype": "float32", "ndim": 2}
 print(testing.check(sum_pool, "pool", max_examples=60, seed=0, **SUM_POOL))
 
 # %%
-# What must hold
-# --------------
-# Times vary from run to run, but answers may not. Vectors, bands and threads changed no
-# element's order of additions, so they changed no bit.
+# Final checks
+# ------------
+# Times vary from run to run, but answers must not. Vector instructions, the height of a
+# band and threads do not change the order of any output's additions, so the results
+# must be identical, bit for bit.
 one, other = np.empty_like(out), np.empty_like(out)
 assert np.array_equal(by_span(image, K, one), vectorised(image, K, other))
 threaded(image, K, other)
@@ -496,7 +526,7 @@ assert np.array_equal(build(SPANS + SEPARABLE, band=3)(image, K, one), other)
 
 assert testing.check(separable, glow, max_examples=50, seed=0, **pins).examples == 50
 assert running_sum_failure is not None
-assert report.counts["NaN"] > 0  # so the first solution did meet the hard case
+assert report.counts["NaN"] > 0  # solution 1 was really tested on NaN
 
 workers.shutdown()
 folder.cleanup()

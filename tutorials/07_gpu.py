@@ -2,9 +2,11 @@
 7. The same expression on a GPU
 ===============================
 
-A GPU runs one small function on many thousands of threads. An expression is a formula
-for one element, so it nearly is that function already. Here we write such a kernel in
-Python, read the CUDA C++ that shadowref generates, and run it.
+A GPU runs one small function, called a *kernel*, on many thousands of threads at once.
+Typically each thread computes one output element. An expression is already a formula
+for one element, so it translates almost directly into a kernel. Here we write such a
+kernel in Python, then read and run the one that shadowref generates in CUDA C++, the
+language of NVIDIA's GPUs.
 
 .. note::
 
@@ -20,9 +22,10 @@ danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`
 # %%
 # The problem
 # -----------
-# Keep what is brighter than mid-grey, then take the maximum of each 3x3 window. We want
-# this as *one* kernel. Three kernels would write two whole images to the GPU's memory,
-# only to read them back.
+# Keep what is brighter than mid-grey, then take the maximum of each 3x3 window. That is
+# three operations: a subtraction, a ``relu`` and a pool. We want them in *one* kernel.
+# With a kernel for each, the first two would each write a whole image to the GPU's
+# memory, only for the next to read it back.
 import itertools
 import re
 from collections.abc import Callable
@@ -48,11 +51,14 @@ viz.draw_tree(e)
 # %%
 # A kernel is a loop's body
 # -------------------------
-# On a CPU we write the loop over the outputs. On a GPU we write only its body, and
-# *launch* it on a *grid* of threads. The grid is made of *blocks*, here of 256 threads
-# each. All the threads run the same code, and differ only in their number.
+# On a CPU we write the loop over the outputs. On a GPU we write only the loop's body,
+# and *launch* it: ask the GPU to run it on many threads. The threads of one launch are
+# called a *grid*, and come in equal groups called *blocks*, here of 256 threads each.
+# All the threads run the same code. Each has a different number, which takes the place
+# of the loop's index.
 #
-# The hardware promises no order among them, so our model of a launch shuffles them.
+# A GPU may run the threads in any order, so our Python imitation of a launch shuffles
+# them.
 BLOCK = 256
 
 
@@ -77,9 +83,11 @@ except IndexError as error:
     print("IndexError:", error)
 
 # %%
-# That is everyone's first CUDA bug. The outputs do not fill the last block, and its
-# spare threads run too. Python stops them. A GPU would let them write over whatever
-# lies after ``out``. A thread has to ask whether there is work for it.
+# This is a classic CUDA bug. The number of outputs is not a multiple of 256, so the
+# last block has spare threads, and they run too. NumPy raises an error when one of them
+# writes outside ``out``. A GPU would let it overwrite whatever lies after ``out`` in
+# memory. So each thread must first check that its number is in range. That check is
+# called a *guard*.
 
 
 def guarded(i: int) -> None:
@@ -112,10 +120,14 @@ for part in source.split("// ---- ")[1:]:
     print(f"{len(lines):4} lines  {name}")
 
 # %%
-# Only the last part was written for our expression. Read its ``using`` lines from the
-# top, and you climb the tree: subtract, ``relu``, pool, save. **The tree has become a
-# C++ type.** A function marked ``__global__`` is what each thread runs. There are two,
-# and a launch uses one of them. We read the plain one, ``Save``, first.
+# Only the last part was generated for our expression. In C++, ``using A = B<C>`` gives
+# the name ``A`` to a type that is built from the template ``B`` and the type ``C``.
+# Read the ``using`` lines from the top, and you follow our tree from the image to the
+# result: subtract, ``relu``, pool, and save to memory. (We come to ``Staged`` later.)
+# **The tree has become a C++ type.**
+#
+# A function marked ``__global__`` is a kernel. There are two here, and each launch uses
+# one of them. We read the simpler one, ``Save``, first.
 
 
 def generated(expression: sr.Exp) -> str:
@@ -125,9 +137,11 @@ def generated(expression: sr.Exp) -> str:
 print(generated(e))
 
 # %%
-# Follow one thread from there. ``kernel.run()`` belongs to ``Save``, in which ``N`` is
-# 1 for us. The ``for`` line is our guard, and a little more: if there are more outputs
-# than threads, each thread jumps ahead by the size of the grid and does another.
+# Follow one thread. The kernel calls ``run``, a method of ``Save``. ``N`` is the number
+# of neighbouring outputs that a thread computes together, which is 1 for our
+# expression. The condition of the ``for`` loop is then the guard. The loop also handles
+# having more outputs than threads: after each output, a thread moves ahead by the
+# number of threads in the grid and computes another.
 
 
 def definition(name: str) -> str:
@@ -139,27 +153,34 @@ def definition(name: str) -> str:
 print(definition("Save"))
 
 # %%
-# ``load`` asks the pool for element ``i``. ``split`` is our ``divmod``: it turns the
-# thread's number into a plane, a row and a column. Then ``fold_window`` combines what
-# ``visit_window`` finds, which ends in the same two loops as the Python reference.
+# ``load`` calls the pool's ``eval(i)``, the C++ counterpart of ``at``. ``split`` is our
+# ``divmod``, and two calls turn ``i`` into a column, a row and a *plane*, which says
+# which image of a stack is meant. ``fold_window`` then takes the maximum of the
+# window's elements. ``visit_window`` lists them, with special cases for 2x2 and 3x3
+# windows, and otherwise with the same two loops as the Python reference.
 print(*map(definition, ["Pool", "fold_window", "visit_window"]), sep="\n\n")
 
 # %%
-# That ``src.eval`` looks like a read from memory, but ``src`` is the ``relu``. It asks
-# its own operand, and so on down to ``Dense``, whose ``eval`` is ``data[i]``.
+# ``pixel_of(src, ...)`` gets one pixel from ``src``. That looks like a read from
+# memory, but ``src`` is the ``relu``, a ``UnaryMap``, which computes the pixel on
+# demand. Its ``eval`` asks its own operand, and so on down to ``Dense``, an array in
+# memory, whose ``eval`` is ``data[i]``.
 print(definition("UnaryMap"))
 
 # %%
-# In the last tutorial a call for each element was slow, and we replaced it with spans.
-# Here it costs nothing. Every operand's type is known, so the compiler pastes all these
-# methods into one function, and values pass between nodes in registers. The price is a
-# run of the compiler for each new kind of tree.
+# In the last lesson a call for each element was slow, and we replaced it with spans.
+# Here the calls cost nothing. Every operand's type is known at compile time, so the
+# compiler inlines all these methods into one function. Values pass between nodes in
+# *registers*, the thread's own fastest storage, and not through memory. The price is
+# that each new kind of tree has to be compiled when it is first used.
 #
 # Our windows overlap, so this kernel computes the ``relu`` of a pixel up to four times.
-# A large image gets the other kernel, ``SaveStaged``. Its block first computes the rows
-# under its windows, once, into *shared memory*: a small, fast memory that the threads
-# of one block have in common. They wait for each other at a *barrier*,
-# ``__syncthreads()``, and then pool from there. That is all the ``staged`` methods do.
+# For a large image shadowref launches the other kernel, ``SaveStaged``, which avoids
+# the repetition. Each block first computes the ``relu`` of the rows that its windows
+# cover, and stores them in *shared memory*: a small, fast memory that all the threads
+# of one block can use. This is called *staging*, and is what the ``staged`` methods do.
+# The threads then wait at a *barrier*, ``__syncthreads()``, until all of them have
+# finished storing. After that they pool from shared memory.
 print(definition("Staged"))
 
 # %%
@@ -199,16 +220,18 @@ for name, same in reused.items():
     print(f"{name:18} {'the same kernel' if same else 'a new kernel'}")
 
 # %%
-# Sizes and numbers are *fields* of those structs, and travel with each launch. The tree
-# and its dtypes are *types*. So a learning rate that changes at every step of training
-# compiles nothing.
+# Shapes, window sizes and constants are *fields* of those C++ structs: ordinary values
+# that are passed in at each launch. The tree's structure and its dtypes are part of the
+# *types*, so only a change to them needs a new compilation. For example, a learning
+# rate can change at every step of training without anything being recompiled.
 #
-# Neighbours should read neighbours
-# ---------------------------------
-# Threads advance in groups of 32, called *warps*, and memory is delivered in pieces of
-# 32 bytes. When a warp reads, it pays for every piece that it touches. We cannot time
-# that here, but we can count it, since :meth:`~shadowref.Exp.explain` says what each
-# output reads. Give one output each to a warp's threads:
+# Neighbouring threads should read neighbouring elements
+# ------------------------------------------------------
+# A GPU runs threads in groups of 32, called *warps*, which execute each instruction
+# together. It reads memory in pieces of 32 bytes. When a warp reads, every piece that
+# any of its threads touches is fetched whole. We cannot time that here, but we can
+# count the pieces, since :meth:`~shadowref.Exp.explain` says what each output reads.
+# Suppose that the threads of one warp compute the first 32 outputs:
 x = sr.Tensor(photo)
 
 
@@ -224,23 +247,27 @@ for name, count in touched.items():
     print(f"{name:10} fetches {32 * count:4} bytes to use 128")
 
 # %%
-# A transpose's neighbouring outputs come from different rows, so most of each piece
-# goes to waste. One thread for each output is the wrong design there, and shadowref
-# generates another. A block reads a square tile along its rows into shared memory. Its
-# threads wait at a barrier, and then write the tile out along the other axis. The
-# source has both kernels, since a very thin matrix would leave its tiles mostly empty.
+# A transpose's neighbouring outputs come from different rows of the source, so each
+# thread uses only 4 bytes of the 32 that it fetches. One thread for each output is the
+# wrong design there, and shadowref generates a second kernel, ``SaveTiled``. A block
+# reads a square tile of the source into shared memory, row by row. Its threads wait at
+# a barrier, and then write the tile's columns as rows of the output. Both the reads and
+# the writes now go to neighbouring elements. The plain kernel is kept for very thin
+# matrices, which would leave the tiles mostly empty.
 print(generated(moves["transpose"]))
 print("barriers:", sr.cuda_source(moves["transpose"]).count("__syncthreads()"))
 
 # %%
 # Gather, do not scatter
 # ----------------------
-# The gradient of a sum pool hands each window's number back to all of its pixels. The
-# natural kernel has one thread for each window, which does ``out[pixel] += grad``.
+# The gradient of a sum pool adds each window's gradient to all the pixels of that
+# window. The natural kernel is a *scatter*, with one thread for each window, which does
+# ``out[pixel] += grad`` for each of its pixels.
 #
-# But ``+=`` is a read and then a write, and real threads overlap. To see what can
-# happen, let all of them read before any of them writes. Here four windows of three
-# slide along a row of six, and each hands back a 1.
+# But ``+=`` is a read followed by a write, and on a GPU another thread may change the
+# pixel in between. To see the worst case, let all the threads read before any of them
+# writes. Here a row of six pixels has four windows of three pixels, each with a
+# gradient of 1.
 row, grad = np.zeros((1, 6), np.float32), np.ones((1, 4), np.float32)
 scattered = np.zeros(6, np.float32)
 
@@ -255,50 +282,56 @@ print("scattered:", scattered)
 print("gathered: ", gathered)
 
 # %%
-# Updates were lost. This is a *race*, and our ``launch`` would never show it, since it
-# runs each thread to its end. CUDA's ``atomicAdd`` loses nothing, but adds in no fixed
-# order, so the last bits of a float can change from run to run.
+# Each thread read 0 and wrote 1, overwriting what the others had added. A bug that
+# depends on the timing of threads is called a *race condition*. Our ``launch`` would
+# never show it, since it finishes each thread before it starts the next. CUDA has an
+# indivisible ``+=``, called ``atomicAdd``, which loses no updates. But the additions
+# happen in no fixed order, so their rounding can change from run to run.
 #
-# :func:`shadowref.unpool` turns the question round. A thread owns one *pixel*, and
-# gathers from the windows that cover it. No two threads write to the same place.
+# :func:`shadowref.unpool` uses a *gather* instead. It has one thread for each *pixel*,
+# which adds up the gradients of the windows that cover that pixel. No two threads write
+# to the same place.
 #
 # Exercises
 # ---------
-# In both, ``out`` arrives full of rubbish and between guard bands, so
-# :func:`shadowref.testing.check` notices an element that no thread wrote. Threads in
-# Python are slow, so keep the cases small:
+# In both exercises your function fills an array ``out``, which
+# :func:`shadowref.testing.check` provides. It arrives filled with a marker value, with
+# more markers before and after it in memory. Markers left inside show elements that no
+# thread wrote, and markers changed outside show writes out of bounds. Our imitation of
+# threads is slow, so keep the cases small:
 SMALL = {"dtype": "float32", "ndim": 2, "max_size": 300, "max_examples": 60, "seed": 0}
 
 # %%
-# 1. Write :func:`shadowref.upsampling_nearest` as a kernel. Use flat indices only, as
-#    CUDA does.
+# **1.** Write :func:`shadowref.upsampling_nearest` as a kernel. Index both arrays with
+# a single offset, through ``.flat``, as a CUDA kernel has to.
 #
-#    .. code-block:: python
+# .. code-block:: python
 #
-#       def upsample(src, scale, out):
-#           def thread(i):
-#               ...  # out.flat[i] = src.flat[...]
+#    def upsample(src, scale, out):
+#        def thread(i):
+#            ...  # out.flat[i] = src.flat[...]
 #
-#           launch(thread, out.size)
+#        launch(thread, out.size)
 #
-#       testing.check(upsample, "upsampling_nearest", **SMALL)
+#    testing.check(upsample, "upsampling_nearest", **SMALL)
 #
-# 2. Write the sum pool's gradient as a gather. Thread ``i`` may write ``out.flat[i]``
-#    and nothing else. Which windows cover its pixel?
+# **2.** Write the sum pool's gradient as a gather. Thread ``i`` may write
+# ``out.flat[i]`` and nothing else. Which windows cover its pixel?
 #
-#    .. code-block:: python
+# .. code-block:: python
 #
-#       def sum_unpool(grad_pooled, ksize, kstride, out):
-#           def thread(i):
-#               ...
+#    def sum_unpool(grad_pooled, ksize, kstride, out):
+#        def thread(i):
+#            ...
 #
-#           launch(thread, out.size)
+#        launch(thread, out.size)
 #
-#       testing.check(sum_unpool, "unpool", reducer="sum", **SMALL)
+#    testing.check(sum_unpool, "unpool", reducer="sum", **SMALL)
 #
 # Solutions
 # ---------
-# 1. Split the number into a row and a column, divide both, and join them again.
+# **1.** Split the thread's number into an output row and column. Divide both by
+# ``scale`` to get the source's row and column, and combine those into a source offset.
 
 
 def upsample(src: np.ndarray, scale: int, out: np.ndarray) -> None:
@@ -313,9 +346,9 @@ def upsample(src: np.ndarray, scale: int, out: np.ndarray) -> None:
 print(testing.check(upsample, "upsampling_nearest", **SMALL))
 
 # %%
-# 2. Window :math:`w` covers position :math:`p` when :math:`w s \le p < w s + k`. Solve
-#    that for :math:`w`. The generated source has the same formula, in
-#    ``Windows::covering``.
+# **2.** Along one axis, with window size :math:`k` and stride :math:`s`, window
+# :math:`w` covers position :math:`p` when :math:`w s \le p < w s + k`. Solve that for
+# :math:`w`. The generated source has the same formula, in ``Windows::covering``.
 Pair = tuple[int, int]
 
 
@@ -341,8 +374,8 @@ report = testing.check(sum_unpool, "unpool", reducer="sum", **SMALL)
 print(report)
 
 # %%
-# What must hold
-# --------------
+# Final checks
+# ------------
 # Our Python threads and the simulated CUDA ones agree with the CPU back end exactly.
 assert np.array_equal(out, e.numpy("cython"))
 assert np.array_equal(simulated, whole.numpy("cython"))

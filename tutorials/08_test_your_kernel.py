@@ -2,10 +2,11 @@
 8. Test your own kernel
 =======================
 
-The usual test of a kernel is one input and ``np.allclose``. Here a max pool with two
-planted bugs passes that test. We catch both with :func:`shadowref.testing.check`, see
-why it needs no tolerance, and then point it at code in which we planted nothing: the
-reference evaluator of the ``onnx`` package.
+The usual way to test a *kernel*, a function that computes one array operation, is to
+try one input and compare the result with ``np.allclose``. Here a max pool with two
+deliberate bugs passes that test. We catch both with :func:`shadowref.testing.check`,
+and see why it needs no ``rtol`` or ``atol``. Then we use it on real code: the reference
+evaluator of the ``onnx`` package.
 
 The photograph is ``china.jpg`` from scikit-learn: some rights reserved by
 danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`_.
@@ -49,13 +50,16 @@ print("allclose:", passed_allclose)
 # %%
 # Let the computer choose the inputs
 # ----------------------------------
-# That test had thousands of outputs, but they were all of one kind: positive values,
-# under a square window with equal strides. ``check`` draws shapes, windows and values
-# of many kinds, and compares each result with shadowref's.
+# That test had thousands of outputs, but they were all of one kind: no negative values,
+# a square window, and the same stride in both directions. ``check`` generates shapes,
+# windows and values of many kinds, and compares each result with shadowref's.
 #
-# It calls our function with the arguments of :func:`shadowref.pool` that the function
-# names. *Pins* hold the rest still, and say what our kernel claims to handle. On a
-# failure it raises :class:`~shadowref.testing.Mismatch`, which we catch to print.
+# The second argument of ``check`` is the *spec*: the shadowref function to compare
+# with, here :func:`shadowref.pool`. ``check`` looks at our function's parameter names,
+# and passes it the arguments of ``pool`` that have those names. Keyword arguments to
+# ``check``, called *pins*, fix whatever should not vary. Ours say that the kernel
+# handles only the maximum of a 2-D float32 array. On a failure ``check`` raises
+# :class:`~shadowref.testing.Mismatch`, which we catch and print.
 POOL = {"reducer": "maximum", "dtype": "float32", "ndim": 2}
 
 
@@ -72,12 +76,15 @@ def hunt(kernel: Callable[..., Any], spec: str, **pins: Any) -> testing.Mismatch
 first_failure = hunt(first_try, "pool", **POOL)
 
 # %%
-# The case that failed first was probably larger. ``check`` *shrank* it, trying smaller
-# shapes and plainer values for as long as the failure stayed, so that you can work it
-# out in your head. It names a cause when a known mistake reproduces the wrong answers.
+# The input that failed first was probably larger. ``check`` *shrank* it: it tried
+# smaller shapes and simpler values for as long as the kernel still failed, so that you
+# can work through the example in your head. ``check`` also has a list of common
+# mistakes. If one of them would give the same wrong answers, it reports that one as the
+# likely cause.
 #
-# A maximum that starts from 0 can never be negative. That is no exotic corner: centre
-# the photograph on its mean, as a network's input usually is, and the shadows vanish.
+# With ``initial=0``, the maximum can never be negative. That matters in practice.
+# Subtract the photograph's mean, as is usual for a network's input, and every dark area
+# comes out as 0.
 centred = photo - photo.mean()
 pictures = {
     "right": sr.pool(centred, "maximum", 3, 2).numpy(),
@@ -91,7 +98,7 @@ for ax, (title, picture) in zip(axes, pictures.items(), strict=True):
 plt.show()
 
 # %%
-# Mend that one thing, and ask again.
+# Fix that bug, and run the check again.
 
 
 def second_try(src: np.ndarray, ksize: Pair, kstride: Pair) -> np.ndarray:
@@ -103,13 +110,18 @@ def second_try(src: np.ndarray, ksize: Pair, kstride: Pair) -> np.ndarray:
 second_failure = hunt(second_try, "pool", **POOL)
 
 # %%
-# Pairs are ``(y, x)``, and we unpacked the strides the other way round. No test with
-# equal strides could have seen that.
+# ``kstride`` is a ``(y, x)`` pair, and we unpacked it as ``(x, y)``. No test with equal
+# strides could have found that.
 #
 # What does a pass mean?
 # ----------------------
-# The third try passes. The :class:`~shadowref.testing.Report` counts the situations
-# that the cases reached. Read it: a pass says nothing about one that is missing.
+# The third try passes, and ``check`` returns a :class:`~shadowref.testing.Report`. It
+# counts how many of the test cases included each situation, such as NaN or overlapping
+# windows. Read those counts: a pass says nothing about a situation that never came up.
+#
+# A printed report also has two measures of how strict the comparison was.
+# ``unspecified`` is the share of elements for which any result would have passed, and
+# ``resolution`` is the smallest relative error that would have been caught.
 
 
 def max_pool(src: np.ndarray, ksize: Pair, kstride: Pair) -> np.ndarray:
@@ -131,8 +143,11 @@ plt.show()
 # Where is the tolerance?
 # -----------------------
 # A maximum picks one of its inputs, so it must be exact. A sum rounds at each step, and
-# two right kernels that add in different orders give different answers. A fixed
-# tolerance goes wrong in both directions:
+# two correct kernels that add in different orders give different answers. A fixed
+# tolerance, such as that of ``np.allclose``, can both reject a correct sum and accept a
+# wrong one. The next cell shows an example of each. It also asks
+# :func:`~shadowref.testing.assert_matches`, which compares one result in the way that
+# ``check`` does.
 
 
 def accepted(actual: np.ndarray, expression: sr.Exp) -> bool:
@@ -161,20 +176,26 @@ for name, (terms, actual) in trials.items():
     print("    allclose: {}, assert_matches: {}".format(*verdicts[-1]))
 
 # %%
-# One float32 addition is off by at most :math:`u = 2^{-24}` of its result. So, to first
-# order, adding :math:`n` terms in *any* order is off by at most
+# How did ``assert_matches`` get both right? One float32 addition has an error of at
+# most :math:`u = 2^{-24}` times its result. So, ignoring terms in :math:`u^2`, adding
+# :math:`n` numbers :math:`x_i` in *any* order has an error of at most
 #
 # .. math:: (n - 1) \, u \sum_i |x_i|
 #
-# The bound follows the size of the terms and not of the answer. It is about 0.0002 for
-# the first sum and :math:`7 \cdot 10^{-16}` for the second. ``check`` and
-# :func:`~shadowref.testing.assert_matches` work out such a bound for every element.
+# This *error bound* depends on the size of the numbers that are added, and not on the
+# size of their sum. It is about 0.0002 for the first sum and :math:`7 \cdot 10^{-16}`
+# for the second. ``check`` and ``assert_matches`` work out such a bound for every
+# element, and use it as the tolerance. The first bound is large next to the answer,
+# 0.001, so ``assert_matches`` also warned that the pass was inconclusive.
+# :doc:`11_rounding` has more on rounding errors.
 #
 # Someone else's kernel
 # ---------------------
-# ONNX is a format for exchanging models. Its package has an evaluator, written in
-# NumPy, that shows what each operator should do. To test it we need an adapter, which
-# turns a :class:`~shadowref.PoolingLayerInfo` into a model of one node and runs that.
+# ONNX is a file format for exchanging models. Its Python package has an evaluator,
+# written in NumPy, that shows what each operator should do. We will compare its pooling
+# with :func:`shadowref.pooling_layer`. For that we need an adapter: a function that
+# turns a :class:`~shadowref.PoolingLayerInfo` into an ONNX model with one operator, and
+# runs the model.
 
 
 def onnx_pool(src: np.ndarray, info: sr.PoolingLayerInfo) -> np.ndarray:
@@ -202,9 +223,11 @@ def onnx_pool(src: np.ndarray, info: sr.PoolingLayerInfo) -> np.ndarray:
 
 
 # %%
-# Suspect your adapter first. If the ordinary cases pass, with padding and strides but
-# with sizes rounded down, then it probably hands over the arguments properly. We leave
-# NaN out, because the evaluator uses it to mark its padding.
+# A mismatch could come from a bug in our adapter, so test the ordinary cases first.
+# These have padding and strides, but the number of windows is rounded down
+# (``"FLOOR"``). If they pass, the adapter probably passes on the arguments correctly.
+# We leave NaN out of the inputs, because the evaluator uses NaN internally to mark
+# padding.
 LAYER = {"dtype": "float32", "ndim": 4, "values": "no-nan", "max_extent": 8}
 
 print("onnx", onnx.__version__)
@@ -213,7 +236,8 @@ floor_failure = hunt(
 )
 
 # %%
-# Now take the pin off the rounding. We give no hint of what to look for.
+# Now remove the ``round`` pin, so that ``check`` tries rounding up (``"CEIL"``) too. We
+# give it no hint of what to look for.
 onnx_failure = hunt(onnx_pool, "pooling_layer", pool_type="AVG", **LAYER)
 if onnx_failure is None:
     print("This version of onnx does not have the faults that are described below.")
@@ -222,13 +246,14 @@ if onnx_failure is None:
 # Whose fault is it?
 # ------------------
 # A mismatch says only that two programs disagree. In onnx 1.24 the disagreement is
-# about ``CEIL``, which keeps a last window that hangs over the edge. The evaluator
-# fills the overhang with zeros and averages them in. The operator's specification does
-# not mention the overhang, so could that be just another convention?
+# about ``CEIL``, which keeps a last window that extends past the edge of the image and
+# of any padding. Call the part that sticks out the *overhang*. The evaluator fills the
+# overhang with zeros and includes them in the average. ONNX's specification does not
+# mention the overhang, so could that be just another convention?
 #
-# Look for evidence that does not depend on shadowref. ``count_include_pad`` says
-# whether *padding* counts in an average. With no padding, it should change nothing.
-# And the average of some ones should be one.
+# Look for evidence that does not depend on shadowref. ONNX's option
+# ``count_include_pad`` says whether *padding* counts in an average. With no padding, it
+# should change nothing. Also, the average of an array of ones should be 1.
 ones = np.ones((1, 1, 1, 3), np.float32)
 steps = sr.PadStrideInfo(stride_x=2, round="CEIL")
 averages = {}
@@ -239,12 +264,13 @@ for exclude in (True, False):
 
 consistent = averages[True] == averages[False]
 print(
-    "They agree: it is fixed here." if consistent else "They differ, with no padding."
+    "They agree: the bug is fixed." if consistent else "They differ, with no padding."
 )
 
 # %%
-# In onnx 1.24 it changes the answer. ONNX Runtime and PyTorch both leave the overhang
-# out, as the table in :doc:`/pooling` shows.
+# In onnx 1.24 the option changes the answer although there is no padding, and one
+# average is 0.5. ONNX Runtime and PyTorch both leave the overhang out, as the table in
+# :doc:`/pooling` shows.
 #
 # Now predict what this does to a picture. The overhang is at the right and at the
 # bottom, so those two edges should come out dark.
@@ -263,16 +289,18 @@ plt.show()
 
 # %%
 # In onnx 1.24 the left and the top are dark too, so our explanation is incomplete. A
-# shrunk case shows *one* fault, and others can hide behind it. Take the divisor out of
-# the question by pinning ``exclude_padding``, and search again.
+# shrunk example shows only *one* bug, and there may be others. Pin
+# ``exclude_padding=True``, with which the evaluator did not count the overhang above,
+# and search again.
 shift_failure = hunt(
     onnx_pool, "pooling_layer", pool_type="AVG", exclude_padding=True, **LAYER
 )
 
 # %%
-# That version shares the overhang between the two ends of an axis, which moves every
-# window once the overhang is 2 or more. Again we can show it without shadowref.
-# Rounding the output's size up may add a last window, but must not change the first.
+# This is a second bug. onnx 1.24 splits the overhang between the two ends of an axis,
+# instead of putting it all at the end. When the overhang is 2 or more, that shifts
+# every window. Again we can show it without shadowref: rounding the output's size up
+# may add a last window, but must not change the first.
 ramp = np.array([[[[1, 2, 3, 4]]]], np.float32)
 firsts = []
 for rounding in ("FLOOR", "CEIL"):
@@ -283,44 +311,49 @@ for rounding in ("FLOOR", "CEIL"):
     print(f"{rounding:5}: {pooled}")
 
 unmoved = firsts[0] == firsts[1]
-print("The first window stays: it is fixed here." if unmoved else "The first moved.")
+print("The bug is fixed." if unmoved else "The first window moved.")
 
 # %%
-# Four numbers, a rule that they break and a version number make a good bug report.
+# That is all a good bug report needs: an input of four numbers, the rule that the
+# result breaks, and the version of the library.
 #
-# :doc:`/testing` goes on to fused kernels, to PyTorch's tensors and to kernels in C.
+# :doc:`/testing` shows how to check kernels that fuse several operations, kernels that
+# take PyTorch tensors, and kernels written in C.
 #
 # Exercises
 # ---------
-# 1. This softmax is the textbook's formula. Find out what breaks it, and mend it.
+# **1.** This softmax is the textbook formula. Find out which inputs break it, and fix
+# it.
 #
-#    .. code-block:: python
+# .. code-block:: python
 #
-#       def softmax(src):
-#           powers = np.exp(src)
-#           return powers / powers.sum(axis=-1, keepdims=True)
+#    def softmax(src):
+#        powers = np.exp(src)
+#        return powers / powers.sum(axis=-1, keepdims=True)
 #
-#       testing.check(softmax, "softmax", dtype="float32", values="finite", seed=0)
+#    testing.check(softmax, "softmax", dtype="float32", values="finite", seed=0)
 #
-# 2. This function passes the first check and fails the second. What does it assume?
+# **2.** This function passes the first check and fails the second, in which
+# ``layout="any"`` allows arrays that are not stored row by row. What does it assume?
 #
-#    .. code-block:: python
+# .. code-block:: python
 #
-#       def mirror(src):
-#           rows = src.ravel(order="K").reshape(-1, src.shape[-1])
-#           return rows[:, ::-1].reshape(src.shape)
+#    def mirror(src):
+#        rows = src.ravel(order="K").reshape(-1, src.shape[-1])
+#        return rows[:, ::-1].reshape(src.shape)
 #
-#       testing.check(mirror, "mirror", seed=0)
-#       testing.check(mirror, "mirror", layout="any", seed=0)
+#    testing.check(mirror, "mirror", seed=0)
+#    testing.check(mirror, "mirror", layout="any", seed=0)
 #
 # Solutions
 # ---------
-# 1. In float32, ``exp`` overflows from about 89 and gives 0 below about -104.
-#    Subtracting each row's maximum cancels in the quotient, and makes the largest power
-#    exactly 1.
+# **1.** In float32, ``exp`` overflows to infinity above about 89, and gives 0 below
+# about -104. The quotient can then be infinity over infinity, or 0 over 0, and both are
+# NaN. Subtract each row's maximum first. That does not change the quotient, and makes
+# the largest exponential exactly 1.
 
 
-@np.errstate(over="ignore")  # a difference may reach -inf, whose power is rightly 0
+@np.errstate(over="ignore")  # a difference may overflow to -inf, and exp gives 0
 def softmax(src: np.ndarray) -> np.ndarray:
     powers = np.exp(src - src.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)
@@ -330,8 +363,10 @@ QUICK = {"max_examples": 60, "seed": 0}
 print(testing.check(softmax, "softmax", dtype="float32", values="finite", **QUICK))
 
 # %%
-# 2. ``order="K"`` reads elements as they lie in memory, which for a transposed array is
-#    not row by row. A C kernel that takes a bare pointer makes the same mistake.
+# **2.** It assumes that the array is stored row by row. ``order="K"`` reads elements in
+# the order in which they lie in memory, which for a transposed array is column by
+# column. A C kernel that takes a pointer to the data and ignores the strides makes the
+# same mistake.
 
 
 def mirror(src: np.ndarray) -> np.ndarray:
@@ -343,10 +378,11 @@ report = testing.check(mirror, "mirror", layout="any", **QUICK)
 print(report.examples, "passed;", report.counts["not contiguous"], "not contiguous")
 
 # %%
-# What must hold
-# --------------
-# ``allclose`` missed both planted bugs and misjudged both sums. Whichever version of
-# onnx is installed, the searches fail exactly when our two small examples do.
+# Final checks
+# ------------
+# ``allclose`` missed both deliberate bugs and misjudged both sums. A later version of
+# onnx may fix its two bugs, so we do not assert that they exist. We assert only that
+# ``check`` finds a mismatch exactly when our small examples show one.
 assert passed_allclose
 assert first_failure.cause == "its maximum starts from 0"
 assert len(set(second_failure.case.arguments["kstride"])) == 2
