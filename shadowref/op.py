@@ -1,8 +1,9 @@
 """Element-wise operations. ``op.exp(x)`` is ``F(op.exp, x)``.
 
-Those that NumPy has mean what they mean there. ``softrelu`` is ``log(1 + exp(x))``,
-``right`` gives its second operand, and the ``_grad`` operations take the forward
-*output*: ``sigmoid_grad(sigmoid(x))`` is the derivative at ``x``.
+An operation that NumPy also has means the same as in NumPy. ``softrelu`` is
+``log(1 + exp(x))``, and ``right`` gives its second operand. The ``_grad`` operations
+take the *output* of the function that they differentiate, not its input:
+``sigmoid_grad(sigmoid(x))`` is the derivative of the sigmoid at ``x``.
 """
 
 from shadowref.core.ops import (

@@ -1,4 +1,9 @@
-"""The reducers. NaN propagates, and no elements give 0 or the dtype's limit."""
+"""The built-in reducers, which combine many elements into one.
+
+If any element is NaN, so is the result. Reducing no elements gives the reducer's
+*identity*: 0 for a sum, the dtype's lowest value for a maximum, and its highest value
+for a minimum.
+"""
 
 from shadowref.core import reducers as _reducers
 

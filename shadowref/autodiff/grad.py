@@ -31,20 +31,25 @@ def grad(output: Exp, wrt: Any, cotangent: Operand | None = None) -> Any:
     Parameters
     ----------
     output : Exp of floats
-        Still lazy: a tensor that ``eval`` returned does not know how it was computed.
+        The expression to differentiate. Do not evaluate it first: the tensor that
+        ``eval`` returns keeps no record of how it was computed.
     wrt : Exp of floats, or a list, tuple or dict of them
         What to differentiate *with respect to*: tensors, or any expressions inside
-        ``output``. A tensor and its views, such as ``w[0]``, are the same elements.
+        ``output``. A view shares its elements with its tensor, so if ``output`` reads
+        ``w[0]``, that counts towards the gradient with respect to ``w``, and the other
+        way round.
     cotangent : Exp or array_like, optional
-        The gradient at ``output``, in its shape. If ``output`` has one element, as a
-        loss does, it is 1 by default.
+        The upstream gradient: the gradient of a final result with respect to
+        ``output``, in the shape of ``output``. It is required unless ``output`` has one
+        element, as a loss does, in which case the default is 1.
 
     Returns
     -------
     Exp, or a list, tuple or dict of them
-        In the form of ``wrt``. Each has the shape and dtype of its input, and is zeros
-        if ``output`` does not depend on that. Pass them all to :func:`evaluate`, so
-        that they share their work.
+        One gradient for each expression in ``wrt``, in the same structure. Each has the
+        shape and dtype of that expression, and is all zeros if ``output`` does not
+        depend on it. Pass all the gradients to one call of :func:`evaluate`, so that
+        the intermediate results that they share are computed once.
 
     Examples
     --------

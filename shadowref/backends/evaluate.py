@@ -10,15 +10,16 @@ def evaluate(*exps: Operand, backend: str | None = None) -> tuple[Tensor, ...]:
     Parameters
     ----------
     *exps : Exp or array_like
-        A costly node that several of them read is computed once. So is one of them
-        that another reads.
+        The expressions to compute. A costly subexpression that several of them share is
+        computed only once. Likewise, if one of them is part of another, it is computed
+        only once.
     backend : str, optional
         As for :meth:`Exp.eval`.
 
     Returns
     -------
     tuple of Tensor
-        A fresh tensor for each, on its operands' device.
+        A new tensor for each expression, on the device that holds its operands.
 
     Examples
     --------

@@ -18,19 +18,25 @@ _SHOWN_PASSES = 12
 
 
 class Plan:
-    """An expression seen as a matrix, and the passes that evaluate it.
+    """A description of how an expression will be evaluated. Print it to read it.
+
+    Evaluation is a sequence of *passes*. Each pass is a loop that fills one array,
+    either a result or a temporary, and computes as many operations as it can along the
+    way, which is called *fusing* them. As in mshadow, a plan also presents the
+    expression as a 2-D matrix, whose elements :meth:`eval` computes.
 
     Attributes
     ----------
     exp : Exp
         The expression, or the first of several.
     shape : (int, int)
-        Its leading axes flattened into rows, and its last axis.
+        The shape of the 2-D matrix. The expression's last axis gives the columns, and
+        all its other axes are flattened into the rows.
     num_passes : int
         How many arrays the fast back end computes into memory, the results included.
     temporary_bytes : int
-        The sizes of all its temporaries, added up. A thread's scratch, which is a few
-        cache-sized blocks, is not among them.
+        The total size of the temporary arrays. It leaves out each thread's scratch
+        memory, which is a few cache-sized blocks.
     """
 
     def __init__(self, exp: Operand, *more: Operand) -> None:
@@ -54,7 +60,7 @@ class Plan:
         self._temporaries = len(temporaries)
 
     def eval(self, y: int, x: int) -> Scalar:
-        """Compute the element in row ``y`` and column ``x``, with the reference."""
+        """Compute the element in row ``y`` and column ``x``, in pure Python."""
         y, x = operator.index(y), operator.index(x)
         if not (0 <= y < self.shape[0] and 0 <= x < self.shape[1]):
             raise IndexError(f"({y}, {x}) is outside a plan of shape {self.shape}")
@@ -107,16 +113,19 @@ def _extras(program: Program, device: str) -> list[list[Extra]]:
 
 
 def make_plan(e: Operand, *more: Operand) -> Plan:
-    """Plan an expression without running it, or several as :func:`evaluate` would.
+    """Work out how an expression will be evaluated, without evaluating it.
 
     Parameters
     ----------
     e, *more : Exp or array_like
+        One expression, or several to plan together as :func:`evaluate` would run them.
 
     Returns
     -------
     Plan
-        Print it to see what fuses. ``eval(y, x)`` gives one element of the 2-D view.
+        Print it to see the loops (*passes*) that will run, the operations that are
+        fused into each, and the temporary arrays. Its ``eval(y, x)`` computes one
+        element of the expression flattened to 2-D.
 
     Examples
     --------

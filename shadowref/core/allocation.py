@@ -124,22 +124,25 @@ def host_zeros(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
 
 
 def set_spare_memory(nbytes: int) -> int:
-    """Limit the freed memory that is kept for later results.
+    """Limit how much freed memory shadowref keeps in order to reuse it.
 
-    A result that reuses memory takes no page faults, which makes a short kernel up to
-    twice as fast. At first up to 256 MiB are kept on the host, and a sixteenth of the
-    GPU's memory there. A limit that you set holds for each of the two, in the whole
-    process. The cached programs are dropped too.
+    A result that reuses memory takes no page faults, which makes a short computation up
+    to twice as fast. By default shadowref keeps up to 256 MiB of host memory and up to
+    a sixteenth of the GPU's memory. A limit that you set applies to the host and to the
+    GPU separately, in the whole process. Every call also empties the cache of
+    evaluation plans, so each expression is planned again when it is next evaluated.
 
     Parameters
     ----------
     nbytes : int
-        What is kept beyond this is released at once. With 0 nothing is kept.
+        The new limit, in bytes. Memory kept in excess of it is released at once. With
+        0, nothing is kept.
 
     Returns
     -------
     int
-        The host's limit that was in force. Passing it back restores both.
+        The previous limit for the host. Pass this same object to a later call to
+        restore the previous limits of both the host and the GPU.
 
     Examples
     --------

@@ -10,8 +10,8 @@ class ShapeError(ShadowrefError, ValueError):
 
 
 class DTypeError(ShadowrefError, TypeError):
-    """An element type is unsupported here, or a value does not fit it."""
+    """An operation does not support a dtype, or a value does not fit its dtype."""
 
 
 class BackendError(ShadowrefError, RuntimeError):
-    """A back end cannot run here, or cannot run this expression."""
+    """A back end is unavailable on this machine, or cannot run this expression."""

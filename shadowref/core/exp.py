@@ -31,34 +31,41 @@ _set_attribute = object.__setattr__
 
 
 class Kind(enum.StrEnum):
-    """mshadow's four kinds of expression."""
+    """How an expression reads its operands, in the four categories of mshadow.
 
-    #: Can be assigned to.
+    The category decides whether an expression can be assigned to, and whether it can be
+    *fused*: computed in the same loop as the expressions around it, with no temporary
+    array.
+    """
+
+    #: Has memory behind it and can be assigned to, like a tensor or a slice of one.
     RVALUE = "rvalue"
-    #: Reads its operands at the index being computed.
+    #: Element-wise: reads its operands only at the index being computed.
     MAPPER = "mapper"
-    #: Reads its operands elsewhere, and still fuses with its neighbours.
+    #: Reads its operands at other indices, as a transpose does, but can still be fused.
     CHAINER = "chainer"
-    #: Needs a pass of its own.
+    #: Computes many elements together in a loop of its own, as a matrix product does.
+    #: The name has nothing to do with complex numbers.
     COMPLEX = "complex"
 
 
 class Exp(ArrayMethods, Operators):
     """A lazy tensor: a formula for one element, with a shape and a dtype.
 
-    Building an expression checks it and computes nothing. Operands are read when it
-    is evaluated, so one expression can be evaluated again after they change.
+    Building an expression checks the shapes and dtypes of its inputs, the *operands*,
+    and computes nothing. The operands are read only when the expression is evaluated,
+    so the same expression can be evaluated again after their contents change.
 
     Attributes
     ----------
     shape : tuple of int
-        The extent of each axis, outermost first.
+        The length, or *extent*, of each axis, as in NumPy.
     size : int
         The number of elements.
     dtype : dtype
         The element type, always in native byte order.
     kind : Kind
-        Which of mshadow's four kinds this is.
+        Whether the expression can be assigned to, and how it reads its operands.
     """
 
     shape: Shape
@@ -120,7 +127,7 @@ class Exp(ArrayMethods, Operators):
 
     @property
     def T(self) -> Exp:
-        """The lazy transpose. Above rank 2 it reverses the axes, as in NumPy."""
+        """The lazy transpose, which reverses the axes. Unlike NumPy, 1-D is refused."""
         reverse = late.TransposeExp if self.ndim in (1, 2) else late.transpose
         transposed: Exp = late.build(reverse, self)
         return transposed
@@ -133,25 +140,27 @@ class Exp(ArrayMethods, Operators):
         Parameters
         ----------
         backend : str, optional
-            One of :func:`available_backends`. By default the one named by
-            :func:`use_backend`, or else the fast one for the operands' device.
+            The implementation to compute with: one of :func:`available_backends`. The
+            default is the back end chosen with :func:`use_backend`, or, if none was
+            chosen, the fast back end for the device that holds the operands.
         out : Tensor or ndarray, optional
-            Of this expression's shape. It may be one of the operands.
+            Where to write the result. It must have this expression's shape, and may be
+            one of the operands.
         """
         if out is None:
             return late.assign(None, self, backend)  # type: ignore[no-any-return]
         return savers.evaluate_into(out, self, backend)
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
-        """Compute every element and return them as a host array."""
+        """Compute every element and return them as an ndarray in host memory."""
         return self.eval(backend).numpy()
 
     def at(self, *index: int) -> Scalar:
-        """Compute one element with the pure-Python reference."""
+        """Compute the element at ``index`` from its definition in pure Python."""
         return late.element(self, index)
 
     def explain(self, *index: int) -> Explanation:
-        """Trace which source elements one element reads, and how."""
+        """Trace which input elements the element at ``index`` is made of, and how."""
         explanation: Explanation = late.explain(self, index)
         return explanation
 
@@ -251,17 +260,20 @@ class Exp(ArrayMethods, Operators):
 
 
 class MakeTensorExp(Exp):
-    """Base of the nodes that work out their own shape, and the way to add one.
+    """Base class of the expressions that compute their own shape from their operands.
 
-    Keep the operands in attributes, call this constructor, and define
-    ``_at(index)``. Such an expression runs on the ``"reference"`` back end. For
-    :func:`grad`, also define ``_vjp(cotangent)``, which returns the gradient at each
-    operand.
+    Subclass it to define an expression of your own. Store the operands in attributes,
+    call this constructor, and define ``_at(index)`` to return one output element. Such
+    an expression runs only on the ``"reference"`` back end.
+
+    To support :func:`grad`, also define ``_vjp(cotangent)``, the vector-Jacobian
+    product. It takes the gradient with respect to the output, and returns the gradient
+    with respect to each operand, in the order in which the operands were stored.
 
     Parameters
     ----------
     shape : tuple of int
-        The output's extents.
+        The output's shape.
     dtype : dtype
         The output's element type.
 

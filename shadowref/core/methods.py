@@ -24,9 +24,10 @@ _NO_MEMORY = "a lazy expression has no memory to share; call .eval() first"
 class ArrayMethods:
     """The methods that NumPy's arrays have, with NumPy's shapes, dtypes and values.
 
-    All are lazy but ``copy``, ``item`` and ``tolist``. A reduction takes ``axis``, an
-    integer or a tuple, and by default reduces all the axes. With ``keepdims`` they
-    stay, with extent 1, so that the result broadcasts against the operand.
+    Each returns a lazy expression, except ``copy``, ``item`` and ``tolist``, which
+    evaluate at once. A reduction takes ``axis``, an integer or a tuple, and by default
+    reduces all the axes. With ``keepdims=True`` the reduced axes stay in the result
+    with length 1, so that the result broadcasts against the input.
 
     Examples
     --------
@@ -42,27 +43,27 @@ class ArrayMethods:
     # Reductions
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
-        """Add up. Integers and bools are added in 64 bits."""
+        """Sum the elements. Integers and bools are added as 64-bit integers."""
         return core.reductions.total(self._exp, axis, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
-        """Take the mean. That of integers is a float64."""
+        """Take the mean. The mean of integers or bools is a float64."""
         return core.reductions.mean(self._exp, axis, keepdims)
 
     def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Exp:
-        """Add the squared distances from the mean, and divide by ``count - ddof``."""
+        """Take the variance: the sum of squared deviations over ``count - ddof``."""
         return core.reductions.spread("var", self._exp, axis, ddof, keepdims)
 
     def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Exp:
-        """Take the square root of :meth:`var`."""
+        """Take the standard deviation: the square root of :meth:`var`."""
         return core.reductions.spread("std", self._exp, axis, ddof, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
-        """Take the greatest element, or NaN if there is one. Empty axes are refused."""
+        """Take the maximum, which is NaN if any element is. Empty axes are refused."""
         return core.reductions.extreme("max", self._exp, axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
-        """Take the least element, or NaN if there is one. Empty axes are refused."""
+        """Take the minimum, which is NaN if any element is. Empty axes are refused."""
         return core.reductions.extreme("min", self._exp, axis, keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
@@ -74,21 +75,21 @@ class ArrayMethods:
         return core.reductions.truth("all", self._exp, axis, keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Exp:
-        """Find the first greatest element, along one axis or in row-major order."""
+        """Give the index of the first maximum, along one axis or in ``ravel()``."""
         return core.reductions.position("argmax", self._exp, axis, keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Exp:
-        """Find the first least element, along one axis or in row-major order."""
+        """Give the index of the first minimum, along one axis or in ``ravel()``."""
         return core.reductions.position("argmin", self._exp, axis, keepdims)
 
     def cumsum(self, axis: int | None = None) -> Exp:
-        """Add up the elements so far, along one axis or in row-major order."""
+        """Take the cumulative sum, along one axis or of ``ravel()``."""
         return cast("Exp", late.cumsum(self, axis))
 
     # Layout
 
     def reshape(self, *shape: int | Sequence[int], order: str = "C") -> Exp:
-        """Keep the row-major order in another shape, of which one extent may be -1."""
+        """Give the elements another shape, in row-major order. One length may be -1."""
         _hide_from_masked_arrays()
         if order != "C":
             raise ValueError(f"reshape: order={order!r} is not supported, only 'C'")
@@ -111,7 +112,7 @@ class ArrayMethods:
         return cast("Exp", late.reshape(self, kept))
 
     def transpose(self, *axes: Axes) -> Exp:
-        """Put the axes in another order. By default it is reversed."""
+        """Permute the axes. By default their order is reversed."""
         _hide_from_masked_arrays()
         return cast("Exp", late.transpose(self, _unpacked(axes) if axes else None))
 
@@ -142,7 +143,7 @@ class ArrayMethods:
         return cast("Exp", late.tcast(self, dtype))
 
     def clip(self, min: Operand | None = None, max: Operand | None = None) -> Exp:
-        """Raise what is below ``min``, and lower what is above ``max``."""
+        """Limit the elements to the interval from ``min`` to ``max``."""
         result = self._exp
         for bound, clamp, end in (min, ops.maximum, 0), (max, ops.minimum, 1):
             if bound is not None and not _is_beyond(bound, result, end):

@@ -50,7 +50,7 @@ def _equality(op: ops.Op) -> Callable[[Any, object], Any]:
 
 
 class Operators:
-    """Arithmetic and comparisons build maps, and assignments write at once."""
+    """Arithmetic and comparisons build lazy expressions; assignments write at once."""
 
     __add__, __radd__ = _operator(ops.plus), _reflected(ops.plus)
     __sub__, __rsub__ = _operator(ops.minus), _reflected(ops.minus)

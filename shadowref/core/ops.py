@@ -27,23 +27,26 @@ _being_written: ContextVar[str | None] = ContextVar("op being written", default=
 
 
 class Op:
-    """An element-wise operation. Calling it builds a lazy map.
+    """An element-wise operation. Calling it builds a lazy expression.
 
-    Write your own as a function of operators and ``op.*``. It is called once, on
-    expressions, so it runs fused on every back end.
+    To define your own, wrap a function that uses only Python's operators and the
+    operations in :mod:`shadowref.op`. The function is not called for each element. It
+    is called once, with lazy expressions as its arguments, and the expression that it
+    builds runs on every back end, in the same loop as the operations around it.
 
     Parameters
     ----------
     function : callable
     name : str, optional
-        For messages and printed trees. By default the function's name.
+        The name to show in error messages and printed expressions. By default the
+        function's name.
 
     Attributes
     ----------
     function : callable
         The definition.
     name : str
-        What messages and printed trees call it.
+        The name shown in error messages and printed expressions.
 
     Examples
     --------
@@ -61,7 +64,7 @@ class Op:
         self.name: str = name or str(getattr(function, "__name__", "op"))
 
     def __call__(self, *operands: Operand) -> Exp:
-        """Build the map of this operation over ``operands``."""
+        """Build the expression that applies this operation to ``operands``."""
         node: Exp = late.build_map(self, *operands)
         return node
 

@@ -12,23 +12,27 @@ from shadowref.core.dtypes import DType, Number, Scalar, is_float
 
 
 class Reducer:
-    """A way to fold elements into one. Your own run on the ``"reference"`` back end.
+    """A rule for combining many elements into one, such as a sum or a maximum.
+
+    A reducer that you define runs only on the ``"reference"`` back end.
 
     Parameters
     ----------
     combine : callable
-        Takes the result so far and the next element, both NumPy scalars.
+        Takes the result so far and the next element, both NumPy scalars, and returns
+        the new result.
     identity : number or callable
-        The result of no elements, or a function from a dtype to it.
+        The starting value, which is also the result of reducing no elements. If it
+        depends on the dtype, pass a function that takes the dtype and returns it.
     name : str, optional
-        For messages. By default the name of ``combine``.
+        The name to show in error messages. By default the name of ``combine``.
 
     Attributes
     ----------
     combine : callable
-        One step of the fold.
+        Combines the result so far with the next element.
     name : str
-        What messages call it.
+        The name shown in error messages.
 
     Examples
     --------
@@ -55,7 +59,7 @@ class Reducer:
         return dtypes.fitted(value, dtype, f"the identity of {self.name}")
 
     def reduce(self, values: Iterable[Scalar], dtype: DType) -> Scalar:
-        """Fold ``values``, from first to last, into one scalar of ``dtype``."""
+        """Combine ``values``, from first to last, into one scalar of ``dtype``."""
         result = self.identity(dtype)
         for value in values:
             result = self.combine(result, value)

@@ -15,7 +15,8 @@ class ScaledExp(MakeTensorExp):
     Attributes
     ----------
     scale : number
-        The factor. Multiplying the node by a Python number gives a copy with another.
+        The factor. Multiplying the expression by a Python number gives a copy whose
+        ``scale`` includes that number.
     """
 
     scale: Number

@@ -1,4 +1,7 @@
-"""Property-test another implementation against shadowref, with no tolerance to guess.
+"""Test your implementation of an operation against shadowref, on generated inputs.
+
+There is no tolerance to choose: each output element gets its own error bound, derived
+from the rounding errors that a correct implementation can make.
 
 >>> from shadowref import testing
 >>> def my_mirror(src):

@@ -59,65 +59,111 @@ def check(
     seed: int | None = None,
     **options_and_pins: Any,
 ) -> Report:
-    """Property-test an implementation of one of shadowref's functions.
+    """Test an implementation of one of shadowref's functions on generated inputs.
+
+    Each *case* is one randomly drawn set of arguments. Every element of the result must
+    lie within its own error bound, which is derived from the rounding errors that a
+    correct implementation can make. A failing case is shrunk before it is reported.
 
     Parameters
     ----------
     impl : callable
-        Called by keyword, with those of the spec's arguments that it names. Operands
-        are ndarrays, a reducer is its name, windows are ``(y, x)`` pairs, and nothing
-        is ``None``. An optional argument that it does not name keeps its default. It
-        returns any library's array, or fills ``out`` if it names that. It may raise
-        :class:`Unsupported`. Each case is called twice, the second time with new
-        contents in the same buffers.
+        The implementation to test. It is called by keyword, with only those arguments
+        of ``spec`` that its signature names. An optional argument that it does not name
+        stays at its default. Array arguments (*operands*) are ndarrays, a reducer is
+        passed as its name, and window sizes and strides are ``(y, x)`` pairs. Defaults
+        are filled in, so it never receives ``None``.
+
+        It returns an array of any library, or, if it has a parameter called ``out``,
+        writes its result there. It may raise :class:`Unsupported` to skip a case. It is
+        called twice for each case, the second time with new values in the same buffers,
+        to expose state left over from the first call.
     spec : str or callable
-        A function's name, such as ``"pool"``, or a function that builds an expression,
-        or a tuple of them, from its arguments. Each of those then needs a pin.
+        The specification of the right result. It is either the name of a shadowref
+        function, such as ``"pool"``, or your own function that builds an expression, or
+        a tuple of expressions, from its arguments. Each argument of your own function
+        needs a pin (see below).
     max_examples : int
+        How many cases to draw.
     seed : int, optional
-        By default a new one, which the report and any failure give.
+        The same seed draws the same cases. By default it is random, and the report or
+        the failure message states it.
     **options_and_pins
-        A *pin* fixes an argument, or a field of ``info``, to a value or a Hypothesis
-        strategy. ``dtype`` and ``ndim`` pin the data operands. The options are:
+        A *pin* is a keyword that fixes an argument of ``spec``, or a field of a pooling
+        layer's ``info``, to a value or a Hypothesis strategy, as in ``ksize=2``. The
+        pins ``dtype`` and ``ndim`` apply to the operands that hold data, as opposed to
+        indices. The other keywords are options:
 
         dims : dict
-            For each named extent, an int, a list, a range or a strategy.
+            The lengths allowed for named axes, as in ``{"K": [64, 4096]}``: an int, a
+            list, a range or a strategy for each name. The names come from the spec,
+            such as ``M``, ``K`` and ``N`` for ``"dot"``, or from :func:`arrays`.
         min_extent, max_extent : int
-            Axes have at least 1 element, and mostly up to 300. Unless ``max_extent``
-            is given, one case in five has an axis of up to 65,537, on which an
-            exception counts as unsupported.
+            The shortest and longest axis. By default axes have 1 to 300 elements, but
+            one case in five has a longer axis, of up to 65,537. If ``impl`` raises an
+            exception on such a case, the case counts as unsupported and not as a
+            failure. If you give ``max_extent``, no axis is longer, and an exception is
+            always a failure. ``min_extent=0`` adds empty arrays.
+        max_size, max_work : int
+            Roughly how many elements an operand may have, and how many element reads a
+            case may take. The defaults are 6,000 and 20,000, with some larger cases
+            mixed in. Lower them for a slow implementation.
         values : {"any", "no-nan", "finite"}
-            What elements may be.
+            Which special values operands may hold: NaN and infinities (the default),
+            infinities only, or neither.
         extended : bool
-            Also draw bfloat16, and the ops beyond mshadow's. Otherwise they come up
-            only when pinned.
+            Also draw bfloat16, and the element-wise operations that mshadow lacks,
+            such as ``erf``. By default they are used only when pinned.
+        shorthand : bool
+            Also draw the less explicit forms of a call that shadowref accepts: negative
+            axes, -1 in the shape of a reshape, negative indices and broadcasting in
+            ``take_along_axis``, other ranks than the usual ones for the indexing
+            functions and ``cross_entropy``, and attention's ``causal="lower_right"``
+            and masks with fewer axes. A norm's weight or bias may have another dtype
+            than the data, and an optional weight, bias or mask may be left out unless
+            ``impl`` names it. The default is ``False``.
         magnitude : float or (float, float)
             The largest finite absolute value, or the smallest and the largest.
-        layout, out_layout : {"contiguous", "any"}
-            ``"any"`` gives operands, or ``out``, Fortran order, gaps and negative
-            strides. Operands may be read-only too.
+        layout : {"contiguous", "any", "raw"}
+            How operands lie in memory. The default is C-contiguous. ``"any"`` adds
+            Fortran order and other axis orders, gaps between elements, negative strides
+            and read-only arrays. ``"raw"`` adds to those unaligned and big-endian
+            arrays.
+        out_layout : {"contiguous", "any", "fortran", "gaps", "reversed", "permuted"}
+            How ``out`` lies in memory. The default is C-contiguous. ``"any"`` varies
+            the axis order, gaps and negative strides, and the other values pick one.
+        vary : str or list of str
+            Further arguments to draw, as for :func:`cases`.
         where : callable
-            Takes a :class:`Case`, and says whether to use it.
+            A filter: takes a :class:`Case`, and returns whether to use it.
         convert : {"torch", "torch:cuda", "jax", "cupy"} or callable
-            The library whose arrays ``impl`` takes, or a function for each operand.
+            The library whose arrays ``impl`` takes in place of ndarrays, or a function
+            that converts an ndarray, which is applied to each operand.
         inplace : str or tuple of str
-            The operand in which ``impl`` leaves its result.
+            The name of the operand that ``impl`` overwrites with its result, or one
+            name for each of several results.
         precision : {"tf32", "bfloat16", "float16"}
-            What ``impl`` may cut the operands of its products down to.
+            The format to which ``impl`` may round or truncate the factors of a matrix
+            product, as tensor cores do.
         accumulate : dtype
-            What ``impl`` sums in, if that is narrower than usual.
+            The float dtype in which ``impl`` accumulates sums. By default it is the
+            result's dtype, or float32 for a 16-bit float.
         atol : float
-            Slack on top of each element's derived bound.
+            An absolute tolerance to add to each element's error bound. By default 0.
         ties : {"exact", "any"}
-            ``"any"`` accepts any routing of a gradient among tied extremes.
+            For the gradient of a maximum or minimum that several elements attain.
+            ``"exact"``, the default, requires the spec's own rule for which of them get
+            the gradient. ``"any"`` accepts any way of giving it to those elements.
         isolate : bool or float
-            Run each case in a forked child, so that a crash or a hang is a failure.
-            A number is the seconds to wait, by default 5.
+            Run each case in a forked child process, so that a crash or a hang is
+            reported as a failure. ``True`` waits 5 seconds for a result, and a number
+            waits that many seconds.
         database : path-like or None
-            A folder where failing cases are kept, to be tried first. Under pytest the
-            default is pytest's cache.
+            A folder where failing cases are saved, so that later runs try them first.
+            The default is pytest's cache under pytest, and otherwise ``None``, which
+            saves nothing.
         progress : callable
-            Gets the report so far after each example.
+            Called after each case with the :class:`Report` so far.
 
     Returns
     -------
@@ -128,12 +174,14 @@ def check(
     Mismatch
         With the smallest failing case found.
     ValueError
-        If no example could be compared.
+        If no case could be compared, for example because ``impl`` skipped them all.
 
     Warns
     -----
     Inconclusive
-        If a result of all zeros or all NaN, or one 10% off, would have passed too.
+        If the error bounds were so loose that a result of all zeros or all NaN, or one
+        10% off, would have passed too. Also if ``impl`` crashed or hung on an axis
+        longer than 300 and ``max_extent`` was not given.
 
     Examples
     --------
@@ -191,18 +239,22 @@ def check(
 def check_case(
     impl: Callable[..., Any], spec: SpecLike, arguments: Arguments, **options: Any
 ) -> None:
-    """Check an implementation on one case, as a failure's script does.
+    """Check an implementation on one given set of arguments.
+
+    The script that reproduces a :class:`Mismatch` calls this function.
 
     Parameters
     ----------
     impl, spec
         As for :func:`check`.
     arguments : dict
-        Every argument, in the form of ``Mismatch.case.arguments``.
+        Every argument of the spec, by name, as in ``Mismatch.case.arguments``.
     **options
         Any of ``convert``, ``inplace``, ``out_layout``, ``precision``, ``accumulate``,
-        ``atol``, ``ties`` and ``isolate``. ``before`` gives the arguments of a call
-        to make first, on the same buffers.
+        ``atol``, ``ties`` and ``isolate``, as for :func:`check`. The further option
+        ``before`` is a second dict of arguments, with the same shapes, dtypes and
+        strides. ``impl`` is called with those first, in the same buffers, to reproduce
+        a failure that depends on an earlier call.
     """
     __tracebackhide__ = True
     calls = [options.pop("before", None), arguments]

@@ -38,22 +38,26 @@ def assert_matches(
     precision: str | None = None,
     bound: str = "rigorous",
 ) -> Report:
-    """Check that an array is an expression's value, within each element's own bound.
+    """Check that an array equals an expression's value, up to rounding error.
 
-    Every element is compared. The expected values come from a NumPy evaluation that
-    shares no kernel with the fast back ends.
+    Every element is compared, each with its own error bound, as in :func:`check`. The
+    expected values come from a NumPy evaluation that shares no kernel with the fast
+    back ends.
 
     Parameters
     ----------
     actual : array_like
         Any library's array, with the expression's shape and dtype.
     expr : Exp
-        Or a tuple of expressions, if ``actual`` is a tuple of arrays.
+        The right result. Pass a tuple of expressions if ``actual`` is a tuple of
+        arrays.
     atol, accumulate, ties, precision
         As for :func:`check`.
     bound : {"rigorous", "statistical"}
-        ``"statistical"`` takes rounding errors to add up as the root of their number.
-        That is far tighter on a long sum, but holds only for random data of both signs.
+        ``"rigorous"`` allows for the worst case, in which all rounding errors have the
+        same sign. ``"statistical"`` assumes that they partly cancel, so that ``n``
+        errors grow as ``sqrt(n)``. That bound is far tighter on a long sum, but holds
+        only for random data of both signs.
 
     Returns
     -------
@@ -66,15 +70,17 @@ def assert_matches(
     Warns
     -----
     Inconclusive
-        If a result of all zeros or all NaN, or one 10% off, would have passed too, in
-        most of its elements. Or if ``actual`` has overwritten an operand.
+        If the error bounds are so loose that a result of all zeros or all NaN, or one
+        10% off, would have passed too in most of its elements. Also if ``actual``
+        shares memory with an operand of ``expr``, whose original values are then lost.
 
     Examples
     --------
     >>> from shadowref import testing
     >>> x = np.float32([[1e8, 1], [1, 2], [-1e8, 3]])
-    >>> report = testing.assert_matches(x.sum(0), sr.sum_rows(x))  # 0 and 1 are fair
-    >>> report.resolution  # but 6 must be exact
+    >>> # The first column sums to 1, but float32 rounding may give 0, so both pass.
+    >>> report = testing.assert_matches(x.sum(0), sr.sum_rows(x))
+    >>> report.resolution  # the second column must be exactly 6
     0.0
     """
     __tracebackhide__ = True

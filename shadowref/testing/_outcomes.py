@@ -16,7 +16,11 @@ class Unsupported(Exception):
 
 
 class Inconclusive(UserWarning):
-    """The result passed, but so would have a plainly wrong one. The text says why."""
+    """A warning that a check passed but proves little. The message says why.
+
+    Usually the error bounds were so loose that a plainly wrong result, such as all
+    zeros, would have passed too.
+    """
 
 
 class UsageError(ShadowrefError, TypeError):
@@ -28,7 +32,7 @@ class NothingCompared(ShadowrefError, ValueError):
 
 
 class Mismatch(AssertionError):
-    """An implementation is wrong. The text says where, and how to see it again.
+    """An implementation is wrong. The message says where, and how to reproduce it.
 
     Attributes
     ----------
@@ -37,7 +41,7 @@ class Mismatch(AssertionError):
     expected, actual : ndarray or None
         The right result, and the implementation's if it gave one.
     cause : str or None
-        What explains the result, if something was found that does.
+        The likely mistake, if a known one would explain the wrong result.
     script : str or None
         Python that reproduces the failure.
     """
@@ -55,7 +59,7 @@ class Mismatch(AssertionError):
 
 @dataclass
 class Report:
-    """What a run that found nothing wrong did cover.
+    """A summary of what a passing check covered.
 
     Attributes
     ----------
@@ -66,17 +70,19 @@ class Report:
     examples : int
         How many cases were compared.
     unsupported : int
-        How many the implementation declined.
+        How many cases were skipped because the implementation does not support them.
     counts : Counter
         For each situation, such as ``"overlapping windows"``, ``"ties"`` or
         ``"NaN"``, how many of the compared cases had it.
     unspecified : float
-        The share of the compared elements where any result would have passed.
+        The fraction of the compared elements that had no usable error bound, so that
+        any value would have passed.
     resolution : float
-        The smallest relative error that, applied to all elements, some element would
-        have caught. It is 0 if an element that is not zero had to be exact.
+        The tightest error bound of any element, relative to that element's value. A
+        result with a larger relative error in every element would have failed. It is 0
+        if some nonzero element had to be exact.
     largest : int
-        The longest axis in a compared case.
+        The length of the longest axis in a compared case.
     reasons : Counter
         Why cases were unsupported, with how many for each reason.
     """

@@ -34,26 +34,34 @@ _PLAIN = type(None), int, float, str, bytes, symbols.Symbol
 def compile(function: Callable[P, Any]) -> Callable[P, Any]:
     """Record what a function evaluates, and replay that in later calls.
 
-    A replay builds no expression and plans nothing, which is most of the time on small
-    arrays. It gives the bits that the function would. No compiler runs on the CPU.
+    A replay skips building expressions and planning their evaluation, the two steps
+    that take most of the time on small arrays. Its results are bit for bit those of the
+    undecorated function. Despite the name, no compiler runs for CPU arrays.
 
-    The function is called once for each combination of its arrays' shapes, dtypes,
-    strides and devices, and of its other arguments' values. Floats are the exception:
-    they are inputs, so a changing learning rate records nothing new. Tensors that it
-    closes over are read and written where they live. All else that it does, such as
-    printing or drawing random numbers, happens only while it is recorded.
+    The function is recorded again for each new combination of its array arguments'
+    shapes, dtypes, strides and devices, and of its other arguments' values. The 64 most
+    recently recorded combinations are kept. Float arguments are the exception: each
+    replay takes their current values, so a changing learning rate needs no new
+    recording.
+
+    Tensors that the function uses from an enclosing scope are read and written in place
+    by every replay. Everything else that the function does, such as printing or drawing
+    random numbers, happens only while it is being recorded.
 
     Parameters
     ----------
     function : callable
         It takes arrays, floats and hashable values, or tuples, lists and dicts of
-        them. Its arrays arrive as tensors, which it may assign to but cannot read:
-        ``float(e)``, ``e.numpy()`` and ``if rate > 1`` raise ``TypeError``.
+        them. Array arguments arrive as tensors. The function may use them in
+        expressions and assign to them, but it cannot look at their values, or at those
+        of float arguments: ``float(e)``, ``e.numpy()`` and ``if rate > 1`` raise
+        ``TypeError``.
 
     Returns
     -------
     callable
-        It returns what ``function`` does, with a fresh tensor for each expression.
+        It returns what ``function`` returns, with each expression evaluated into a new
+        tensor.
 
     Examples
     --------

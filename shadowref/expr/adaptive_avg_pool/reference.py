@@ -51,21 +51,24 @@ def share(i: int, extent: int, number: int) -> range:
 
 
 def adaptive_avg_pool(src: Operand, output_size: PerAxis) -> AdaptiveAvgPoolExp:
-    r"""Cut each spatial axis into equal parts, and take the mean of what each touches.
+    r"""Average-pool to a given output size, with windows chosen to cover the input.
 
     .. math::
 
         out[n, c, i] = \operatorname{mean} src[n, c,
         \lfloor i L / M \rfloor : \lceil (i + 1) L / M \rceil]
 
-    ``L`` is the source's extent and ``M`` the output's.
+    ``L`` is the length of a spatial axis in the source and ``M`` its length in the
+    output. The axis is cut into ``M`` equal intervals, and each output is the mean of
+    the elements that its interval overlaps.
 
     Parameters
     ----------
     src : Exp or array_like of floats, shape (N, C, ...)
     output_size : int, or one for each spatial axis
-        One integer pools all the axes after the first two. A tuple pools that many
-        last axes. Either way there are 1 to 3.
+        The output's length on each pooled axis. A single integer applies to all the
+        axes after the first two. A tuple of ``n`` integers applies to the last ``n``
+        axes. Either way, 1 to 3 axes must be pooled.
 
     Returns
     -------

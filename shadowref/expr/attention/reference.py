@@ -24,10 +24,11 @@ class Scored(MakeTensorExp):
     q, k, v : Exp
         The queries, the keys and the values.
     mask : Exp or None
-        Bools that keep a score, or floats that are added to it.
+        Bools that are true where a query may attend to a key, or floats that are added
+        to the scores.
     diagonal : int
-        Query ``i`` sees the keys up to ``i + diagonal``. Without ``causal`` that is
-        all.
+        Query ``i`` attends to keys 0 to ``i + diagonal``. Without ``causal`` it is the
+        number of keys, so that every query attends to all of them.
     scale : float
         What the scores are multiplied by.
     """
@@ -191,11 +192,12 @@ def attention(
     causal: Causal = False,
     scale: float | None = None,
 ) -> AttentionExp:
-    r"""Score each query against each key, and mix the values by the scores' softmax.
+    r"""Compute scaled dot-product attention: a weighted mean of values for each query.
 
     .. math:: out = \operatorname{softmax}(scale \cdot q \, k^\top + mask) \; v
 
-    The ``T`` by ``S`` scores are never stored whole. A query that sees no key, or whose
+    The argument of the softmax is the ``T`` by ``S`` matrix of *scores*, one for each
+    query and key. It is never stored whole. A query whose keys are all masked, or whose
     scores are all ``-inf``, gives 0.
 
     Parameters
@@ -203,16 +205,19 @@ def attention(
     q : Exp or array_like of floats, shape (B, H, T, D)
         ``T`` queries for each of ``H`` heads. The leading axes are optional.
     k : Exp or array_like of floats, shape (B, G, S, D)
-        ``S`` keys. ``G`` divides ``H``, and each ``H / G`` neighbouring heads share
-        one.
+        ``S`` keys for each of ``G`` heads. ``G`` must divide ``H``: each run of
+        ``H / G`` consecutive query heads shares one head of keys and values
+        (grouped-query attention).
     v : Exp or array_like of floats, shape (B, G, S, E)
     mask : Exp or array_like, optional
-        It broadcasts to ``(B, H, T, S)``. Bools keep a key where they are true. Floats
-        are added to the scores.
+        It broadcasts to ``(B, H, T, S)``. With bools, a query attends to a key only
+        where the mask is true. Floats are added to the scores.
     causal : bool or "lower_right"
-        ``True`` lets query ``i`` see the keys up to ``i``. ``"lower_right"`` lets it
-        see up to ``i + S - T``, as new tokens after a cache of keys need. A key that is
-        masked by this or by a bool has no effect, even if it or its value is NaN.
+        With ``True``, query ``i`` attends only to keys 0 to ``i``. With
+        ``"lower_right"`` it attends to keys 0 to ``i + S - T``, which is right when the
+        queries are the last ``T`` tokens and the keys include a cache of earlier ones.
+        A key that ``causal`` or a bool mask excludes has no effect, even if the key or
+        its value is NaN.
     scale : float, optional
         By default ``1 / sqrt(D)``.
 

@@ -72,9 +72,10 @@ def avg_pool(
     ----------
     src : Exp or array_like of floats, shape (N, C, ...)
     ksize, stride, padding, dilation, ceil_mode
-        As for :func:`max_pool`. A window with no data gives 0.
+        As for :func:`max_pool`. A window that covers only padding gives 0.
     count_include_pad : bool
-        Whether padding counts as zeros. What ``ceil_mode`` adds beyond it never does.
+        Whether padded positions count in the divisor, as zeros. With ``ceil_mode`` a
+        last window may reach beyond the padding, and those positions never count.
 
     Returns
     -------

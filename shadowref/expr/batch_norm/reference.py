@@ -102,10 +102,11 @@ def batch_norm(
     src : Exp or array_like of floats, shape (N, C, ...)
     weight, bias : Exp or array_like, shape (C,), optional
     mean, var : Exp or array_like, shape (C,), optional
-        Give both, as a trained model does. With neither, as in training, they are each
-        channel's own over all the other axes. Nothing keeps running averages.
+        For inference, give both. For training, give neither: each channel's mean and
+        variance are then computed from ``src``, over all the other axes. No running
+        averages are kept.
     eps : float
-        Keeps a constant channel from dividing by 0.
+        Added to the variance, so that a constant channel does not divide by 0.
 
     Returns
     -------

@@ -47,7 +47,8 @@ def broadcast(src: Operand, shape: Sequence[int], dimcast: int) -> Broadcast1DEx
     shape : sequence of int
         The output's shape, with ``shape[dimcast] == length``.
     dimcast : int
-        The axis that the vector lies along: 1 for a bias per channel in NCHW.
+        The output axis that the vector lies along. For example, it is 1 for a bias per
+        channel in an array of shape ``(batch, channels, height, width)``.
 
     Returns
     -------

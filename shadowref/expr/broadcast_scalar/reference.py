@@ -44,7 +44,8 @@ def broadcast_scalar(src: Operand, shape: Sequence[int]) -> BroadcastScalarExp:
     Parameters
     ----------
     src : Exp or array_like
-        Of one element. Unlike a Python number, it is read at each evaluation.
+        It must have exactly one element. That element is read again at each evaluation,
+        whereas a Python number is fixed when the expression is built.
     shape : sequence of int
 
     Returns

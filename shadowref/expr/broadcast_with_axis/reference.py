@@ -21,9 +21,10 @@ class BroadcastWithAxisExp(MakeTensorExp):
     keepdim : bool
         Whether the source has that axis already, with extent 1.
     axis_size : int
-        Its extent. mshadow calls this ``size``, which here counts all the elements.
+        That axis's extent in the output. mshadow calls this ``size``, but in shadowref
+        ``size`` is the total number of elements.
     trailing : int
-        The product of the extents after it.
+        The product of the output's extents after that axis.
     last, dst_last : int
         The last extent of the source and of the output.
     """
@@ -73,7 +74,8 @@ class BroadcastWithMultiAxesExp(MakeTensorExp):
     axesnum : int
         How many axes are stretched.
     sizes : tuple of int
-        The new extent of each stretched axis, padded with 1 to the rank.
+        The new extent of each stretched axis, followed by enough ones to make ``ndim``
+        entries.
     trailings : tuple of int
         For each stretched axis, the product of the output's extents after it: how many
         output elements pass before its index changes. Padded like ``sizes``.
@@ -125,9 +127,10 @@ def broadcast_with_axis(src: Operand, after: int, size: int) -> BroadcastWithAxi
     ----------
     src : Exp or array_like
     after : int
-        The new axis comes *after* this one. As in mshadow, -1 means in front of all.
+        The new axis is inserted *after* this axis of ``src``. As in mshadow, and unlike
+        in NumPy, -1 makes the new axis the first.
     size : int
-        Its extent.
+        The extent of the new axis.
 
     Returns
     -------
@@ -150,7 +153,7 @@ def broadcast_keepdim(src: Operand, axis: int, size: int) -> BroadcastWithAxisEx
     ----------
     src : Exp or array_like
     axis, size : int
-        That axis, and its new extent.
+        The axis to repeat along, and its new extent.
 
     Returns
     -------
@@ -201,7 +204,8 @@ def broadcast_to(src: Operand, shape: Sequence[int]) -> BroadcastWithMultiAxesEx
     Parameters
     ----------
     src : Exp or array_like
-        Each extent is 1 or already the one wanted. Missing axes are added in front.
+        Each of its extents must be 1 or equal the matching one in ``shape``. Missing
+        axes are added in front.
     shape : sequence of int
 
     Returns

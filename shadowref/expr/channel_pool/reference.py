@@ -99,8 +99,10 @@ def chpool(
     nsize, stride : int
         Channels in a window, and the step between windows.
     pad : int, optional
-        How far windows reach past each end, where they are cut off. By default
-        ``nsize // 2``, which centres an odd window on each channel.
+        How many positions a window may reach before the first channel and after the
+        last. Those positions are left out of the reduction, not filled with zeros. The
+        default is ``nsize // 2``, which centres a window on each channel. An even
+        ``nsize`` has no centre, so ``pad`` is then required.
 
     Returns
     -------

@@ -18,9 +18,10 @@ class ChannelUnpoolingExp(MakeTensorExp):
     Attributes
     ----------
     data_src, data_pooled, grad_pooled : Exp
-        The forward input, the forward output, and the gradient at that output.
+        The input of :func:`chpool`, its output, and the gradient with respect to that
+        output.
     reducer : Reducer
-        The one that the forward pass used.
+        The reducer that :func:`chpool` used.
     pchannel : int
         The number of channels after pooling.
     nsize, kstride : int
@@ -91,7 +92,7 @@ def ch_unpool(
     Parameters
     ----------
     data_src : Exp or array_like, shape (..., channels, height, width)
-        What was pooled.
+        The input of :func:`chpool`.
     data_pooled, grad_pooled : Exp or array_like
         The result of :func:`chpool` and its gradient, in the dtype of ``data_src``.
     reducer : {"sum", "maximum", "minimum"}

@@ -49,7 +49,8 @@ def mat_choose_row_element(src: Operand, index: Operand) -> MatChooseRowElementE
     ----------
     src : Exp or array_like, shape (..., columns)
     index : Exp or array_like, shape (...)
-        Whole numbers. One that names no column is an ``IndexError`` at evaluation.
+        The column to pick in each row: whole numbers from 0 to ``columns - 1``. Any
+        other value raises ``IndexError`` at evaluation.
 
     Returns
     -------

@@ -51,8 +51,8 @@ class ComplexExp(MakeTensorExp):
     Attributes
     ----------
     function : str
-        The name of the function that it computes. mshadow's template parameters
-        ``OP`` and ``calctype`` say the same.
+        The name of the function that it computes, such as ``"complex_mul_cc"``. It
+        replaces mshadow's template parameters ``OP`` and ``calctype``.
     """
 
     _parameter_names = ("function",)
@@ -125,12 +125,13 @@ def _known(function: str, arity: int) -> str:
 
 
 class ComplexBinaryMapExp(ComplexExp):
-    """The lazy result of :func:`complex_mul_cc` and the five like it.
+    """The lazy result of the ``complex_mul_*`` and ``complex_div_*`` functions.
 
     Attributes
     ----------
     lhs, rhs : Exp
-        The operands. The function's last two letters say which are complex or real.
+        The operands. The last two letters of the function's name say whether each is
+        complex (``c``) or real (``r``).
     """
 
     lhs: Exp
@@ -162,7 +163,7 @@ class ComplexUnitaryExp(ComplexExp):
 
 
 def complex_mul_cc(lhs: Operand, rhs: Operand) -> ComplexBinaryMapExp:
-    r"""Multiply complex numbers.
+    r"""Multiply complex numbers, stored as (real, imaginary) pairs on the last axis.
 
     .. math:: (a + bi)(c + di) = (ac - bd) + (ad + bc)i
 
@@ -227,7 +228,7 @@ def complex_div_cr(lhs: Operand, rhs: Operand) -> ComplexBinaryMapExp:
 
 
 def complex_div_rc(lhs: Operand, rhs: Operand) -> ComplexBinaryMapExp:
-    r"""Divide real numbers by complex ones. Special divisors give NaN.
+    r"""Divide real numbers by complex ones. A zero or infinite divisor gives NaN.
 
     .. math:: r / (c + di) = r (c - di) / (c^2 + d^2)
 
@@ -240,7 +241,7 @@ def complex_div_rc(lhs: Operand, rhs: Operand) -> ComplexBinaryMapExp:
 
 
 def conj(src: Operand) -> ComplexUnitaryExp:
-    r"""Negate each imaginary part.
+    r"""Conjugate complex numbers, stored as (real, imaginary) pairs on the last axis.
 
     .. math:: a + bi \mapsto a - bi
 

@@ -28,7 +28,7 @@ class ConcatExp(MakeTensorExp):
     axis : int
         The axis that they are joined along, counted from the front.
     dcat_src1, dcat_src2 : int
-        Their extents on it.
+        The extents of the two parts along that axis.
     """
 
     _function = "concat"
@@ -95,13 +95,15 @@ def concat(lhs: Operand, rhs: Operand, axis: int) -> ConcatExp:
     Parameters
     ----------
     lhs, rhs : Exp or array_like
-        Of one shape, except along ``axis``.
+        Their shapes must be equal, except along ``axis``.
     axis : int
 
     Returns
     -------
     ConcatExp
-        Lazy, in the promoted dtype. Assigning to it splits the right side.
+        Lazy, in the promoted dtype. If both operands can be assigned to, so can the
+        result: the first part of the assigned values goes to ``lhs`` and the rest to
+        ``rhs``.
 
     Examples
     --------

@@ -29,7 +29,7 @@ class ConcatenateExp(MakeTensorExp):
     axis : int
         The axis that the parts are joined along, counted from the front.
     starts : tuple of int
-        Where on it each part begins, and then where the last one ends.
+        The index on that axis at which each part begins, followed by the total extent.
     """
 
     _function = "concatenate"
@@ -102,14 +102,15 @@ def concatenate(arrays: Iterable[Operand], axis: int | None = 0) -> ConcatenateE
     Parameters
     ----------
     arrays : iterable of Exp or array_like
-        Of one shape, except along ``axis``.
+        Their shapes must be equal, except along ``axis``.
     axis : int or None
-        With ``None`` each is first laid out as a vector.
+        With ``None``, each array is flattened first.
 
     Returns
     -------
     ConcatenateExp
-        Lazy, in the promoted dtype. To assign to the parts, use :func:`concat`.
+        Lazy, in the promoted dtype. Unlike the result of :func:`concat`, it cannot be
+        assigned to.
 
     Examples
     --------

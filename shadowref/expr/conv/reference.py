@@ -35,7 +35,8 @@ class Filtered(MakeTensorExp):
     groups : int
         How many groups the channels and the filters are cut into.
     windows : tuple of Windows
-        Where the filters lie along each spatial axis.
+        For each spatial axis, the size, stride, padding, dilation and number of the
+        windows that the filters cover.
     """
 
     src: Exp
@@ -99,7 +100,10 @@ class Filtered(MakeTensorExp):
 
 
 class ConvExp(Filtered):
-    """The lazy result of :func:`conv`. It has a window for each output."""
+    """The lazy result of :func:`conv`.
+
+    Its ``windows`` lie on the source, one for each output position.
+    """
 
     _function = "conv"
     _takes_maps = True
@@ -158,34 +162,38 @@ def conv(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> ConvExp:
-    r"""Slide each filter over the source, and add up the products under it.
+    r"""Convolve: slide each filter over the source, and sum the products under it.
 
     .. math::
 
         out[n, f, i] = bias[f] + \sum_{c,\, k} weight[f, c, k] \;
         src[n, c, i \cdot stride + k \cdot dilation - padding]
 
-    The filter is not flipped. With 2 or 3 spatial axes, ``i`` and ``k`` have that many
-    parts.
+    As in deep-learning libraries, and unlike in ``np.convolve``, the filter is not
+    flipped. With 2 or 3 spatial axes, ``i`` and ``k`` stand for one index on each.
 
     Parameters
     ----------
     src : Exp or array_like, shape (N, C, ...)
-        With 1 to 3 spatial axes. ``N`` may be left out.
+        A batch of ``N`` inputs with ``C`` channels and 1 to 3 spatial axes. The batch
+        axis may be left out.
     weight : Exp or array_like, shape (F, C / groups, ...)
+        ``F`` filters, one for each output channel.
     bias : Exp or array_like, shape (F,), optional
     stride, dilation : int, or one for each spatial axis
-        The distance between windows, and between the taps of one.
+        The step from one window to the next, and the step between the source elements
+        that one window reads.
     padding : int, or an int or ``(before, after)`` for each spatial axis
         How many zeros surround the source.
     groups : int
-        Cut the channels and the filters into so many groups. A filter sees only the
-        channels of its own. With ``groups=C`` the convolution is *depthwise*.
+        Split the channels and the filters into this many groups. A filter reads only
+        the channels of its own group. With ``groups=C`` the convolution is *depthwise*.
 
     Returns
     -------
     ConvExp
-        Lazy, of shape ``(N, F, ...)``, in the operands' promoted dtype. Integers wrap.
+        Lazy, of shape ``(N, F, ...)``, in the operands' promoted dtype. Integers wrap
+        around on overflow.
 
     Examples
     --------

@@ -91,33 +91,37 @@ def conv_transpose(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> ConvTransposeExp:
-    r"""Run :func:`conv` backwards: spread each element over a window of the output.
+    r"""Compute a transposed convolution: spread each element over an output window.
 
     .. math::
 
         out[n, f, j] = bias[f] + \sum_{c,\, i,\, k} weight[c, f, k] \; src[n, c, i]
         \quad \text{where } j = i \cdot stride + k \cdot dilation - padding
 
-    It is the gradient of :func:`conv` at its source, and a learnt way to upsample.
+    It is the gradient of :func:`conv` with respect to ``src``. Networks also use it to
+    upsample with learnt weights.
 
     Parameters
     ----------
     src : Exp or array_like, shape (N, C, ...)
-        With 1 to 3 spatial axes. ``N`` may be left out.
+        A batch of ``N`` inputs with ``C`` channels and 1 to 3 spatial axes. The batch
+        axis may be left out.
     weight : Exp or array_like, shape (C, F / groups, ...)
     bias : Exp or array_like, shape (F,), optional
     stride, dilation, groups
         As for :func:`conv`.
     padding : int, or an int or ``(before, after)`` for each spatial axis
-        How much is cut off the output.
+        How many elements are cut off each end of the output.
     output_padding : int, or one for each spatial axis
-        How much is then added at the end. With a stride, :func:`conv` takes several
-        extents to the same one, and this says which to go back to.
+        How many elements the output is then extended by, at the end of each spatial
+        axis. With a stride above 1, :func:`conv` gives the same output size for several
+        input sizes, and this argument chooses which of them to restore.
 
     Returns
     -------
     ConvTransposeExp
-        Lazy, of shape ``(N, F, ...)``, in the operands' promoted dtype. Integers wrap.
+        Lazy, of shape ``(N, F, ...)``, in the operands' promoted dtype. Integers wrap
+        around on overflow.
 
     Examples
     --------

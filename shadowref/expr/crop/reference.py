@@ -88,7 +88,8 @@ def crop(
     oshape : int or (int, int)
         The rectangle's size, as ``(y, x)``.
     start_height, start_width : int, optional
-        Its first row and column. By default it is centred, at ``(in - out) // 2``.
+        The rectangle's first row and column. By default it is centred: each start is
+        half the difference between the two sizes, rounded down.
 
     Returns
     -------

@@ -15,7 +15,8 @@ class CrossEntropyExp(MakeTensorExp):
     logits : Exp
         The scores.
     label : Exp
-        Each row's class. An ignored row has 0 here, so that all can be checked alike.
+        Each row's class. The label of an ignored row is replaced by 0, so that one
+        range check works for every row.
     ignored : Exp or None
         Whether each row is ignored.
     """
@@ -61,7 +62,7 @@ class CrossEntropyExp(MakeTensorExp):
 def cross_entropy(
     logits: Operand, label: Operand, *, ignore_index: int | None = None
 ) -> CrossEntropyExp:
-    r"""Give each row's loss: minus the log of the probability of its right class.
+    r"""Give each row's loss: minus the log of the softmax probability of its label.
 
     .. math::
 
@@ -72,7 +73,8 @@ def cross_entropy(
     logits : Exp or array_like of floats, shape (..., N)
         Scores, before any softmax.
     label : Exp or array_like, shape (...)
-        Whole numbers from 0 to ``N - 1``. Any other is an ``IndexError`` at evaluation.
+        The correct class of each row: whole numbers from 0 to ``N - 1``. Any other
+        value, except ``ignore_index``, raises ``IndexError`` at evaluation.
     ignore_index : int, optional
         A label that marks a row to leave out. Its loss is 0, so to average the others
         divide the sum by ``(label != ignore_index).sum()``.

@@ -60,7 +60,7 @@ class CumsumExp(MakeTensorExp):
 
 
 def cumsum(src: Operand, axis: int | None = None) -> CumsumExp:
-    r"""Add up the elements so far, as ``np.cumsum`` does. ``src.cumsum`` is the same.
+    r"""Take the cumulative sum, as ``np.cumsum`` does. ``src.cumsum`` is the same.
 
     .. math:: out[i] = \sum_{k \le i} src[k]
 
@@ -68,13 +68,13 @@ def cumsum(src: Operand, axis: int | None = None) -> CumsumExp:
     ----------
     src : Exp or array_like
     axis : int, optional
-        By default ``src`` is first laid out as a vector.
+        By default ``src`` is flattened first.
 
     Returns
     -------
     CumsumExp
-        Lazy. Integers and bools are added in 64 bits. A 16-bit float's total is
-        carried in float32 or wider, and each element is rounded from that.
+        Lazy. Integers and bools are added in 64 bits. For 16-bit floats the running
+        total is kept in float32 or wider, and only the outputs are rounded to 16 bits.
 
     Examples
     --------

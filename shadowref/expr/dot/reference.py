@@ -33,9 +33,10 @@ class DotExp(ScaledExp):
     lhs, rhs : Exp
         The factors: vectors, matrices, or two stacks of matrices.
     transpose_left, transpose_right : bool
-        Whether that factor's last two axes are read exchanged.
+        Whether that factor is transposed, in its last two axes, before multiplying.
     scale : number
-        Multiplies each sum. ``dot(a, b) * s`` sets it and adds no node.
+        Multiplies each element of the product. For a Python number ``s``,
+        ``dot(a, b) * s`` sets this attribute instead of adding a multiplication.
     """
 
     kind = Kind.COMPLEX
@@ -131,7 +132,8 @@ def dot(lhs: Operand, rhs: Operand) -> DotExp:
     Parameters
     ----------
     lhs, rhs : Exp or array_like
-        Of rank 1 or 2, combined as ``np.dot`` does. A matrix's ``.T`` costs nothing.
+        Vectors or matrices, combined as by ``np.dot``. An operand written as ``m.T`` is
+        read without a copy.
 
     Returns
     -------

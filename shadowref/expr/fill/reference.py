@@ -21,7 +21,7 @@ class MatFillRowElementExp(MakeTensorExp):
     val : Exp
         The new element of each row.
     index : Exp
-        The column that it goes in.
+        The column to replace in each row.
     """
 
     _function = "mat_fill_row_element"
@@ -57,9 +57,10 @@ def mat_fill_row_element(
     ----------
     src : Exp or array_like, shape (..., columns)
     val : Exp or array_like, shape (...)
-        In the dtype of ``src``.
+        The new element of each row, in the dtype of ``src``.
     index : Exp or array_like, shape (...)
-        Whole numbers. One that names no column is an ``IndexError`` at evaluation.
+        The column to replace in each row: whole numbers from 0 to ``columns - 1``. Any
+        other value raises ``IndexError`` at evaluation.
 
     Returns
     -------

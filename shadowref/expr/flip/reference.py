@@ -21,9 +21,9 @@ class FlipExp(ViewExp):
     axis : int
         The reversed axis, counted from the front.
     stride : int
-        That axis's extent, despite mshadow's name for it.
+        The extent of that axis. The name is mshadow's; it is not a stride in memory.
     trailing : int
-        The product of the extents after it.
+        The product of the extents after that axis.
     stride_j : int
         The last extent.
     """
@@ -60,7 +60,8 @@ def flip(src: Operand, axis: int) -> FlipExp:
     Returns
     -------
     FlipExp
-        Lazy, with the shape and dtype of ``src``. Savers write through it.
+        Lazy, with the shape and dtype of ``src``. If ``src`` can be assigned to, so can
+        the result, and assigning to it writes into ``src``.
 
     Examples
     --------

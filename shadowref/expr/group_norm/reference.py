@@ -99,7 +99,7 @@ def group_norm(
         It must divide ``C``.
     weight, bias : Exp or array_like, shape (C,), optional
     eps : float
-        Keeps a constant group from dividing by 0.
+        Added to the variance, so that a constant group does not divide by 0.
 
     Returns
     -------

@@ -30,13 +30,14 @@ class ImplicitGEMMExp(DotExp):
 
 
 def implicit_dot(lhs: Operand, rhs: Operand) -> ImplicitGEMMExp:
-    r"""Multiply two matrices without ever storing either.
+    r"""Multiply two matrices without storing a lazy operand in a temporary array.
 
     .. math:: out[i, j] = \sum_k lhs[i, k] \; rhs[k, j]
 
-    :func:`dot` also reads a lazy operand a panel at a time, but stores one that is
-    costly and would be computed many times over. This recomputes it, to save memory.
-    An operand that is itself a product or a reduction still has its own pass.
+    Both this function and :func:`dot` compute a lazy operand block by block, as the
+    product needs it. If the operand is costly and would be computed many times over,
+    :func:`dot` stores it first. This function recomputes it instead, to save memory. An
+    operand that is itself a product or a reduction is still stored first.
 
     Parameters
     ----------

@@ -75,15 +75,15 @@ def layer_norm(
         out[\ldots, k] = \frac{src[\ldots, k] - \mu}{\sqrt{\sigma^2 + eps}}
         \; weight[k] + bias[k]
 
-    :math:`\mu` is the row's mean, and :math:`\sigma^2` the mean of its squared
-    distances from that.
+    :math:`\mu` is the row's mean, and :math:`\sigma^2` its variance, as ``np.var``
+    gives it. A row runs along the last axis.
 
     Parameters
     ----------
     src : Exp or array_like of floats, shape (..., N)
     weight, bias : Exp or array_like, shape (N,), optional
     eps : float
-        Keeps a constant row from dividing by 0.
+        Added to the variance, so that a constant row does not divide by 0.
 
     Returns
     -------

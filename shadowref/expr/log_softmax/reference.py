@@ -36,7 +36,7 @@ class LogSoftmaxExp(MakeTensorExp):
 
 
 def log_softmax(src: Operand, axis: int = -1) -> Exp:
-    r"""Take the logarithm of :func:`softmax`, with no loss where that would be tiny.
+    r"""Take the logarithm of :func:`softmax`, accurately even for tiny probabilities.
 
     .. math:: out[\ldots, k] = src[\ldots, k] - \log \sum_j e^{src[\ldots, j]}
 
@@ -50,8 +50,9 @@ def log_softmax(src: Operand, axis: int = -1) -> Exp:
     Returns
     -------
     Exp
-        Lazy, with the shape and dtype of ``src``. It is a :class:`LogSoftmaxExp`,
-        between two transposes if ``axis`` is not the last.
+        Lazy, with the shape and dtype of ``src``. It is a :class:`LogSoftmaxExp` if
+        ``axis`` is the last axis. Otherwise transposes move that axis to the end and
+        back again.
 
     Examples
     --------

@@ -173,7 +173,8 @@ def F(op: Op | Callable[..., Any], *operands: Operand) -> MapExp:
     Returns
     -------
     UnaryMapExp, BinaryMapExp or TernaryMapExp
-        Lazy. Each step rounds to its own dtype, so fusing changes no result.
+        Lazy. Each operation rounds its result to its own dtype, so computing several in
+        one loop gives the same values as computing them one at a time.
 
     Examples
     --------

@@ -19,7 +19,7 @@ class MaskExp(MakeTensorExp):
     Attributes
     ----------
     index : Exp
-        Each row's factor. Despite mshadow's name, it may be any number.
+        Each row's factor. The name is mshadow's: it holds any numbers, not indices.
     src : Exp
         The rows.
     """
@@ -54,8 +54,9 @@ def mask(index: Operand, src: Operand) -> MaskExp:
     Parameters
     ----------
     index : Exp or array_like, shape (rows,)
-        Any numbers. It multiplies, so 0 times NaN is still NaN; to drop rows
-        whatever they hold, use ``op.where``.
+        The factor for each row, which may be any number. Since 0 times NaN is NaN, a
+        factor of 0 does not clear a NaN. To zero rows whatever they hold, use
+        ``op.where``.
     src : Exp or array_like, shape index.shape + (...)
 
     Returns

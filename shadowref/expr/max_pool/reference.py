@@ -18,7 +18,7 @@ class Pooled(MakeTensorExp):
     src : Exp
         The operand.
     windows : tuple of Windows
-        Their places along each spatial axis.
+        For each spatial axis, the size, stride, dilation and number of the windows.
     padding : tuple
         ``(before, after)`` for each spatial axis.
     """
@@ -90,7 +90,7 @@ def max_pool(
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
 ) -> MaxPoolExp:
-    r"""Take the greatest element of each window. Padding never wins.
+    r"""Take the maximum of each window. Padded positions are ignored.
 
     .. math::
 
@@ -100,18 +100,20 @@ def max_pool(
     ----------
     src : Exp or array_like, shape (N, C, ...)
     ksize : int, or one for each spatial axis
-        The window. One integer pools all the axes after the first two. A tuple pools
-        that many last axes. Either way there are 1 to 3.
+        The window's size. A single integer applies to all the axes after the first two.
+        A tuple of ``n`` integers applies to the last ``n`` axes. Either way, 1 to 3
+        axes must be pooled.
     stride : int, or one for each spatial axis, optional
         The distance between windows. By default ``ksize``.
     padding : int, or an int or ``(before, after)`` for each spatial axis
-        How far windows reach past the data. One with no data gives the dtype's lowest
-        value.
+        How far windows may reach past each end of the data. A window that covers only
+        padding gives the dtype's lowest value, which is ``-inf`` for floats.
     dilation : int, or one for each spatial axis
         The distance between a window's elements.
     ceil_mode : bool
-        Add a last window that sticks out of the padding, if it starts before the data
-        ends.
+        Round the number of windows up instead of down, so that the last window may
+        reach beyond the padding. That window is dropped if it would start after the end
+        of the data.
 
     Returns
     -------

@@ -55,7 +55,8 @@ def one_hot_encode(
     Parameters
     ----------
     index : Exp or array_like
-        Whole numbers from 0 to ``num_choices - 1``. Any other is an ``IndexError``.
+        Whole numbers from 0 to ``num_choices - 1``. Any other value raises
+        ``IndexError`` at evaluation.
     num_choices : int
     dtype : dtype
 

@@ -81,13 +81,15 @@ def pack_col2patch(
         out[n, c, p, q] = \sum_{y s_y + i d_y = p,\; x s_x + j d_x = q}
         mat[(c, i, j), (n, y, x)]
 
-    It is the adjoint of :func:`unpack_patch2col`, and so its gradient. It is the
-    inverse only where patches tile the image.
+    Each pixel is the sum of all the entries that :func:`unpack_patch2col` would copy
+    from it. That makes this function the gradient (the adjoint) of unpacking. It undoes
+    unpacking only if every pixel lies in exactly one patch.
 
     Parameters
     ----------
     mat : Exp or array_like
-        Of the shape that unpacking ``imshape`` gives.
+        One patch in each column, in the shape that :func:`unpack_patch2col` gives for
+        images of shape ``imshape``.
     imshape : sequence of int
         The output's shape, ``(..., channels, height, width)``.
     psize, pstride, pdilate : int or (int, int)

@@ -23,7 +23,7 @@ class PaddingExp(MakeTensorExp):
     pad_y, pad_x : int
         Rows added above and below, and columns added left and right.
     src_height, src_width : int
-        The image's size without them.
+        The image's size before padding.
     value : number
         What the border holds.
     """
@@ -80,7 +80,8 @@ def pad(src: Operand, pad: Pair, *, value: Number = 0) -> PaddingExp:
     pad : int or (int, int)
         The border's thickness :math:`p` on each side, as ``(y, x)``.
     value : number
-        It must fit the dtype. Before a maximum, ``-inf`` keeps it from winning.
+        The border's value, which must fit the dtype of ``src``. Before max pooling, use
+        ``-inf``, so that the border is never the maximum.
 
     Returns
     -------

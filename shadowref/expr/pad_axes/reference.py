@@ -28,9 +28,10 @@ class PadAxesExp(MakeTensorExp):
     widths : tuple of (int, int)
         For each axis, the elements added before it and after it.
     mode : str
-        What the border holds.
+        How the border is filled: ``"constant"``, ``"edge"``, ``"reflect"`` or
+        ``"wrap"``.
     value : number
-        The constant, for that mode.
+        The border's value in the mode ``"constant"``.
     """
 
     _function = "pad_axes"
@@ -116,10 +117,11 @@ def pad_axes(
         How many elements go before and after: the same on every axis, or a pair for
         each.
     mode : {"constant", "edge", "reflect", "wrap"}
-        Around ``1 2 3``, a border of two is ``value value``; ``1 1`` and ``3 3``;
-        ``3 2`` and ``2 1``; or ``2 3`` and ``1 2``.
+        How the border is filled. ``"constant"`` uses ``value``. For ``1 2 3`` with a
+        border of two, ``"edge"`` gives ``1 1 1 2 3 3 3``, ``"reflect"`` gives
+        ``3 2 1 2 3 2 1``, and ``"wrap"`` gives ``2 3 1 2 3 1 2``.
     value : number
-        It must fit the dtype.
+        The border's value in the mode ``"constant"``. It must fit the dtype of ``src``.
 
     Returns
     -------

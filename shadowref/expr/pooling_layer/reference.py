@@ -76,13 +76,17 @@ def pooling_layer(src: Operand, info: PoolingLayerInfo) -> PoolingLayerExp:
         \mathrm{MAX} = \max_w x, \qquad \mathrm{AVG} = \frac{1}{D} \sum_w x, \qquad
         \mathrm{L2} = \sqrt{\frac{1}{D} \sum_w x^2}
 
-    A window :math:`w` reads only real elements. The divisor :math:`D` also counts the
-    declared padding that it covers, unless ``info.exclude_padding`` is set.
+    Here :math:`x` runs over the elements of ``src`` in the window :math:`w`; padding
+    adds no values. The divisor :math:`D` is the number of those elements plus, unless
+    ``info.exclude_padding`` is set, the number of padded positions in the window. With
+    ``CEIL`` rounding a window may reach beyond the padding, and those positions never
+    count.
 
     Parameters
     ----------
     src : Exp or array_like, shape (..., height, width)
-        Any dtype for MAX, floats for L2, and also integers to 32 bits for AVG.
+        MAX takes any dtype, AVG takes floats and integers of up to 32 bits, and L2
+        takes floats only.
     info : PoolingLayerInfo
 
     Returns
@@ -94,7 +98,7 @@ def pooling_layer(src: Operand, info: PoolingLayerInfo) -> PoolingLayerExp:
     --------
     >>> steps = sr.PadStrideInfo(stride_x=2, round="CEIL")
     >>> info = sr.PoolingLayerInfo("AVG", (1, 2), steps)
-    >>> sr.pooling_layer([[1.0, 2, 3]], info).numpy()  # the last window holds one
+    >>> sr.pooling_layer([[1.0, 2, 3]], info).numpy()  # the last window holds only 3
     array([[1.5, 3. ]])
     """
     return PoolingLayerExp(src, info)

@@ -14,7 +14,7 @@ class PoolingLayerGradExp(MakeTensorExp):
     Attributes
     ----------
     src, grad : Exp
-        The forward input, and the gradient at the forward output.
+        The layer's input, and the gradient with respect to its output.
     info : PoolingLayerInfo
         The layer's description.
     """
@@ -83,20 +83,23 @@ def pooling_layer_grad(
     r"""Send the gradient of :func:`pooling_layer` back to its input.
 
     Each window, with gradient :math:`g`, divisor :math:`D` and output :math:`y`, adds
+    the following to the gradient of each element :math:`x` that it covers:
 
     .. math::
 
         \mathrm{MAX}: g \text{ at its first maximum}, \qquad \mathrm{AVG}: g / D,
         \qquad \mathrm{L2}: g x / (D y)
 
-    The first maximum is the first in row-major order, or the first NaN; unlike
-    :func:`unpool`, ties get nothing. An L2 window of zeros adds nothing.
+    The first maximum is the first in row-major order, or the first NaN if there is one.
+    Unlike in :func:`unpool`, later elements that tie with it get nothing. An L2 window
+    of zeros adds nothing.
 
     Parameters
     ----------
     src : Exp or array_like of floats, shape (..., height, width)
     grad : Exp or array_like
-        With the shape and dtype of the layer's output.
+        The gradient with respect to the layer's output, in that output's shape and
+        dtype.
     info : PoolingLayerInfo
 
     Returns

@@ -22,7 +22,7 @@ class RangeExp(MakeTensorExp):
     Attributes
     ----------
     start, stop, step : number
-        The first value, the bound that values stay short of, and the spacing.
+        The first value, the end of the interval (which is left out), and the spacing.
     repeat : int
         How many times each value appears.
     """
@@ -102,7 +102,8 @@ def range(
     Returns
     -------
     RangeExp
-        A lazy vector that takes no memory, and fits any device.
+        A lazy vector that takes no memory, and can be combined with tensors on any
+        device.
 
     Examples
     --------

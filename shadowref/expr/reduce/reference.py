@@ -20,7 +20,7 @@ from shadowref.core.indices import indices_in
 
 
 class ReduceExp(MakeTensorExp):
-    """The lazy result of :func:`reduce_axes`, on which ``e.sum`` and its kin are built.
+    """The lazy result of :func:`reduce_axes`, and the basis of ``e.sum`` and ``e.max``.
 
     Attributes
     ----------
@@ -112,12 +112,13 @@ def reduce_axes(
     reducer : {"sum", "maximum", "minimum"} or Reducer
     axes : int or sequence of int
     keepdims : bool
-        Leave those axes in, with extent 1.
+        Keep the reduced axes in the result, with extent 1.
 
     Returns
     -------
     ReduceExp
-        Lazy, with the dtype of ``src``. Unlike those of ``src.sum``, integer sums wrap.
+        Lazy, with the dtype of ``src``. An integer sum therefore wraps around if it
+        overflows that dtype, whereas ``src.sum`` adds in 64 bits.
 
     Examples
     --------

@@ -33,11 +33,13 @@ class ReduceWithAxisExp(ReduceExp):
     keepdim : bool
         Whether the output keeps it, with extent 1.
     return_index : bool
-        Whether the result is a position: mshadow's template parameter ``mask``.
+        Whether the result is the index of the maximum or minimum instead of its value.
+        mshadow calls this ``mask``.
     axis_size : int
-        The axis's extent. mshadow calls this ``size``, which here counts elements.
+        The extent of the reduced axis. mshadow calls this ``size``, but in shadowref
+        ``size`` is the total number of elements.
     trailing : int
-        The product of the extents after it.
+        The product of the source's extents after that axis.
     last, last_dst_dim : int
         The last extent of the source and of the output.
     """
@@ -94,7 +96,7 @@ class ReduceWithAxisExp(ReduceExp):
 def reduce_with_axis(
     src: Operand, reducer: ReducerLike, axis: int, *, return_index: bool = False
 ) -> ReduceWithAxisExp:
-    r"""Reduce one axis away.
+    r"""Reduce along one axis, and drop that axis from the result.
 
     .. math:: out[\ldots, i, j, \ldots] = \bigoplus_k src[\ldots, i, k, j, \ldots]
 
@@ -105,12 +107,14 @@ def reduce_with_axis(
     reducer : {"sum", "maximum", "minimum"} or Reducer
     axis : int
     return_index : bool
-        Give the position of the first extreme, or of the first NaN, and not its value.
+        Give the index of the maximum or minimum instead of its value, as ``np.argmax``
+        and ``np.argmin`` do: the first of several ties, or the first NaN if there is
+        one.
 
     Returns
     -------
     ReduceWithAxisExp
-        Lazy, with the dtype of ``src``, or int64 for positions.
+        Lazy, with the dtype of ``src``, or int64 with ``return_index``.
 
     Examples
     --------

@@ -16,7 +16,9 @@ from shadowref.expr.reduce.reference import ReduceExp
 
 
 class ReduceTo1DExp(ScaledExp, ReduceExp):
-    """The lazy result of :func:`reduce_except_dim` and the two sums built on it.
+    """The lazy result of :func:`reduce_except_dim`.
+
+    :func:`sumall_except_dim` and :func:`sum_rows` return it too.
 
     Attributes
     ----------
@@ -27,7 +29,8 @@ class ReduceTo1DExp(ScaledExp, ReduceExp):
     dimkeep : int
         The axis that remains, counted from the front.
     scale : number
-        Multiplies each result. ``sum_rows(x) * s`` sets it and adds no node.
+        Multiplies each result. For a Python number ``s``, ``sum_rows(x) * s`` sets this
+        attribute instead of adding a multiplication.
     """
 
     _function = "reduce_except_dim"
@@ -86,12 +89,13 @@ def sumall_except_dim(src: Operand, dimkeep: int) -> ReduceTo1DExp:
     ----------
     src : Exp or array_like
     dimkeep : int
-        The axis that remains: 1 for the gradient of a bias per channel in NCHW.
+        The axis that remains. For example, it is 1 for the gradient of a bias per
+        channel in an array of shape ``(batch, channels, height, width)``.
 
     Returns
     -------
     ReduceTo1DExp
-        A lazy vector with the dtype of ``src``. Integer sums wrap.
+        A lazy vector with the dtype of ``src``. Integer sums wrap around on overflow.
 
     Examples
     --------

@@ -54,7 +54,8 @@ def reshape(src: Operand, oshape: int | Sequence[int]) -> ReshapeExp:
     ----------
     src : Exp or array_like
     oshape : int or sequence of int
-        With as many elements as ``src``. One extent may be -1, for whatever is left.
+        The new shape, with as many elements as ``src``. One extent may be -1, and is
+        then inferred from the others.
 
     Returns
     -------

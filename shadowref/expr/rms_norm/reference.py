@@ -66,7 +66,7 @@ def rms_norm(
     src : Exp or array_like of floats, shape (..., N)
     weight : Exp or array_like, shape (N,), optional
     eps : float
-        Keeps a row of zeros from dividing by 0.
+        Added to the mean square, so that a row of zeros does not divide by 0.
 
     Returns
     -------

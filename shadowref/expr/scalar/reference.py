@@ -15,14 +15,15 @@ class ScalarExp(MakeTensorExp):
     scalar : number
     dtype : dtype, optional
         Without it a Python number is *weak*, as in NumPy: it takes the dtype of the
-        tensor that it meets, so ``2.0 * x`` keeps a float32 ``x`` in float32.
+        tensor that it is combined with, so ``2.0 * x`` keeps a float32 ``x`` in
+        float32.
 
     Attributes
     ----------
     scalar : number
-        The value: as given while it is weak, otherwise a NumPy scalar.
+        The value: the Python number as given if it is weak, otherwise a NumPy scalar.
     is_weak : bool
-        Whether the dtype is still open.
+        Whether it has no fixed dtype, and takes that of the tensor it is combined with.
 
     Examples
     --------

@@ -55,7 +55,7 @@ class SliceExp(SliceExExp):
     axis : int
         The sliced axis, counted from the front.
     ch_begin, ch_old : int
-        The first index kept on it, and its extent in the source.
+        The first index kept on that axis, and the axis's extent in the source.
     """
 
     def __init__(self, src: Operand, begin: int, end: int, axis: int) -> None:
@@ -90,14 +90,17 @@ def slice(
     ----------
     src : Exp or array_like
     begin, end : int, or sequence of int
-        Integers with ``axis``, or else one for each axis. Unlike Python's slices they
-        are not clipped: ``0 <= begin <= end <= extent``.
+        The first index to keep, and the index after the last. Give two integers
+        together with ``axis``, or else two sequences with an entry for each axis.
+        Unlike in Python's slices, bounds out of range are an error: they must satisfy
+        ``0 <= begin <= end <= extent``.
     axis : int, optional
 
     Returns
     -------
     SliceExp or SliceExExp
-        Lazy, with the dtype of ``src``. Savers write through it.
+        Lazy, with the dtype of ``src``. If ``src`` can be assigned to, so can the
+        result, and assigning to it writes into ``src``.
 
     Examples
     --------

@@ -71,8 +71,9 @@ def softmax(src: Operand, axis: int = -1) -> Exp:
     Returns
     -------
     Exp
-        Lazy, with the shape and dtype of ``src``. It is a :class:`SoftmaxExp`, between
-        two transposes if ``axis`` is not the last.
+        Lazy, with the shape and dtype of ``src``. It is a :class:`SoftmaxExp` if
+        ``axis`` is the last axis. Otherwise transposes move that axis to the end and
+        back again.
 
     Examples
     --------

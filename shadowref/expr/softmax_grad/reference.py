@@ -12,7 +12,7 @@ class SoftmaxGradExp(MakeTensorExp):
     src : Exp
         The probabilities.
     label : Exp
-        The right class of each row.
+        The correct class of each row.
     """
 
     _function = "softmax_grad"
@@ -38,19 +38,21 @@ class SoftmaxGradExp(MakeTensorExp):
 
 
 def softmax_grad(src: Operand, label: Operand) -> SoftmaxGradExp:
-    r"""Subtract 1 from the probability of each row's right class.
+    r"""Subtract 1 from the probability of each row's correct class.
 
     .. math:: out[\ldots, k] = src[\ldots, k] - [k = label[\ldots]]
 
-    That is the gradient of ``-log(softmax(scores)[label])`` at the scores.
+    That is the gradient of the cross-entropy loss, ``-log(softmax(scores)[label])``,
+    with respect to the scores.
 
     Parameters
     ----------
     src : Exp or array_like of floats, shape (..., classes)
         The *output* of :func:`softmax`.
     label : Exp or array_like, shape (...)
-        Integers, or floats that hold whole numbers. One that names no class is an
-        ``IndexError`` at evaluation.
+        The correct class of each row, from 0 to ``classes - 1``, as integers or as
+        floats that hold whole numbers. Any other value raises ``IndexError`` at
+        evaluation.
 
     Returns
     -------

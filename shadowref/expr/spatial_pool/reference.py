@@ -28,7 +28,7 @@ class PoolingExp(MakeTensorExp):
     kstride_y, kstride_x : int
         The step from one window to the next, down and across.
     src_height, src_width : int
-        The image's size, at which windows are cut off.
+        The image's size. A window that reaches past the image is cut off at the edge.
     """
 
     _function = "pool"
@@ -109,10 +109,13 @@ def pool(
     reducer : {"sum", "maximum", "minimum"} or Reducer
         The :math:`\oplus` above. NaN propagates.
     ksize, kstride : int or (int, int)
-        Window :math:`k` and step :math:`s`, as ``(y, x)``. By default windows tile.
+        The window's size :math:`k` and the step :math:`s` between windows, as
+        ``(y, x)``. By default the step equals the size, so windows do not overlap.
     pshape : int or (int, int), optional
-        Output size, instead of ``(size - k) // s + 1``. Windows are cut at the edge,
-        and one that is left empty gives the reducer's identity.
+        The output's height and width, by default ``(size - k) // s + 1``. With a larger
+        value, windows are cut off at the image's edge. A window wholly outside the
+        image gives the reducer's identity: 0 for a sum, or the dtype's lowest or
+        highest value for a maximum or minimum.
 
     Returns
     -------

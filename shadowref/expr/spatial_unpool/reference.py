@@ -19,13 +19,15 @@ class UnPoolingExp(MakeTensorExp):
     Attributes
     ----------
     data_src : Exp
-        The forward input. The result has its shape.
+        The input of :func:`pool`. The result has its shape.
     data_pooled : Exp
-        The forward output. An element won a window if it equals the window's value.
+        The output of :func:`pool`. For a maximum or minimum, an input element gets a
+        window's gradient if it equals the window's value here.
     grad_pooled : Exp
-        The gradient at the forward output: what each window hands back.
+        The gradient with respect to that output, with one value for each window.
     reducer : Reducer
-        The one that the forward pass used. For a sum, every element wins.
+        The reducer that :func:`pool` used. For a sum, every element of a window gets
+        the window's gradient.
     pshape_y, pshape_x : int
         Height and width after pooling: how many windows there are down and across.
     ksize_y, ksize_x : int
@@ -99,13 +101,14 @@ def unpool(
     .. math:: out[p] = \sum_{w \ni p,\; src[p] = pooled[w]} grad[w]
 
     For ``"sum"`` every window :math:`w` that covers :math:`p` counts. Otherwise each
-    element equal to its window's extreme gets the *whole* gradient, ties included,
-    and the others get exactly 0. A NaN equals nothing.
+    element equal to its window's maximum or minimum gets the window's *whole* gradient,
+    even if several tie, and the others get exactly 0. NaN is not equal to itself, so a
+    window whose pooled value is NaN passes no gradient back.
 
     Parameters
     ----------
     data_src : Exp or array_like, shape (..., height, width)
-        What was pooled.
+        The input of :func:`pool`.
     data_pooled, grad_pooled : Exp or array_like, shape (..., pshape_y, pshape_x)
         The result of pooling and its gradient, in the dtype of ``data_src``.
     reducer : {"sum", "maximum", "minimum"}
@@ -121,7 +124,7 @@ def unpool(
     --------
     >>> x = [[0, 7, 0]]
     >>> pooled = sr.pool(x, "maximum", (1, 2), 1)
-    >>> sr.unpool(x, pooled, [[1, 2]], "maximum", (1, 2), 1).numpy()  # 7 won twice
+    >>> sr.unpool(x, pooled, [[1, 2]], "maximum", (1, 2), 1).numpy()  # 7 gets 1 + 2
     array([[0, 3, 0]])
     """
     return UnPoolingExp(data_src, data_pooled, grad_pooled, reducer, ksize, kstride)

@@ -17,9 +17,9 @@ class UpSamplingNearestExp(MakeTensorExp):
     src : Exp
         The operand.
     scale : int
-        The side of each square.
+        How many times each element is repeated, down and across.
     src_height, src_width : int
-        The image's size before.
+        The image's size before upsampling.
     """
 
     _function = "upsampling_nearest"

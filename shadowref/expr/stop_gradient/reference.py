@@ -26,7 +26,7 @@ class StopGradientExp(MakeTensorExp):
 
 
 def stop_gradient(src: Operand) -> StopGradientExp:
-    r"""Give the same elements, which :func:`grad` then takes for constants.
+    r"""Return the same values, but have :func:`grad` treat them as constants.
 
     .. math:: out[i] = src[i]
 

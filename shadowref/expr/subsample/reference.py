@@ -48,7 +48,7 @@ class SubsampleExp(MakeTensorExp):
 
 
 def subsample(src: Operand, steps: int | Sequence[int]) -> SubsampleExp:
-    r"""Keep the first element of each axis, and every so-manyth after it.
+    r"""Keep every ``step``-th element of each axis, as ``src[::step]`` does on one.
 
     .. math:: out[i_0, i_1, \ldots] = src[i_0 \, step_0,\; i_1 \, step_1,\; \ldots]
 

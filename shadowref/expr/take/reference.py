@@ -48,8 +48,9 @@ def take(index: Operand, src: Operand) -> TakeExp:
     Parameters
     ----------
     index : Exp or array_like
-        Of any shape: integers, or floats that hold whole numbers. One that names no
-        row is an ``IndexError`` at evaluation; negative ones do not wrap.
+        Row numbers from 0 to ``rows - 1``, in any shape, as integers or as floats that
+        hold whole numbers. Any other value raises ``IndexError`` at evaluation. Unlike
+        in NumPy, a negative index does not count from the end.
     src : Exp or array_like, shape (rows, ...)
 
     Returns

@@ -76,11 +76,11 @@ def take_along_axis(src: Operand, index: Operand, axis: int | None) -> TakeAlong
     ----------
     src : Exp or array_like
     index : Exp or array_like
-        Integers, with as many axes as ``src``. The other axes broadcast. A negative
-        one counts from the end, and one out of range is an ``IndexError`` at
-        evaluation.
+        Integers, with as many axes as ``src``. On the axes other than ``axis``, it
+        broadcasts against ``src``. A negative index counts from the end, and an index
+        out of range raises ``IndexError`` at evaluation.
     axis : int or None
-        With ``None``, ``src`` is first laid out as a vector.
+        With ``None``, ``src`` is flattened first.
 
     Returns
     -------

@@ -20,7 +20,7 @@ class TakeGradExp(MakeTensorExp):
     index : Exp
         The rows that were taken.
     src : Exp
-        The gradient at each.
+        The gradient with respect to each row that was taken.
     input_dim : int
         The number of rows in the table.
     """
@@ -65,17 +65,20 @@ class TakeGradExp(MakeTensorExp):
 
 
 def take_grad(index: Operand, src: Operand, input_dim: int) -> TakeGradExp:
-    r"""Add each row of a gradient to the row of the table that it was taken from.
+    r"""Compute the gradient of :func:`take` with respect to its table.
 
     .. math:: out[r, x] = \sum_{y:\; index[y] = r} src[y, x]
 
-    The fast back ends group the rows by index first, so they take linear time.
+    Each row of ``src`` is added to the output row that its index names, as by
+    ``np.add.at``. The fast back ends group the rows by index first, so they take linear
+    time.
 
     Parameters
     ----------
     index : Exp or array_like
         As given to :func:`take`.
     src : Exp or array_like, shape index.shape + (...)
+        The gradient with respect to the result of :func:`take`.
     input_dim : int
         The number of rows in the table.
 

@@ -69,15 +69,17 @@ class TransposeIndicesExp(MakeTensorExp):
 def transpose_indices(
     src_indices: Operand, src_shape: Sequence[int], axes: Sequence[int]
 ) -> TransposeIndicesExp:
-    r"""Say where elements end up in a transpose, without moving any.
+    r"""Convert flat indices of an array to the matching ones of its transpose.
 
     .. math:: transpose(x, axes).flat[out[i]] = x.flat[src\_indices[i]]
 
     Parameters
     ----------
     src_indices : Exp or array_like
-        Row-major positions in ``src_shape``. Any other is an ``IndexError``.
+        Flat (row-major) indices into an array of shape ``src_shape``. A value out of
+        range raises ``IndexError`` at evaluation.
     src_shape, axes : sequence of int
+        That array's shape, and the order of axes as given to :func:`transpose`.
 
     Returns
     -------

@@ -48,9 +48,10 @@ class TypecastExp(MakeTensorExp):
 def tcast(src: Operand, dtype: DTypeLike) -> TypecastExp:
     """Convert each element to another dtype.
 
-    Floats round to the nearest. Integers wrap into narrower integers. A float becomes
-    an integer by dropping its fraction; one that is out of range gives the nearest
-    limit, and NaN gives 0. Anything but zero is ``True``.
+    Conversion to a float rounds to the nearest value. An integer that does not fit the
+    new integer dtype wraps around. A float becomes an integer by dropping its fraction;
+    a float that is out of range gives the dtype's lowest or highest value, and NaN
+    gives 0. In a conversion to bool, anything but zero is ``True``.
 
     Parameters
     ----------

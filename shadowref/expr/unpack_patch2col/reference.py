@@ -12,11 +12,11 @@ class PatchExp(MakeTensorExp):
     Attributes
     ----------
     psize_y, psize_x : int
-        A patch's height and width, in taps.
+        A patch's height and width, counted in the pixels that it reads.
     pstride_y, pstride_x : int
         The step from one patch to the next.
     pdilate_y, pdilate_x : int
-        The step from one tap to the next within a patch.
+        The dilation: the step between the pixels that one patch reads.
     i_channel, i_height, i_width : int
         The size of one image.
     o_height, o_width : int
@@ -106,12 +106,14 @@ def unpack_patch2col(
     img : Exp or array_like, shape (..., channels, height, width)
     psize, pstride, pdilate : int or (int, int)
         A patch's size, the step :math:`s` between patches and the step :math:`d`
-        between its taps, as ``(y, x)``. Patches that would stick out are dropped.
+        between the pixels of one patch (the dilation), as ``(y, x)``. Patches that
+        would reach past the image are dropped.
 
     Returns
     -------
     UnpackPatchToColXExp
         Lazy, of shape ``(channels * psize_y * psize_x, images * o_height * o_width)``.
+        Here ``o_height`` and ``o_width`` count the patches down and across one image.
         ``dot(filters, result)`` is a convolution, and never stores this matrix.
 
     Examples

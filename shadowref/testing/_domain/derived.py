@@ -11,23 +11,26 @@ from shadowref.testing._domain.registry import SpecLike, find_spec
 
 
 def backward(spec: SpecLike, wrt: str | Sequence[str]) -> Spec:
-    """Return the spec of another spec's gradient, to check a backward kernel with.
+    """Return a spec for the gradient of a function, to test its backward pass.
 
-    The kernel is called with those of the forward arguments that it names, and with
-    ``grad``, the gradient at the forward result. If the spec has an argument of that
-    name already, the new one is ``grad_grad``.
+    Your backward implementation is called with those arguments of the forward function
+    that its signature names, and with ``grad``, the gradient with respect to the
+    forward result. If the forward function already has an argument called ``grad``, the
+    new argument is called ``grad_grad``.
 
     Parameters
     ----------
     spec : str or callable
-        As for :func:`check`. It must return one array.
+        The forward function, given as for :func:`check`. It must return one array.
     wrt : str or tuple of str
-        The operand whose gradient the kernel returns. For a tuple it returns a tuple.
+        The name of the operand whose gradient the implementation returns. For a tuple
+        of names, it returns a tuple of gradients.
 
     Returns
     -------
     spec
-        For :func:`check`, :func:`cases` or :func:`export`, with the pins of ``spec``.
+        Pass it to :func:`check`, :func:`cases` or :func:`export`. It accepts the same
+        pins (fixed arguments) as the forward ``spec``.
 
     Examples
     --------
@@ -52,10 +55,11 @@ def backward(spec: SpecLike, wrt: str | Sequence[str]) -> Spec:
 
 
 def from_torch(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn a PyTorch function or module into a spec.
+    """Turn a PyTorch function or module into a spec for :func:`check`.
 
-    For each case it is called on stand-ins for tensors, and each operator that it
-    reaches is replayed as a shadowref expression. PyTorch's kernels compute nothing.
+    The function is traced for each test case: it is called with placeholder tensors,
+    and each PyTorch operator that it uses is translated into a shadowref expression.
+    The expected values therefore come from shadowref, not from PyTorch's kernels.
 
     Parameters
     ----------
@@ -66,9 +70,10 @@ def from_torch(function: Callable[..., Any]) -> Callable[..., Any]:
     Returns
     -------
     callable
-        It builds the expression from arrays, or raises ``NotImplementedError`` with
-        the name of an operator that has no counterpart. As for any function that is a
-        spec, pin each argument, for example to :func:`arrays`.
+        It takes arrays and builds the expression. If shadowref has no counterpart for
+        an operator, it raises ``NotImplementedError`` with the operator's name. As with
+        any function used as a spec, give :func:`check` a value or a strategy, such as
+        :func:`arrays`, for each argument.
     """
     if find_module("torch") is None:
         raise ImportError("from_torch needs PyTorch: pip install torch")

@@ -19,15 +19,17 @@ def cases(spec: SpecLike, /, **pins: Any) -> st.SearchStrategy[Case]:
     ----------
     spec : str or callable
     **pins
-        Pins, and the options that narrow the domain, as for :func:`check`. No axis is
-        longer than ``max_extent`` unless ``dims`` says so. ``vary`` lists arguments to
-        draw that the spec has but the public function lacks, such as a transposed
-        factor for ``dot``.
+        Fixed arguments (*pins*), and the options that choose which inputs are drawn, as
+        for :func:`check`. Unlike there, no very long axes are mixed in: no axis is
+        longer than ``max_extent``, by default 300, unless ``dims`` says so. The option
+        ``vary`` lists further arguments to draw, which the spec supports but the public
+        function does not take, such as ``transpose_left`` for ``"dot"``.
 
     Returns
     -------
     strategy of Case
-        Each has ``.arguments``, a dict, and ``.expression``, the lazy right answer.
+        Each has ``.arguments``, a dict, and ``.expression``, the right result as a lazy
+        expression.
     """
     domain = Domain(spec, pins)
     domain.take_vary()
@@ -35,17 +37,19 @@ def cases(spec: SpecLike, /, **pins: Any) -> st.SearchStrategy[Case]:
 
 
 def arrays(shape: Any = None, dtype: Any = None) -> st.SearchStrategy[Array]:
-    """Return the strategy for one operand, to pin it with.
+    """Return a Hypothesis strategy for one array argument of a spec.
 
-    Each array is filled with one kind of value: all negative, all tiny, many ties, and
-    so on. Inside a check it follows ``values``, ``magnitude`` and ``layout``.
+    Pass it to :func:`check` under the argument's name, as in ``x=arrays("M K")``. It
+    then obeys that check's options ``values``, ``magnitude`` and ``layout``. Each array
+    is filled with one kind of value: all negative, all tiny, many ties, and so on.
 
     Parameters
     ----------
     shape : str, int, tuple or strategy, optional
-        An extent may be a name, as in ``"B T D"`` or ``("M", "K", 64)``. A name is
-        drawn once for each case, and is equal in every operand that has it.
+        An axis may be given a name in place of a length, as in ``"B T D"`` or
+        ``("M", "K", 64)``. Each test case draws one length for each name, and every
+        array that uses the name gets that length.
     dtype : dtype or strategy, optional
-        By default the check's ``dtype`` pin, or else any float.
+        By default the ``dtype`` given to :func:`check`, or else any float dtype.
     """
     return Arrays(shape, dtype)

@@ -34,20 +34,25 @@ def export(
     seed: int = 0,
     **pins: Any,
 ) -> int:
-    """Write cases, with their expected values and bounds, as JSON Lines.
+    """Write test cases, with their expected values and error bounds, as JSON Lines.
 
     Parameters
     ----------
     spec : str or callable
     path : path-like
-        A file, or what it links to, is replaced only once the new one is complete.
+        The file to write. An existing file, or the target of a symbolic link, is
+        replaced only once the new contents are complete.
     n : int
-        How many cases. A domain with fewer gives all that it has.
+        How many cases to write. If the pins allow fewer distinct cases, all of those
+        are written.
     seed : int
     **pins
-        Pins and options, as for :func:`check`. Keyword-only arguments, such as
-        ``pool``'s ``pshape``, keep their defaults unless they are pinned or listed in
-        the option ``vary``.
+        Fixed arguments (*pins*), and the options that choose which inputs are drawn, as
+        for :func:`check`. ``accumulate`` and ``precision`` widen the bounds that are
+        written, and ``progress`` works too. The options for calling and comparing, such
+        as ``atol``, go to :func:`replay` or :func:`judge` instead. Keyword-only
+        arguments, such as ``pool``'s ``pshape``, keep their defaults unless they are
+        pinned or listed in the option ``vary``.
 
     Returns
     -------

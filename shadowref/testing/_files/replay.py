@@ -23,7 +23,7 @@ from shadowref.testing._running.standard import Failure, bounds_in
 def replay(
     path: str | os.PathLike[str], impl: Callable[..., Any], **options: Any
 ) -> Report:
-    """Check an implementation against the values and bounds in an exported file.
+    """Check an implementation against the test cases in a file from :func:`export`.
 
     The cases run in the file's order.
 
@@ -31,8 +31,8 @@ def replay(
     ----------
     path : path-like
     impl : callable
-        As for :func:`check`. A case that gives an optional argument which ``impl``
-        does not name another value than its default counts as unsupported.
+        As for :func:`check`. If a case needs a non-default value for an optional
+        argument that ``impl`` does not take, the case is skipped as unsupported.
     **options
         Any of ``convert``, ``inplace``, ``out_layout``, ``atol``, ``ties``,
         ``isolate`` and ``progress``.
@@ -46,7 +46,8 @@ def replay(
     Mismatch
         With the smallest failing case in the file.
     ValueError
-        If the file is damaged or newer than this release, or nothing was compared.
+        If the file is damaged, its format is newer than this release can read, or no
+        case was compared.
     """
     __tracebackhide__ = True
     progress = function_option("progress", options.pop("progress", None))

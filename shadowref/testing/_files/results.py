@@ -37,15 +37,16 @@ def judge(
     atol: float = 0,
     ties: str | None = None,
 ) -> Report:
-    """Judge the results that some other program computed from exported cases.
+    """Check the results that another program computed from exported test cases.
 
     Parameters
     ----------
     cases : path-like
         A file that :func:`export` wrote.
     results : path-like or iterable
-        One result for each case, in order: a file with a JSON list of elements on each
-        line, or arrays. ``null`` or ``None`` marks a case as unsupported.
+        One result for each case, in order. Pass either a file, each line of which is a
+        JSON list of one result's elements, or an iterable of arrays. A result of
+        ``null`` or ``None`` marks its case as unsupported.
     atol, ties
         As for :func:`check`.
 
@@ -58,7 +59,8 @@ def judge(
     Mismatch
         With the smallest failing case.
     ValueError
-        If a file is damaged, the counts differ, or nothing was compared.
+        If a file is damaged, the number of results differs from the number of cases, or
+        no case was compared.
     """
     __tracebackhide__ = True
     standard = Standard(atol, ties=ties)
