@@ -168,6 +168,8 @@ def products() -> Iterator[Pair]:
     for rows in 1, 200:
         name, x = f"product x @ (w * w).T of {rows} rows", (rows, weights[1])
         yield beside_torch(name, lambda _, x, w: x @ (w * w).T, "float32", x, weights)
+    name, x = "product (x * x + x) @ w.T of 8 rows", (8, weights[1])
+    yield beside_torch(name, lambda _, x, w: (x * x + x) @ w.T, "float32", x, weights)
     for n in 6, 9, 16, 33, 64:
         name, stack = f"product of stacks of {n}x{n}", (2_000_000 // n**2, n, n)
         yield beside_torch(name, lambda _, a, b: a @ b, "float32", stack, stack)

@@ -49,3 +49,10 @@ def test_stacks_of_small_products(extents, dtype):
     for order in "CF":
         e = sr.Tensor(a.astype(dtype, order)) @ b.astype(dtype, order)
         np.testing.assert_array_equal(e.numpy("cython"), wanted)
+
+
+def test_a_long_thin_product_is_summed_in_parts():
+    """Adding all 16,384 terms in 8 lanes would be over 200 ulp out."""
+    x, w = np.full((3, 2**14), 0.1, "f4"), np.ones((8, 2**14), "f4")
+    wanted = np.full((3, 8), x[0, 0] * 2**14)
+    np.testing.assert_array_max_ulp((sr.Tensor(x) @ w.T).numpy("cython"), wanted, 64)

@@ -40,6 +40,11 @@ def run_length() -> int:
     return max(block // 16, 2)
 
 
+def long_dot() -> int:
+    """Terms from which a dot product repays adding up its vector's lanes at the end."""
+    return max(block // 16, 2)
+
+
 def stream_bytes() -> int:
     """Bytes of each array that a map over memory takes at a time.
 

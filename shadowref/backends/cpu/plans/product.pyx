@@ -1,4 +1,4 @@
-"""Matrix products: each thread multiplies panels with BLAS and finishes them itself.
+"""Matrix products: each thread multiplies panels of the result and finishes them itself.
 
 The plain loop is:
 
@@ -49,6 +49,8 @@ cdef enum:
     BLAS_TERMS_PER_ADDITION = 16
     # With up to this many rows or columns, a product is *thin*.
     THIN = 12
+    # A panel of its large operand is at least this many times as large as the thin one.
+    THIN_SHARE = 8
 
 # A task of `task_limit` multiplications takes as long as this many additions of ours.
 cdef double LONGEST_TASK_WORK = 2e8
@@ -104,7 +106,7 @@ cdef class Panels(Producer):
         return (
             self.lhs.has_dense_rows() and self.rhs.has_dense_columns()
             and narrow <= THIN and (narrow > 1 or self.lhs.lazy or self.rhs.lazy)
-            and self.terms >= sizes.run_length()
+            and self.terms >= sizes.long_dot()
         )
 
     cdef idx count_panels(self, idx rows, idx columns) noexcept:
@@ -120,14 +122,17 @@ cdef class Panels(Producer):
         cdef idx threads = min(get_threads(), MAX_THREADS), stack = self.stack
         cdef double cost = <double>terms / BLAS_TERMS_PER_ADDITION + self.tail_cost
         cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
-        cdef idx depth = min(terms, 32 * side), area = 2 * limit
+        cdef idx depth = min(terms, 32 * side), area = 2 * limit, lines
         cdef bint lazy = self.lhs.lazy or self.rhs.lazy
         cdef bint aside = self.first_sign or not self.is_dense
         cdef bint buffered = lazy or aside or depth < terms
-        if self.dots != NULL and lazy:
-            depth = min(terms, 2 * sizes.block)
-            rows = min(rows, max(sizes.tile() // depth, THIN))
-            columns = min(columns, max(sizes.tile() // depth, THIN))
+        if self.dots != NULL:
+            depth = min(terms, sizes.block)  # or a lane would add too many in a row
+            buffered = buffered or depth < terms
+            # Each panel of the large operand reads all of the thin one again.
+            lines = max(sizes.tile() // depth, THIN_SHARE * min(rows, columns))
+            rows = min(rows, lines) if self.lhs.lazy else rows
+            columns = min(columns, lines) if self.rhs.lazy else columns
         elif not buffered:  # BLAS repacks each panel it gets, so the fewer the better
             rows, columns = min(self.rows, 8 * side), min(self.columns, 8 * side)
             area = rows * columns
@@ -260,10 +265,11 @@ cdef class Panels(Producer):
     cdef void multiply_panels(
         self, char* out, idx pitch, Panel a, Panel b, idx rows, idx terms, idx columns
     ) noexcept nogil:
-        """Call np.matmul's inner loop, which calls NumPy's BLAS for floats."""
+        """Call dots.h, or np.matmul's inner loop, which calls BLAS for floats."""
         cdef const char* arrays[3]
         cdef idx extents[4]
         cdef idx steps[9]
+        # A lazy vector may be handed over where it lies, with gaps in it after all.
         if self.dots != NULL and a.column_step == b.row_step == self.itemsize:
             self.multiply_thin(out, pitch, a, b, rows, terms, columns)
             return
