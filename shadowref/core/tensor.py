@@ -28,17 +28,20 @@ _WRITABLE_BYTES = 1
 
 
 class Tensor(Exp):
-    """An array that expressions read and savers write: mshadow's ``ContainerExp``.
+    """An array in memory, which expressions read and assignments write to.
+
+    It corresponds to mshadow's ``ContainerExp``.
 
     Parameters
     ----------
     data : array_like
         An ndarray of any strides, a buffer, a DLPack object or anything with
-        ``__cuda_array_interface__`` is wrapped without a copy, so writes show on both
-        sides. Lists are copied, and lazy expressions evaluated.
+        ``__cuda_array_interface__`` is wrapped without a copy, so a write to either
+        object shows in the other. A list is copied, and a lazy expression is evaluated.
     dtype : dtype, optional
-        If the data has another, it is copied and converted: an array as by
-        :func:`tcast`, while the numbers in a list must fit.
+        If ``data`` has a different dtype, it is copied and converted. An array is
+        converted by the rules of :func:`tcast`. For a list, a number that does not fit
+        the dtype is a :class:`DTypeError`.
 
     Examples
     --------
@@ -147,7 +150,7 @@ class Tensor(Exp):
         return Tensor._of(late.cuda().upload(self._data, self.dtype), device)
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
-        """Return a host tensor's own memory, or a copy of a device tensor."""
+        """Return an ndarray: a view of a CPU tensor, or a copy of a GPU tensor."""
         ops.refuse_evaluation_inside_an_op()
         symbols.refuse_reading_while_recording()
         if backend is not None:
@@ -224,7 +227,8 @@ class Tensor(Exp):
             raise AttributeError('a host tensor has no CUDA interface; use .to("cuda")')
         symbols.refuse_reading_while_recording()
         # Stream 1 is the legacy default, on which our launches may still be running.
-        return {**self._data.interface(), "stream": 1}
+        with late.cuda().fenced([self]):
+            return {**self._data.interface(), "stream": 1}
 
     def __buffer__(self, flags: int) -> memoryview:
         if self._device != "cpu":  # only a user's subclass gets here
@@ -280,7 +284,11 @@ def is_on_gpu(data: Any) -> bool:
     """Tell whether another library's array offers device memory to share."""
     if hasattr(data, "__cuda_array_interface__"):
         return True
-    only_dlpack = hasattr(data, "__dlpack_device__") and not hasattr(data, "__array__")
+    if isinstance(data, Exp | np.ndarray) or not hasattr(data, "__dlpack_device__"):
+        return False
+    # The interface has no word for bfloat16, so JAX leaves it out there.
+    is_bfloat16 = "bfloat16" in str(getattr(data, "dtype", ""))
+    only_dlpack = is_bfloat16 or not hasattr(data, "__array__")
     return only_dlpack and data.__dlpack_device__()[0] == dlpack.DEVICES["cuda"][0]
 
 

@@ -30,7 +30,7 @@ LIMITS = {
 #: A cold machine can take a minute to load the driver and NumPy.
 START_LIMIT = 180
 NEED_NO_GPU = "registers", "counts"
-TEST_FILES = ["device_tensors", "device_memory", "gpu_products"]
+TEST_FILES = ["device_tensors", "device_memory", "device_sharing", "gpu_products"]
 #: A compile for every case of these would take a stand-in for the driver too long.
 MANY_KERNELS = ["trees", "literals", "cross_check", "cuda_edges", "staging"]
 

@@ -89,6 +89,8 @@ def executed(profiler: str) -> dict[int, float]:
     command += ["--metrics=smsp__inst_executed.sum", "--print-units=base"]
     command += [sys.executable, "-m", "tools.gpu_check.counts", "--profiled"]
     done = subprocess.run(command, capture_output=True, text=True)
+    if "ERR_NVGPUCTRPERM" in done.stdout + done.stderr:  # as in most containers
+        return {}
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
     lines = done.stdout.splitlines()
@@ -110,8 +112,9 @@ def main() -> None:
             figures["instructions"] = instructions[number] / outputs
         detail = ", ".join(f"{value:.2f} {name}" for name, value in figures.items())
         Row("counts", WORKLOADS[number].name, "ok", detail, figures).emit()
-    if not profiler:
-        Row("counts", "executed instructions", "not run", "needs a GPU and ncu").emit()
+    if not instructions:
+        why = "needs a GPU, ncu, and leave to read the GPU's counters"
+        Row("counts", "executed instructions", "not run", why).emit()
 
 
 if __name__ == "__main__":

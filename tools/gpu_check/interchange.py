@@ -126,6 +126,15 @@ def jax_both_ways(jax: Any) -> None:
         assert ours.__cuda_array_interface__["data"][1], "JAX's arrays are read-only"
 
 
+def jax_is_waited_for(jax: Any) -> None:
+    """JAX returns an array at once, and fills it later."""
+    count = jax.jit(lambda x: jax.lax.fori_loop(0, 2000, lambda _, y: y + 1, x))
+    for start in 0, 1:  # the first round compiles
+        theirs = count(jax.numpy.full(2**24, start, "float32"))
+        assert sr.Tensor(theirs).min().numpy() == 2000 + start
+    assert sr.Tensor(theirs.astype("bfloat16")).device == "cuda"
+
+
 def _checked_on_the_gpu(convert: str, mirror: Any, overrun: Any) -> None:
     """``check`` hands over device arrays, and still sees a write outside them."""
     options = {"convert": convert, "dtype": "float32", "ndim": 2, "seed": 0}
@@ -168,6 +177,7 @@ CHECKS = [
     cupy_by_dlpack,
     cupy_on_a_non_blocking_stream,
     jax_both_ways,
+    jax_is_waited_for,
     torch_in_the_checker,
     cupy_in_the_checker,
 ]

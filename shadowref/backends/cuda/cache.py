@@ -31,6 +31,8 @@ def cached_file(
             with tempfile.TemporaryDirectory(dir=folder) as work:
                 draft = Path(work, f"kernel{suffix}")
                 write(draft)
+                with draft.open("rb+") as file:  # or a power cut could leave it empty
+                    os.fsync(file.fileno())
                 draft.replace(path)
     except OSError as error:
         raise BackendError(

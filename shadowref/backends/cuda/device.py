@@ -46,3 +46,6 @@ class Device(Protocol):
 
     def order(self, first: int, then: int) -> None:
         """Make stream ``then`` wait for the work that is now on stream ``first``."""
+
+    def note_borrower(self, owner: Any) -> None:
+        """Note that another stream may still use an array's memory once it is freed."""

@@ -4,6 +4,7 @@ NumPy makes DLPack's capsules for host memory, and never reads the elements whil
 does. So we export an ndarray over the device addresses, and correct the device.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from shadowref.backends.cuda.array import DeviceArray
@@ -25,6 +26,12 @@ def to_capsule(array: DeviceArray, max_version: Any, *, is_copy: bool) -> Any:
     if header and is_copy:
         header.flags |= _IS_COPIED
     return capsule
+
+
+def wait_for(lender: Any) -> None:
+    """Make our stream wait for the work that a lender has queued on an array."""
+    with suppress(BufferError):  # DLPack cannot describe it, so there is no way to ask
+        lender.__dlpack__(stream=DEFAULT_STREAM)
 
 
 def borrow(lender: Any) -> DeviceArray:

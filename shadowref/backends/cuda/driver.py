@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 _NO_TIMING = 2  # CU_EVENT_DISABLE_TIMING, which makes an event cheaper
+_OLDEST_FOR_CUDA_13 = 7, 5  # a compute capability
 _INSTEAD = "With no GPU, backend='cuda-sim' runs the same kernels on the CPU."
 
 
@@ -47,15 +48,17 @@ class _Block(_Owned):
         with device.current():
             super().__init__(device, device.cuda.mem_alloc(size))
         self.address, self.size = int(self.held[0]), size
+        #: Whether work on a stream other than ours may still be using it.
+        self.was_borrowed = False
 
 
 class _Loan:
     """A block in use. It goes back to the pool with the last array that lies in it."""
 
     def __init__(self, pool: Pool, size: int) -> None:
-        block = pool.take(size)
-        self.address = block.address
-        weakref.finalize(self, pool.give, block).atexit = False
+        self.block = cast(_Block, pool.take(size))
+        self.address = self.block.address
+        weakref.finalize(self, pool.give, self.block).atexit = False
 
 
 class _Current:
@@ -106,7 +109,10 @@ class CudaDevice:
         self._nvcc, self._process = nvcc.find_nvcc(), os.getpid()
         release = cuda.get_driver_version() // 1000  # 12040 is CUDA 12.4
         nvcc.check_against_driver(self._nvcc, release)
-        self._architecture = "sm_{}{}".format(*cuda.Device(0).compute_capability())
+        capability = cuda.Device(0).compute_capability()
+        self._architecture = "sm_{}{}".format(*capability)
+        if capability < _OLDEST_FOR_CUDA_13:
+            release = min(release, 12)
         self._capacity: int = cuda.Device(0).total_memory()
         self._libcuda = ctypes.CDLL("libcuda.so.1")  # for what PyCUDA does not wrap
         self._inherited: list[Any] = []
@@ -152,7 +158,16 @@ class CudaDevice:
         self._refuse_forked_child()
         if size > self._capacity:
             raise MemoryError(f"the GPU does not have {size:,} bytes of memory")
-        return self.retry_if_full(lambda: _Loan(self.pool, size))
+        loan = self.retry_if_full(lambda: _Loan(self.pool, size))
+        if loan.block.was_borrowed:
+            with self.current():  # that stream may be gone by now, so wait for all
+                self.cuda.Context.synchronize()
+            loan.block.was_borrowed = False
+        return loan
+
+    def note_borrower(self, owner: Any) -> None:
+        if isinstance(owner, _Loan):
+            owner.block.was_borrowed = True
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
         with self.current():
@@ -228,7 +243,7 @@ def _import_driver() -> Any:
     if find_spec("pycuda") is None:
         raise BackendError(
             "the 'cuda' back end needs PyCUDA. In shadowref's checkout, run "
-            f"`pip install '.[cuda]'`. {_INSTEAD}"
+            f"`pip install '.[cuda13]'`, or '.[cuda12]' for CUDA 12. {_INSTEAD}"
         )
     try:
         return import_module("pycuda.driver")

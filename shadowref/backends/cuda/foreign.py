@@ -35,6 +35,11 @@ class _Producer:
         return {self._stream, now or DEFAULT_STREAM} - {DEFAULT_STREAM}
 
 
+def has_stream(producer: Any) -> bool:
+    """Tell whether an interface speaks of streams. JAX's and PyTorch's do not."""
+    return "stream" in producer.__cuda_array_interface__
+
+
 def from_interface(producer: Any) -> DeviceArray:
     """Wrap a ``__cuda_array_interface__``, without a copy."""
     interface = producer.__cuda_array_interface__

@@ -13,7 +13,10 @@ def fork_safe_lock() -> threading.RLock:
     The hooks cannot be removed again: make such locks once, when a module is imported.
     """
     lock = threading.RLock()
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+    if hasattr(os, "fork"):  # Windows has none
+        os.register_at_fork(
+            before=lock.acquire,
+            after_in_parent=lock.release,
+            after_in_child=lock.release,
+        )
     return lock

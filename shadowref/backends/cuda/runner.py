@@ -69,6 +69,8 @@ def adopt(other: Any) -> DeviceArray:
     is_bfloat16 = "bfloat16" in str(getattr(other, "dtype", ""))  # which it lacks
     has_interface = not is_bfloat16 and hasattr(other, "__cuda_array_interface__")
     array = foreign.from_interface(other) if has_interface else dlpack.borrow(other)
+    if has_interface and hasattr(other, "__dlpack__") and not foreign.has_stream(other):
+        dlpack.wait_for(other)
     if array.address % array.dtype.itemsize:
         raise DTypeError(f"Tensor: a GPU cannot read {array.dtype} that is unaligned")
     if array.size:
@@ -84,4 +86,5 @@ def lend(
     with foreign.fenced(device, [array]):
         if stream is not None and stream > DEFAULT_STREAM:  # -1 asks for no wait
             device.order(first=DEFAULT_STREAM, then=stream)
+            device.note_borrower(array.owner)
     return dlpack.to_capsule(array, max_version, is_copy=is_copy)

@@ -27,6 +27,8 @@ _FLAGS = [
 @functools.cache
 def command() -> list[str]:
     """Return the compiler that ``CXX`` names, or the system's."""
+    if not hasattr(os, "fork"):  # its threads are switched with POSIX's makecontext
+        raise BackendError("the 'cuda-sim' back end does not run on Windows. Use WSL.")
     named = shlex.split(os.environ.get("CXX", ""))
     for words in [named] if named else [["g++"], ["clang++"], ["c++"]]:
         if shutil.which(words[0]):

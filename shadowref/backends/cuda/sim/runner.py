@@ -101,6 +101,9 @@ class SimulatedDevice:
     def order(self, first: int, then: int) -> None:
         pass
 
+    def note_borrower(self, owner: Any) -> None:
+        pass
+
 
 @functools.cache
 def machine() -> GpuMachine:
