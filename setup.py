@@ -1,10 +1,16 @@
 """Declares the extension modules: each .pyx file, and three Python modules.
 
+With no working C compiler, as on Windows, the package is installed without them.
+
 SHADOWREF_OPENMP=0 builds without OpenMP, as happens when the compiler lacks it.
 SHADOWREF_INSTRUMENT holds more flags, for tools/instrumented.py.
 """
 
 import os
+import shlex
+import subprocess
+import sys
+import sysconfig
 import tempfile
 import warnings
 from pathlib import Path
@@ -79,20 +85,46 @@ class BuildWithOpenMP(build_ext):
         return True
 
 
-HEADERS = sorted(ENGINE.glob("*/*.h"))
-modules = [
-    Extension(
-        "*",
-        [pattern],
-        include_dirs=[*sorted({str(h.parent) for h in HEADERS}), numpy.get_include()],
-        depends=list(map(str, HEADERS)),
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=FLAGS + INSTRUMENT,
-        extra_link_args=INSTRUMENT,
+def has_compiler() -> bool:
+    """Try to build an empty extension module. The kernels need gcc's or clang's C."""
+    if sys.platform == "win32":
+        return False
+    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "probe.c").write_text("#include <Python.h>\n")
+        flags = ["-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
+        flags += shlex.split(os.environ.get("CFLAGS", ""))
+        try:
+            subprocess.run([*compiler, *flags, "probe.c"], cwd=folder, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            return False
+    return True
+
+
+def extensions() -> list[Extension]:
+    headers = sorted(ENGINE.glob("*/*.h"))
+    folders = sorted({str(header.parent) for header in headers})
+    modules = [
+        Extension(
+            "*",
+            [pattern],
+            include_dirs=[*folders, numpy.get_include()],
+            depends=list(map(str, headers)),
+            define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+            extra_compile_args=FLAGS + INSTRUMENT,
+            extra_link_args=INSTRUMENT,
+        )
+        for pattern in ["shadowref/**/*.pyx", *COMPILED_PYTHON]
+    ]
+    return cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES)
+
+
+if has_compiler():
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildWithOpenMP})
+else:
+    warnings.warn(
+        "no working C compiler with Python's headers: shadowref is installed without "
+        "its fast kernels, and will evaluate on the slow 'reference' back end",
+        stacklevel=1,
     )
-    for pattern in ["shadowref/**/*.pyx", *COMPILED_PYTHON]
-]
-setup(
-    ext_modules=cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES),
-    cmdclass={"build_ext": BuildWithOpenMP},
-)
+    setup()

@@ -4,6 +4,7 @@ wheel      build an sdist, a wheel from it, and repair that (needs auditwheel)
 sdist      let pip build and install the sdist
 git        let pip build and install a git+file:// URL
 quick      as wheel, with no repair, reusing the kernels that `make` compiled
+plain      install the sources with CC=/bin/false, which leaves the kernels out
 installed  install nothing: use the shadowref that this Python already has
 
 The first three compile the last commit, which takes minutes. CC chooses the compiler.
@@ -25,6 +26,7 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 #: Those that a different compiler, Python or NumPy is most likely to upset.
 TESTS = "literals core growth process install cross_check specialised"
+NO_COMPILER = "/bin/false"
 
 
 def run(*command: object, cwd: Path | None = None) -> str:
@@ -93,6 +95,9 @@ def make_package(route: str, python: Path, source: Path, work: Path) -> str:
     """Return the URL for pip to install."""
     if route == "git":
         return f"git+{source.as_uri()}"
+    if route == "plain":
+        os.environ["CC"] = NO_COMPILER
+        return source.as_uri()
     if route == "quick":
         return make_quick_wheel(source, work).as_uri()
     sdist = make_sdist(source, work)
@@ -105,7 +110,9 @@ def make_package(route: str, python: Path, source: Path, work: Path) -> str:
 
 
 def install_and_check(options: argparse.Namespace, work: Path) -> None:
-    source = copy_sources(work) if options.route == "quick" else clone_sources(work)
+    source = (copy_sources if options.route in ("quick", "plain") else clone_sources)(
+        work
+    )
     run(options.python, "-m", "venv", work / "env")
     python = work / "env/bin/python"
     install = python, "-m", "pip", "install", "--no-compile"
@@ -182,6 +189,13 @@ def check_command() -> None:
         assert "without OpenMP" not in info, info
 
 
+def check_without_kernels() -> None:
+    info = run(Path(sysconfig.get_path("scripts"), "shadowref"), "info")
+    assert re.search(r"^cython +missing", info, re.M), info
+    code = "import shadowref as sr; print(sr.mirror([1, 2]).numpy())"
+    assert run(sys.executable, "-c", code) == "[2 1]\n"
+
+
 def check_tests() -> None:
     files = [next(ROOT.glob(f"tests/*/test_{name}.py")) for name in TESTS.split()]
     chosen = "-k", "not cuda and not reference", "-p", "no:cacheprovider"
@@ -191,7 +205,10 @@ def check_tests() -> None:
 def check_installed(tests: bool, work: Path) -> None:
     # A kernel cached by the checkout would hide a header that did not ship.
     os.environ["SHADOWREF_CACHE_DIR"] = str(work / "cache")
-    checks = [check_command, check_files, check_readme, check_testing, check_pictures]
+    checks = [check_command, check_files, check_readme]
+    if os.environ.get("CC") == NO_COMPILER:
+        checks = [check_without_kernels]
+    checks += [check_testing, check_pictures]
     with contextlib.chdir(work):
         for check in [*checks, check_tests] if tests else checks:
             check()
@@ -203,7 +220,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "route", choices=["wheel", "sdist", "git", "quick", "installed"]
+        "route", choices=["wheel", "sdist", "git", "quick", "plain", "installed"]
     )
     parser.add_argument("--python", default=sys.executable, help="to install for")
     parser.add_argument(

@@ -14,7 +14,7 @@ import numpy as np
 import shadowref
 from shadowref._cli.settings import command_named, load, settings_in, spec_named
 from shadowref.backends.cpu.runtime.extension import engine
-from shadowref.backends.selection import problems
+from shadowref.backends.selection import DEFAULTS, problems
 
 
 class _Progress:
@@ -51,6 +51,7 @@ def info(_: argparse.Namespace) -> None:
     found = problems()
     for name, problem in found.items():
         print(f"{name:10} {'available' if problem is None else f'missing: {problem}'}")
+    print(f"{'default':10} {DEFAULTS['cpu']}")
     if found["cython"] is None:
         note = "" if engine().has_openmp else " (built without OpenMP)"
         print(f"{'threads':10} {shadowref.get_num_threads()}{note}")

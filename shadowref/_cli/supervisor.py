@@ -16,6 +16,8 @@ COULD_NOT_RUN = 2
 
 def supervised(run: Callable[[], int]) -> int:
     """Call ``run`` in a child, and return the status that it returned."""
+    if not hasattr(os, "fork"):  # Windows, where docs/install.md states this limit
+        return run()
     reading, writing = os.pipe()
     with warnings.catch_warnings():  # Python warns of fork beside any other thread
         warnings.simplefilter("ignore")

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Protocol, cast
 
+from shadowref.backends.cpu.runtime.extension import IS_BUILT
 from shadowref.backends.planning.program import Machine
 from shadowref.core import BackendError, Exp, Tensor
 
@@ -15,7 +16,8 @@ _MODULES = {
     "cuda": "shadowref.backends.cuda.runner",
     "cuda-sim": "shadowref.backends.cuda.sim.runner",
 }
-DEFAULTS = {"cpu": "cython", "cuda": "cuda"}
+#: Without the kernels, importing shadowref has warned that the reference is used.
+DEFAULTS = {"cpu": "cython" if IS_BUILT else "reference", "cuda": "cuda"}
 
 
 class Backend(Protocol):

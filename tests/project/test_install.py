@@ -50,11 +50,65 @@ def test_the_reference_works_unbuilt(unbuilt):
     assert unbuilt("-c", code).stdout.strip() == "[3. 6.]"
 
 
-def test_the_default_back_end_refuses_unbuilt(unbuilt):
-    done = unbuilt("-c", "import shadowref as sr; (sr.Tensor([1., 2]) * 3).eval()")
+def test_the_reference_is_the_default_unbuilt_after_one_warning(unbuilt):
+    code = """if True:
+        import shadowref as sr
+        x = sr.Tensor([1., 2])
+        x += 1
+        print((x * 3).numpy(), sr.compile(lambda t: t + 1)(x).numpy())
+        print(sr.make_plan(x @ x).num_passes, sr.get_num_threads())
+    """
+    done = unbuilt("-Walways", "-c", code)
+    assert done.stdout == "[6. 9.] [3. 4.]\n1 1\n"
+    assert done.stderr.count("Warning") == 1
+    assert "slow 'reference' back end" in done.stderr
+
+
+def test_naming_cython_is_an_error_unbuilt(unbuilt):
+    done = unbuilt("-c", "import shadowref as sr; (sr.Tensor([1.]) * 3).eval('cython')")
     error = done.stderr.splitlines()[-1]
     assert "BackendError: the 'cython' back end is not built" in error
     assert "run `make`" in error
+
+
+def test_info_says_what_is_missing_unbuilt(unbuilt):
+    info = unbuilt("-m", "shadowref", "info").stdout
+    assert re.search(r"^cython +missing: .* not built", info, re.M)
+    assert re.search(r"^default +reference$", info, re.M)
+
+
+#: Takes away what Windows lacks, once the other libraries have been imported.
+WITHOUT_POSIX = """
+import os, signal, sys, hypothesis.strategies, multiprocessing.connection, numpy
+for name in "fork register_at_fork killpg pread getuid sched_getaffinity".split():
+    delattr(os, name)
+del signal.SIGKILL, signal.SIGHUP
+import shadowref as sr
+from shadowref import testing
+"""
+
+
+def test_the_checker_and_the_pictures_need_no_posix_calls(unbuilt):
+    code = """
+print(sr.available_backends())
+print(sr.viz.draw(sr.mirror([1, 2]), 0).title)
+from shadowref.__main__ import main
+open("mine.py", "w").write("def flip(src): return src[..., ::-1]")
+sys.argv[1:] = ["check", "mine:flip", "mirror", "--max-examples=5"]
+sys.exit(main())
+"""
+    done = unbuilt("-c", WITHOUT_POSIX + code)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("['reference']\nmirror[0] = 2 reads 1 element")
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["Executable('kernel')", "check(lambda src: src, 'mirror', isolate=True)"],
+)
+def test_what_needs_posix_says_so(call, unbuilt):
+    error = unbuilt("-c", f"{WITHOUT_POSIX}testing.{call}").stderr.splitlines()[-1]
+    assert re.search("UsageError: .* needs Linux or macOS", error)
 
 
 def test_pytest_starts_unbuilt(unbuilt):

@@ -14,7 +14,7 @@ from typing import IO, Any, Self
 from shadowref.testing._outcomes import Unsupported, UsageError
 from shadowref.testing._running import protocol
 from shadowref.testing._running.calling import Crash
-from shadowref.testing._running.isolation import DEFAULT_SECONDS, ending
+from shadowref.testing._running.isolation import DEFAULT_SECONDS, ending, require_posix
 
 #: A program may have a GPU to wake before it asks for its first case.
 _START_SECONDS = 30
@@ -42,6 +42,7 @@ class Executable:
         command: str | os.PathLike[str] | Sequence[str],
         timeout: float = DEFAULT_SECONDS,
     ) -> None:
+        require_posix("Executable")
         words = [command] if isinstance(command, str | os.PathLike) else command
         self._command, self._timeout = [os.fspath(word) for word in words], timeout
         if not self._command or not timeout > 0:

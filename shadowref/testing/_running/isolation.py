@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 
+from shadowref.testing._outcomes import UsageError
 from shadowref.testing._running.calling import Outcome
 
 DEFAULT_SECONDS = 5.0
@@ -21,10 +22,17 @@ def ending(status: int) -> str:
     return signal.Signals(-status).name if status < 0 else f"exit status {status}"
 
 
+def require_posix(feature: str) -> None:
+    """Refuse a feature that needs the processes of Linux or macOS."""
+    if not hasattr(os, "fork"):
+        raise UsageError(f"{feature} needs Linux or macOS. On Windows, use WSL.")
+
+
 class Isolation:
     """Forks for each case, so closures work and no damage outlives its case."""
 
     def __init__(self, seconds: float) -> None:
+        require_posix("the option isolate")
         self.seconds, self._slowest = seconds, 0.0
 
     def be_impatient(self) -> None:

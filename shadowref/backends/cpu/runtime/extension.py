@@ -11,10 +11,12 @@ from shadowref.core import BackendError
 
 _DRIVER = "shadowref.backends.cpu.runtime.driver"
 _HOW_TO_BUILD = (
-    "In a checkout, run `make` or `pip install -e .`, which need a C compiler. After "
-    "`pip install .`, start Python outside the checkout, which hides the installed "
-    "copy. backend='reference' works without a build."
+    "To build them you need gcc or clang, and Python's headers: in a checkout, run "
+    "`make` or `pip install -e .`. If `pip install .` has built them, start Python "
+    "outside the checkout, which hides the installed copy."
 )
+#: Only looks for the file, so that OpenMP is not loaded until something needs it.
+IS_BUILT = find_spec(_DRIVER) is not None
 
 
 @functools.cache
@@ -30,18 +32,19 @@ def engine() -> ModuleType:
         driver.get_threads()  # LLVM's runtime starts at its first call, not as it loads
         return driver
     except ImportError as error:
+        cause = f"do not load ({error})" if IS_BUILT else "are missing"
         raise BackendError(
-            f"the 'cython' back end is not built ({error}). {_HOW_TO_BUILD}"
+            f"the 'cython' back end is not built: its kernels {cause}. {_HOW_TO_BUILD}"
         ) from error
     finally:
         if ours:
             del os.environ["OMP_WAIT_POLICY"]
 
 
-# Only looks for the file, so that OpenMP is not loaded until something needs it.
-if find_spec(_DRIVER) is None:
+if not IS_BUILT:
     warnings.warn(
-        f"shadowref's kernels are not built for this Python. {_HOW_TO_BUILD}",
+        "shadowref's kernels are not built for this Python, so it evaluates on the "
+        f"slow 'reference' back end. {_HOW_TO_BUILD}",
         RuntimeWarning,
         stacklevel=1,
     )
