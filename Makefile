@@ -10,7 +10,7 @@ LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
 	tests/expressions/test_hostile.py tests/project/test_examples.py \
 	tests/cpu/test_instruction_sets.py
 
-.PHONY: all demo docs test test-long lint coverage sanitize faults campaign bench gpu-check clean
+.PHONY: all demo docs test test-long test-site lint coverage sanitize faults aarch64 campaign bench gpu-check clean
 
 all: $(VENV)/.built
 
@@ -26,6 +26,9 @@ test: all
 test-long: all
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(LONG_TESTS)
 
+test-site: docs
+	$(BIN)/python -m pytest tests/site
+
 lint: all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -38,6 +41,9 @@ coverage sanitize: all
 
 faults: all
 	$(BIN)/python tools/planted_faults.py tools/faults/*.toml
+
+aarch64: all
+	tools/aarch64.sh $(ARGS)
 
 campaign: all
 	$(BIN)/python tools/campaign.py $(ARGS)
@@ -63,6 +69,8 @@ $(VENV)/.built: $(VENV)/.tools $(NATIVE) $(COMPILED) setup.py
 	@echo "Building the Cython kernels (about three minutes the first time)"
 	$(BIN)/python setup.py -q build_ext --inplace
 	$(BIN)/python tools/link_checkout.py dev
+	@# With no compiler setup.py only warns, and the other targets need the kernels.
+	@$(BIN)/python -c "import shadowref as sr; (-sr.Tensor(1)).eval('cython')"
 	touch $@
 
 $(VENV)/.docs $(VENV)/.bench: $(VENV)/.tools

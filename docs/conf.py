@@ -20,8 +20,11 @@ extensions = [
     "sphinx_copybutton",
     "sphinx_design",
     "sphinx_gallery.gen_gallery",
+    "notebooks",
     "pictures",
+    "playground",
     "reference_pages",
+    "solutions",
 ]
 exclude_patterns = ["_build", "_ext"]
 
@@ -42,6 +45,7 @@ html_title = "shadowref"
 html_favicon = "_static/icon.svg"
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
+html_js_files = ["site.js"]
 html_show_copyright = False
 html_copy_source = False
 

@@ -44,12 +44,33 @@ class Probe:
 
 
 PROBES = [
-    Probe("CEIL keeps a clipped window", "MAX", [1, 2, 3], 2, 2, round="CEIL"),
+    Probe(
+        "CEIL keeps a window that is partly outside",
+        "MAX",
+        [1, 2, 3],
+        2,
+        2,
+        round="CEIL",
+    ),
     Probe("CEIL drops an empty window", "MAX", [1, 2], 1, 2, round="CEIL"),
-    Probe("CEIL's overhang never counts", "AVG", [1, 2, 3], 2, 2, round="CEIL"),
-    Probe("Padding counts", "AVG", [2, 4], 2, pad=(1, 1)),
-    Probe("Unless excluded", "AVG", [2, 4], 2, pad=(1, 1), exclude_padding=True),
-    Probe("Padding never competes", "MAX", [-2, -1], 2, pad=(1, 1)),
+    Probe(
+        "An average ignores what CEIL adds past the end",
+        "AVG",
+        [1, 2, 3],
+        2,
+        2,
+        round="CEIL",
+    ),
+    Probe("An average counts padding", "AVG", [2, 4], 2, pad=(1, 1)),
+    Probe(
+        "exclude_padding leaves it out",
+        "AVG",
+        [2, 4],
+        2,
+        pad=(1, 1),
+        exclude_padding=True,
+    ),
+    Probe("Padding is never the maximum", "MAX", [-2, -1], 2, pad=(1, 1)),
     Probe("Pads may differ", "AVG", [2, 4], 2, pad=(0, 1)),
     Probe("A maximum may be -inf", "MAX", [-inf, -inf, -inf], 3),
     Probe("A maximum keeps NaN", "MAX", [1, nan, 2], 3),

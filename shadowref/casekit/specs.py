@@ -97,14 +97,15 @@ class Spec:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One call, with every default resolved.
+    """One test case: the arguments of a call, defaults included, and its answer.
 
     Attributes
     ----------
     arguments : dict
-        By keyword. Operands are ndarrays.
+        Maps each argument's name to its value. Operands are NumPy arrays.
     expression : Exp
-        The right answer, lazily. It is a tuple if the spec returns one.
+        The right answer, not yet computed. For a function with several results it is
+        a tuple of expressions.
     """
 
     __module__ = "shadowref.testing"  # so that unpickling one loads the specs

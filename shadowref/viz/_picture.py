@@ -12,13 +12,15 @@ _LEAST_SCALE = 0.66
 
 # Each output cell is followed by the layer that lights up its inputs, so these rules
 # name no cell and no picture. Every picture carries the same ones, and any number of
-# copies can share a page. The pointer wins over the focus, and both over the default.
+# copies can share a page. The keyboard's focus wins over a pointer, which may only be
+# resting there. The pointer wins over the focus of a click, and all over the default.
 _POINTING = (
     ".srv-cell{cursor:pointer}"
     ".srv-cell:focus:not(:focus-visible){outline:none}"
     ".srv-cells:hover .srv-lit,.srv-cells:focus-within .srv-lit{display:none}"
-    ".srv-cells .srv-cell:hover+.srv-lit,"
+    ".srv-cells .srv-cell:focus-visible+.srv-lit,"
     ".srv-cells:not(:hover) .srv-cell:focus+.srv-lit{display:inline}"
+    ".srv-cells:not(:has(:focus-visible)) .srv-cell:hover+.srv-lit{display:inline}"
 )
 # An <img> cannot see the page's colours. With a background of its own it is legible
 # even where the browser's colour scheme is not the page's.

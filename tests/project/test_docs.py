@@ -12,7 +12,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 sys.path.insert(0, str(DOCS / "_ext"))
 
 import reference_pages  # noqa: E402
-from reference_pages import api, examples, records  # noqa: E402
+from reference_pages import api, examples, loops, records, sources  # noqa: E402
 
 CLASSES = api.page_classes()
 CONCRETE = [cls for cls in CLASSES if records.is_concrete(cls)]
@@ -108,6 +108,43 @@ def test_a_page_has_every_section_in_doxygens_order(cls, pages):
     parts = set(re.findall(r"^(\w.*)\n~+$", text, re.MULTILINE))
     assert parts >= {"Formula", "Shape Rule", "Example", "Edge Cases", "In C++"}
     assert re.findall(r"tab-item:: (\w+)", text) == ["Python", "Cython", "CUDA"]
+
+
+#: A loop over elements, or the formula that a GPU thread works out for its own.
+WORK = {
+    "Cython": r"^ *(for \w+ in range\(|while |for \()",
+    "CUDA": r"^ *(for \(|DEVICE \w+ (source|eval)\(Index)",
+}
+EXPRESSIONS = [cls for cls in CONCRETE if cls is not sr.Tensor]
+
+
+def open_code(page, tab):
+    """Return the text of a tab, and each piece of code that it shows unfolded."""
+    text = re.search(rf"tab-item:: {tab}\n((?:\n|      .*\n)+)", page)[1]
+    included = r"^      \.\. literalinclude:: /(\S+)\n((?: +:.*\n)*)"
+    pieces = []
+    for name, options in re.findall(included, text, re.MULTILINE):
+        lines = (DOCS / name).read_text("utf-8").splitlines()
+        chosen = re.search(r":lines: (\d+)-(\d+)", options)
+        first, last = map(int, chosen.groups()) if chosen else (1, len(lines))
+        code = "\n".join(lines[first - 1 : last])
+        pieces.append(re.sub(r'""".*?"""', "", code, flags=re.DOTALL))
+    return text, pieces
+
+
+@pytest.mark.parametrize("tab", WORK)
+@pytest.mark.parametrize("cls", EXPRESSIONS, ids=name_of)
+def test_a_tab_shows_the_code_that_does_the_work(cls, tab, pages):
+    text, pieces = open_code(pages[cls.__name__], tab)
+    assert re.search(r"\breference\b|left out", text.partition(".. ")[0])
+    assert any(re.search(WORK[tab], code, re.MULTILINE) for code in pieces)
+
+
+def test_a_tab_with_only_a_wrapper_would_fail(monkeypatch):
+    monkeypatch.setattr(loops, "work_of", lambda *_: loops.Work("Unlike it.", []))
+    for tab in WORK:
+        (wrapper,) = open_code(sources.tabs(sr.UnPoolingExp), tab)[1]
+        assert not re.search(WORK[tab], wrapper, re.MULTILINE)
 
 
 @pytest.mark.parametrize("cls", CLASSES, ids=name_of)

@@ -15,7 +15,6 @@ def page(cls: type) -> str:
     record, name, module = records.of(cls), cls.__name__, api.module_of(cls)
     return rst.page(
         name,
-        rst.directive("py:class", name, module=module, no_typesetting=""),
         f"{record.brief} `More... <#detailed-description>`__",
         rst.code("python", f"from shadowref import {name}")
         if module == "shadowref"
@@ -30,6 +29,7 @@ def page(cls: type) -> str:
         rst.section("Source", sources.tabs(cls)),
         rst.section("Gradient", sources.gradient(cls)),
         f"This page was generated from {sources.link(sources.file_of(cls))}.",
+        anchor=rst.directive("py:class", name, module=module, no_typesetting=""),
     )
 
 

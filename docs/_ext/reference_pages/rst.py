@@ -21,8 +21,11 @@ def subsection(title: str, *blocks: str) -> str:
     return section(title, *blocks, line="~")
 
 
-def page(title: str, *blocks: str) -> str:
-    return section(title, ".. currentmodule:: shadowref", *blocks, line="=")
+def page(title: str, *blocks: str, anchor: str = "") -> str:
+    """An ``anchor`` goes above the title, so that a link to it shows the title too."""
+    return join(
+        ".. currentmodule:: shadowref", anchor, section(title, *blocks, line="=")
+    )
 
 
 def directive(name: str, argument: str = "", *body: str, **options: str) -> str:

@@ -5,11 +5,12 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-import shadowref as sr
-from reference_pages import api, records, rst
+from reference_pages import api, loops, records, rst
+from reference_pages.loops import PACKAGE
 
-PACKAGE = Path(sr.__file__).parent
-CPU, CUDA = PACKAGE / "backends" / "cpu", PACKAGE / "backends" / "cuda"
+CPU, CUDA = loops.ENGINES["Cython"], loops.ENGINES["CUDA"]
+#: A longer fast.pyx is folded away, since most of it only divides up the work.
+SHORT_FILE = 40
 LEXERS = {".py": "python", ".pyx": "cython", ".pxd": "cython", ".cu": "cuda", ".h": "c"}
 #: The words by which a kernel, or the Python that binds it, uses a shared CUDA file.
 CUDA_USES = {
@@ -43,7 +44,8 @@ def tabs(cls: type) -> str:
     elif (folder / "fast.pyx").exists():
         shown |= {"Cython": _cython(folder), "CUDA": _cuda(folder)}
     elif (folder / "formula.py").exists():
-        shown |= dict.fromkeys(("Cython", "CUDA"), _include(folder / "formula.py"))
+        formula = _include(folder / "formula.py")
+        shown |= {tab: _with_loops(folder, tab, formula) for tab in loops.ENGINES}
     items = [
         rst.directive("tab-item", title, body, sync=title.lower())
         for title, body in shown.items()
@@ -84,12 +86,27 @@ def _chosen(name: str, start: str = "", end: str = "") -> str:
     return rst.join(shown, f"The whole file: {link(path)}.")
 
 
+def _with_loops(folder: Path, tab: str, first: str = "") -> str:
+    """Say how a back end differs from the reference, and show its loops."""
+    note, excerpts = loops.work_of(folder, tab)
+    shown = [
+        _include(path, lines=f"{start + 1}-{end}", dedent="")
+        for path, start, end in excerpts
+    ]
+    return rst.join(note, first, *shown)
+
+
 def _cython(folder: Path) -> str:
     path = folder / "fast.pyx"
     imports = r"^from shadowref\.backends\.cpu\.((?:plans|loops)\.\w+) c?import"
     used = re.findall(imports, path.read_text(encoding="utf-8"), re.MULTILINE)
     shared = [CPU / f"{name.replace('.', '/')}.pyx" for name in dict.fromkeys(used)]
-    return rst.join(_include(path), _shared([p for p in shared if p.exists()]))
+    if len(path.read_text(encoding="utf-8").splitlines()) <= SHORT_FILE:
+        code = _with_loops(folder, "Cython", _include(path))
+    else:
+        whole = rst.directive("dropdown", "The whole of its fast.pyx", _include(path))
+        code = rst.join(_with_loops(folder, "Cython"), whole)
+    return rst.join(code, _shared([p for p in shared if p.exists()]))
 
 
 def _cuda(folder: Path) -> str:
@@ -97,7 +114,7 @@ def _cuda(folder: Path) -> str:
     text = "".join(p.read_text(encoding="utf-8") for p in (kernel, binder))
     used = [name for name, words in CUDA_USES.items() if re.search(words, text)]
     return rst.join(
-        _include(kernel),
+        _with_loops(folder, "CUDA", _include(kernel)),
         rst.directive("dropdown", "The Python that binds its values", _include(binder)),
         _shared([CUDA / name for name in [*used, "prelude.cu"]]),
     )

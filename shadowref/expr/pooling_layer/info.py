@@ -14,11 +14,11 @@ Choice = TypeVar("Choice", bound=enum.Enum)
 class PoolingType(enum.StrEnum):
     """What a pooling layer makes of each window."""
 
-    #: The largest element. Padding never competes.
+    #: The largest element. Padding is left out, so it is never the largest.
     MAX = "MAX"
-    #: The sum over the divisor. Integers round halves away from zero.
+    #: The mean. For integers it is rounded, and a half goes away from zero.
     AVG = "AVG"
-    #: The root *mean* square.
+    #: The square root of the mean of the squares.
     L2 = "L2"
 
 
@@ -88,8 +88,9 @@ class PoolingLayerInfo:
     pad_stride_info : PadStrideInfo
         Steps, padding and rounding. The default step is 1, unlike :func:`pool`'s.
     exclude_padding : bool
-        Whether an average divides by the elements read alone. Otherwise declared
-        padding counts too; what ``CEIL`` reaches beyond it never does.
+        If true, an average divides by the number of real elements in its window. If
+        false, it counts the padding too. Either way it does not count positions beyond
+        the padding, which a last window may reach with ``CEIL``.
 
     Examples
     --------

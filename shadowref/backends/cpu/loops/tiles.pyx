@@ -1,4 +1,4 @@
-"""The small matrix products inside convolution, attention and some `dot`s.
+"""The small matrix products inside convolution, attention and a thin `dot`.
 
 The plain loop is:
 

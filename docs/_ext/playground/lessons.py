@@ -1,0 +1,161 @@
+"""What the playground offers: for each lesson, its controls and the code they make.
+
+The code is what the reader sees, and also what is run. Its last line gives the output.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import permutations
+from typing import Any, NamedTuple
+
+
+class Lesson(NamedTuple):
+    title: str
+    about: str
+    #: For each control, its values. The page starts on the one in ``START``, if any.
+    controls: dict[str, list[Any]]
+    #: Takes a value for each control, and returns lines of Python.
+    code: Callable[..., list[str]]
+
+
+WINDOWS = {
+    "window": [2, 3, 4],
+    "stride": [1, 2, 3],
+    "padding": [0, 1, 2],
+    "dilation": [1, 2],
+}
+ROUNDED = WINDOWS | {"rounding": ["down", "up"]}
+START = {"window": 3, "stride": 2, "padding": 1, "axes": (2, 0, 1), "mask": "causal"}
+#: Leaves every element different, so that no window has a tie.
+SHUFFLE = "* 13 % 31"
+GRID = "i, j = np.indices((5, 5))"
+MASKS = {
+    "none": [""],
+    "causal": [", causal=True"],
+    "sliding window": [GRID, ", mask=abs(i - j) <= 1"],
+    "padded keys": [", mask=np.arange(5) < 3"],
+    "two documents": [GRID, ", mask=i // 3 == j // 3"],
+}
+
+
+def _pool(name: str, window: int, rounding: str, **steps: int) -> list[str]:
+    options = _keywords(**steps, ceil_mode=rounding == "up")
+    return [
+        f"x = sr.Tensor(np.arange(30.0).reshape(5, 6) {SHUFFLE})",
+        f"y = sr.{name}(x, ({window}, {window}), {options})",
+    ]
+
+
+def _conv(window: int, **steps: int) -> list[str]:
+    size, shape = window**2, (1, 1, window, window)
+    return [
+        f"x = sr.Tensor(np.arange(30.0).reshape(1, 5, 6) {SHUFFLE})",
+        f"w = sr.Tensor(np.arange({size}.0).reshape{shape} % 5 - 2)",
+        f"y = sr.conv(x, w, {_keywords(**steps)})",
+    ]
+
+
+def _keywords(**values: object) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def _gradient(forward: Callable[..., list[str]], wrt: str, **chosen: Any) -> list[str]:
+    return [
+        *forward(**chosen),
+        "dy = sr.Tensor(np.arange(1.0, y.size + 1).reshape(y.shape))",
+        f"d{wrt} = sr.grad(y, {wrt}, dy)",
+    ]
+
+
+def _transpose(axes: tuple[int, ...]) -> list[str]:
+    return [
+        "x = sr.Tensor(np.arange(24).reshape(2, 3, 4))",
+        f"y = sr.transpose(x, {axes})",
+    ]
+
+
+def _broadcast(axis: int) -> list[str]:
+    shape = 2, 3, 4
+    return [
+        f"x = sr.Tensor({[10, 20, 30, 40][: shape[axis]]})",
+        f"y = sr.broadcast(x, {shape}, dimcast={axis})",
+    ]
+
+
+def _attention(mask: str) -> list[str]:
+    *before, argument = MASKS[mask]
+    return [
+        "q = sr.Tensor(np.arange(10.0).reshape(5, 2) % 3 - 1)",
+        "k = sr.Tensor(np.arange(10.0).reshape(5, 2) % 4 - 1)",
+        "v = sr.Tensor(np.arange(10.0).reshape(5, 2))",
+        *before,
+        f"y = sr.attention(q, k, v{argument})",
+    ]
+
+
+_max, _avg = partial(_pool, "max_pool"), partial(_pool, "avg_pool")
+LESSONS = {
+    "max_pool": Lesson(
+        "Max pool", "Each output is the largest element of a window.", ROUNDED, _max
+    ),
+    "max_pool_grad": Lesson(
+        "Max pool's gradient",
+        "dy is the gradient at the pool's output. An element of x searches the windows "
+        "that cover it, and adds up the dy of those in which it is the largest.",
+        ROUNDED,
+        partial(_gradient, _max, "x"),
+    ),
+    "avg_pool": Lesson(
+        "Average pool",
+        "Each output is the mean of a window, in which padding counts as zeros.",
+        ROUNDED,
+        _avg,
+    ),
+    "avg_pool_grad": Lesson(
+        "Average pool's gradient",
+        "dy is the gradient at the pool's output. An element of x gets an equal share "
+        "of dy from each window that covers it.",
+        ROUNDED,
+        partial(_gradient, _avg, "x"),
+    ),
+    "conv": Lesson(
+        "Convolution",
+        "Each output is a window of x times the filter w, summed. A convolution always "
+        "rounds the number of windows down.",
+        WINDOWS,
+        _conv,
+    ),
+    "conv_input_grad": Lesson(
+        "Convolution's gradient at x",
+        "dy is the gradient at the output. An element of x gets dy from each window "
+        "that covers it, times the weight that it met there.",
+        WINDOWS,
+        partial(_gradient, _conv, "x"),
+    ),
+    "conv_weight_grad": Lesson(
+        "Convolution's gradient at w",
+        "dy is the gradient at the output. A weight gets dy from every window, times "
+        "the element of x that it met there.",
+        WINDOWS,
+        partial(_gradient, _conv, "w"),
+    ),
+    "transpose": Lesson(
+        "Transpose",
+        "Axis n of the output is axis axes[n] of x.",
+        {"axes": list(permutations(range(3)))},
+        _transpose,
+    ),
+    "broadcast": Lesson(
+        "Broadcast",
+        "The vector lies along one axis of the output, and repeats along the others.",
+        {"axis": [0, 1, 2]},
+        _broadcast,
+    ),
+    "attention": Lesson(
+        "Attention",
+        "Each row of y is a weighted mean of the rows of v. The weights come from "
+        "comparing that row of q with the rows of k. The mask says which rows count.",
+        {"mask": list(MASKS)},
+        _attention,
+    ),
+}
