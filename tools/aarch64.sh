@@ -34,5 +34,6 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
 
 [ $# -gt 0 ] || set -- tests/expressions/test_{cross_check,literals}.py \
     tests/cpu/test_{specialised,product_loops,functions}.py
-PYTHONPATH=site qemu-aarch64 -L "$root" "$root/usr/bin/python$version" -m pytest -q \
-    -k "not cuda and not reference" "$@"
+# QEMU's default processor signs every return address, which is several times slower.
+PYTHONPATH=site qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python$version" \
+    -m pytest -q -k "not cuda and not reference" "$@"

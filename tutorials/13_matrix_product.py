@@ -35,7 +35,7 @@ import shadowref as sr
 from shadowref import testing, viz
 
 rng = np.random.default_rng(0)
-left, right = (sr.Tensor(rng.integers(5, size=shape)) for shape in [(4, 5), (5, 3)])
+left, right = (sr.Tensor(rng.integers(1, 5, shape)) for shape in [(4, 5), (5, 3)])
 viz.draw(left @ right, 1, 2, names={left: "a", right: "b"})
 
 # %%

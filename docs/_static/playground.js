@@ -123,9 +123,11 @@
       say(`${cellText(input, position)} is read by ${counted(readers.length)} of ${output.name}.`);
     }
 
-    // Start on the element that reads the most, which shows a whole window.
+    // Start on an element that reads the most, which shows a whole window. The first
+    // such would not do: a transpose leaves it where it is.
     const counts = output.values.map((_, n) => inputs.flatMap((x) => x.reads[n]).length);
-    pointAtOutput(counts.indexOf(Math.max(...counts)));
+    const busiest = [...counts.keys()].filter((n) => counts[n] === Math.max(...counts));
+    pointAtOutput(busiest[Math.floor(busiest.length / 2)]);
     const figures = [...grids, result].map((grid) => grid.figure);
     return [caption, element("div", { className: "tensors" }, ...figures)];
   }

@@ -87,7 +87,8 @@ def test_a_result_lands_with_its_title_in_view(browser, served):
 def test_snippets_leave_out_the_diagrams(browser, served):
     search(browser, served, "pool")
     html = (ROOT / "docs/_build/html/reference/api/PoolingExp.html").read_text("utf-8")
-    text = browser.execute_script("return Search.htmlToText(arguments[0])", html)
+    script = "return window.eval('Search').htmlToText(arguments[0])"
+    text = browser.execute_script(script, html)
     assert "Public Attributes" in text
     assert "MakeTensorExpPoolingExp" not in text
     assert not re.search(r"reads \d+ elements", text)
@@ -123,7 +124,7 @@ def test_a_phones_first_screen_has_the_three_doors_and_the_install(browser, on_a
 
 
 def test_a_picture_that_a_phone_cuts_off_says_so(browser, on_a_phone):
-    on_a_phone("tutorials/03_pooling")
+    on_a_phone("tutorials/10_gradients")
     pictures = find_all(browser, ".shadowref-picture")
     cut = [find(p, "svg").rect["width"] > p.rect["width"] + 1 for p in pictures]
     assert any(cut)
