@@ -190,3 +190,8 @@ def test_each_missing_piece_of_cuda_is_named(files, advice, tmp_path):
     said = in_a_child(code, PATH=str(tmp_path), CUDA_HOME=str(tmp_path))
     assert said.startswith("False")
     assert advice in said
+
+
+def test_a_convolution_fuses_with_patches_that_are_packed():
+    image = sr.pack_col2patch(floats(4, 9), (1, 1, 6, 6), 2, 2)
+    assert len(Watched().kernels_of(sr.conv(image, floats(4, 1, 2, 2)))) == 1

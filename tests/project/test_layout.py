@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,12 @@ def test_only_the_table_of_dtypes_asks_numpy_what_a_float_is():
     sources = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]
     asking = {path.name for path in sources if question.search(path.read_text())}
     assert asking <= {"dtypes.py"}
+
+
+def test_no_two_cuda_files_define_the_same_struct():
+    """Any two may be joined into one module, when their expressions fuse."""
+    struct = re.compile(r"^(?:template <.*> )?struct (\w+)", re.M)
+    files = PACKAGE.rglob("*.cu")
+    homes = Counter(name for f in files for name in set(struct.findall(f.read_text())))
+    assert homes["Patches"] == 1  # or the pattern has stopped finding them
+    assert [name for name, count in homes.items() if count > 1] == []

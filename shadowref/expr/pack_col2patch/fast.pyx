@@ -10,7 +10,7 @@ from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.loops.working import specialised, sum_dtype
 
 
-cdef struct Patches:    # along one axis
+cdef struct PatchAxis:
     idx taps, dilate, stride, number
 
 cdef struct Landing:    # the patches whose tap lands in a block, along one axis
@@ -23,7 +23,7 @@ ctypedef void (*AddGrid)(
 ) noexcept nogil
 
 
-cdef inline Landing landing(Patches p, idx tap, idx start, idx count) noexcept nogil:
+cdef inline Landing landing(PatchAxis p, idx tap, idx start, idx count) noexcept nogil:
     cdef idx shift = tap * p.dilate - start
     cdef idx first = max(ceil_div(-shift, p.stride), 0)
     cdef idx end = min(ceil_div(count - shift, p.stride), p.number)
@@ -49,14 +49,14 @@ cdef hot add_grid(
 
 cdef class PackPatches(Blocks):
     cdef Plan src
-    cdef Patches down, across
+    cdef PatchAxis down, across
     cdef idx channels, images, staging, ahead
     cdef AddGrid add_grid
 
     def __init__(self, node, Plan src):
         stride_y, stride_x, dilate_y, dilate_x = node._steps()
-        self.down = Patches(node.psize_y, dilate_y, stride_y, node.o_height)
-        self.across = Patches(node.psize_x, dilate_x, stride_x, node.o_width)
+        self.down = PatchAxis(node.psize_y, dilate_y, stride_y, node.o_height)
+        self.across = PatchAxis(node.psize_x, dilate_x, stride_x, node.o_width)
         self.src, self.channels = src, node.i_channel
         self.images = node.size // (node.i_channel * node.i_height * node.i_width)
         self.ahead = node.src.shape[-1] if src.is_dense else 0

@@ -4,7 +4,7 @@ struct Landing {
 };
 
 // Patches along one axis. Position = patch * stride + tap * dilate.
-struct Patches {
+struct PatchAxis {
     Index taps, dilate, number;
     // From one landing on a position to the next, the tap rises and the patch falls.
     Index tap_step, patch_step;
@@ -34,7 +34,7 @@ struct Patches {
 template <class Total, bool UNROLL, class Src> struct PackPatches {
     using Value = typename Src::Value;
     Src src;
-    Patches down, across;
+    PatchAxis down, across;
     Divisor channels;
     Index columns;
 

@@ -14,7 +14,7 @@ def _patches(taps: int, dilate: int, number: int, stride: int, extent: int) -> S
     common = math.gcd(stride, dilate)
     return Struct(
         SOURCE,
-        "Patches",
+        "PatchAxis",
         taps=taps,
         dilate=dilate,
         number=number,
