@@ -158,7 +158,9 @@ def _refuse_unread_moves(
     read = nodes | set(map(base_of, leaves))
     for e in inputs:
         source = e
-        while source not in nodes and len(source._operands) == 1 and not source._cost():
+        while (
+            source not in nodes and len(source._operands) == 1 and source._only_moves()
+        ):
             (source,) = source._operands
         if source is not e and e.size and source in read:
             raise ValueError(

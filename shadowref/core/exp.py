@@ -178,6 +178,11 @@ class Exp(ArrayMethods, Operators):
         """Arithmetic per element, in additions, the operands' own left out."""
         return 0
 
+    def _only_moves(self) -> bool:
+        """Tell whether it does no arithmetic. A layer does, though it names no cost."""
+        is_layer = self.kind is Kind.COMPLEX or self._is_composite
+        return self._is_built_in and not is_layer and not self._cost()
+
     def _index_operands(self) -> Sequence[tuple[str, Exp, int]]:
         """Name each operand that holds indices, with the limit they stay below."""
         return ()

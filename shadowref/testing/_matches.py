@@ -113,7 +113,7 @@ def _overwrote_an_operand(array: Any, root: Exp) -> bool:
     """A result may be a view of an operand only if the expression just moves data."""
     nodes = postorder(root)
     operands = [e.numpy() for e in nodes if isinstance(e, Tensor) and e.device == "cpu"]
-    if not any(node._cost() for node in nodes):
+    if all(node._only_moves() for node in nodes):
         return False
     result = on_host(array)
     return any(np.shares_memory(result, operand) for operand in operands)

@@ -48,6 +48,10 @@ def test_a_result_that_overwrote_its_operand_is_inconclusive():
     x[...] = 7
     with pytest.warns(testing.Inconclusive, match="shares memory"):
         testing.assert_matches(x, relu)
+    zeros = np.zeros((2, 2), np.float32)  # which their own norm matches
+    with pytest.warns(testing.Inconclusive) as caught:
+        testing.assert_matches(zeros, sr.layer_norm(zeros))
+    assert any("shares memory" in str(warning.message) for warning in caught)
 
 
 def test_a_crash_on_a_very_long_axis_is_a_warning_unless_it_was_asked_for():

@@ -293,3 +293,9 @@ def test_a_cached_program_keeps_no_operand_of_a_rescaled_node():
     del x
     gc.collect()
     assert gone() is None
+
+
+@pytest.mark.parametrize("layer", [sr.log_softmax, sr.layer_norm, sr.logsumexp])
+def test_an_unused_layer_is_no_rearrangement_and_gets_zeros(layer):
+    x = sr.Tensor([[1.0, 2.0], [3.0, 5.0]])
+    assert not sr.grad((x * x).sum(), layer(x)).numpy().any()
