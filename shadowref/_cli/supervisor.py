@@ -11,6 +11,8 @@ import sys
 import warnings
 from collections.abc import Callable
 
+from shadowref.core.processes import ending
+
 COULD_NOT_RUN = 2
 
 
@@ -35,9 +37,8 @@ def supervised(run: Callable[[], int]) -> int:
     except BlockingIOError:
         if -code in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             return 128 - code
-        how = signal.Signals(-code).name if code < 0 else f"exit status {code}"
         print(
-            f"shadowref: the code under test ended the process, with {how}. "
+            f"shadowref: the code under test ended the process, with {ending(code)}. "
             "Pass isolate=true to find the case on which it does.",
             file=sys.stderr,
         )

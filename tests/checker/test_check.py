@@ -154,6 +154,7 @@ def test_each_kind_of_failure_is_named(impl, options, text):
     ("misbehave", "text"),
     [
         (lambda: ctypes.string_at(0), "crashed, with SIGSEGV"),
+        (lambda: os.kill(os.getpid(), 35), "crashed, with signal 35"),  # it has no name
         (lambda: os._exit(3), "exit status 3"),
         (lambda: time.sleep(60), "hung"),
     ],

@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
 
+from shadowref.core.processes import ending
 from shadowref.testing._outcomes import Unsupported, UsageError
 from shadowref.testing._running import protocol
 from shadowref.testing._running.calling import Crash
-from shadowref.testing._running.isolation import DEFAULT_SECONDS, ending, require_posix
+from shadowref.testing._running.isolation import DEFAULT_SECONDS, require_posix
 
 #: A program may have a GPU to wake before it asks for its first case.
 _START_SECONDS = 30

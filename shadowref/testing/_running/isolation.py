@@ -9,17 +9,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 
+from shadowref.core.processes import ending
 from shadowref.testing._outcomes import UsageError
 from shadowref.testing._running.calling import Outcome
 
 DEFAULT_SECONDS = 5.0
 #: Once a kernel has hung, wait this many times as long as its slowest call took.
 _PATIENCE, _LEAST_SECONDS = 20, 0.5
-
-
-def ending(status: int) -> str:
-    """Describe how a process ended, from its return code."""
-    return signal.Signals(-status).name if status < 0 else f"exit status {status}"
 
 
 def require_posix(feature: str) -> None:
