@@ -308,3 +308,11 @@ def test_a_recording_outlives_the_signatures_that_it_was_made_with():
         signatures._known.clear()
         assert values(function(x)) == [2, 2]
     assert len(calls) == 1
+
+
+def test_a_numpy_scalar_may_be_returned_beside_a_result():
+    function = sr.compile(lambda x: (x + 1, np.int32(3), np.float32(0.5)))
+    for _ in "recorded", "replayed":
+        total, *scalars = function(np.ones(1))
+        assert total.numpy() == [2]
+        assert [(type(s), s) for s in scalars] == [(np.int32, 3), (np.float32, 0.5)]

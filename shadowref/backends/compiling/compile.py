@@ -5,6 +5,8 @@ import gc
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+import numpy as np
+
 from shadowref.backends import selection
 from shadowref.backends.compiling.arguments import (
     Arguments,
@@ -28,7 +30,7 @@ _MAX_VARIANTS = 16
 #: Collecting only the young generations takes no time, however large the program.
 _YOUNG = 1
 #: What a function may return beside expressions. Anything else might hide one.
-_PLAIN = type(None), int, float, str, bytes, symbols.Symbol
+_PLAIN = type(None), int, float, str, bytes, np.generic, symbols.Symbol
 
 
 def compile(function: Callable[P, Any]) -> Callable[P, Any]:
