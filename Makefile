@@ -37,10 +37,10 @@ lint: all
 	$(BIN)/mypy
 
 coverage sanitize: all
-	$(BIN)/python tools/instrumented.py $@
+	$(BIN)/python -m tools.instrumented $@
 
 faults: all
-	$(BIN)/python tools/planted_faults.py tools/faults/*.toml
+	$(BIN)/python -m tools.planted_faults tools/faults/*.toml
 
 aarch64: all
 	tools/aarch64.sh $(ARGS)

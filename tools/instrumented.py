@@ -18,7 +18,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from tools import ROOT, SETTINGS
+
 FLAGS = {
     "coverage": "--coverage -O0 -DSR_ONE_COPY",
     "sanitize": "-fsanitize=address,undefined,float-cast-overflow "
@@ -53,7 +54,7 @@ def build(mode: str) -> Path:
     built = shutil.ignore_patterns("*.so", "__pycache__")
     for name in "shadowref", "tests":
         shutil.copytree(ROOT / name, folder / name, ignore=built, dirs_exist_ok=True)
-    for name in "setup.py", "setup.cfg", "pyproject.toml", "README.md", "LICENSE":
+    for name in SETTINGS:
         shutil.copy2(ROOT / name, folder)
     stamp.write_text(FLAGS[mode])
     subprocess.run(

@@ -13,15 +13,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-SETTINGS = [
-    "setup.py",
-    "setup.cfg",
-    "pyproject.toml",
-    "conftest.py",
-    "README.md",
-    "LICENSE",
-]
+from tools import ROOT, SETTINGS
 
 
 def copy_checkout(folder: Path) -> None:
@@ -40,10 +32,9 @@ def verdict(folder: Path, fault: dict[str, Any]) -> str:
         return "STALE: the old text must occur once"
     path.write_text(text.replace(fault["old"], fault["new"]))
     try:
-        is_compiled = fault["file"] in (folder / "setup.py").read_text()
-        if is_compiled or path.suffix in (".pyx", ".pxd", ".h"):
-            build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
-            subprocess.run(build, cwd=folder, check=True, capture_output=True)
+        # This also undoes the last fault, if that was in a compiled module.
+        build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
+        subprocess.run(build, cwd=folder, check=True, capture_output=True)
         return _run_tests(folder, fault["tests"])
     finally:
         path.write_text(text)

@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from shadowref.backends.cuda.nvcc import find_tool
+from tools import ROOT
 from tools.gpu_check.report import SIMULATED, Row, rows_in
 
-ROOT = Path(__file__).resolve().parents[2]
 CORES = len(os.sched_getaffinity(0))
 #: Each stage's limit in seconds. They are there to end a hang.
 LIMITS = {
