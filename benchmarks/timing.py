@@ -1,4 +1,4 @@
-"""Timing two functions in turn, in this process."""
+"""Timing functions in turn, in this process."""
 
 import math
 import time

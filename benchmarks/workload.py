@@ -32,11 +32,11 @@ def named(name: str, shape: Shape) -> str:
     return f"{name}, {'x'.join(map(str, shape))}"
 
 
-def floats(*shapes: tuple[int, ...], dtype: Any = np.float32) -> Callable[..., Any]:
+def floats(*shapes: tuple[int, ...]) -> Callable[..., Any]:
     """Make inputs that are uniform in [-1, 1)."""
 
     def make(rng: np.random.Generator) -> list[Array]:
-        arrays = [rng.random(shape, dtype) for shape in shapes]
+        arrays = [rng.random(shape, np.float32) for shape in shapes]
         for array in arrays:
             array *= 2
             array -= 1

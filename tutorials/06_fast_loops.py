@@ -410,9 +410,9 @@ excerpt("backends/cpu/plans/plan.pxd", "cdef const char* read(", "nogil")
 
 # %%
 # **Less arithmetic.** A pool is separable, as in step 4, so it becomes two plans.
-# ``slide`` makes a plan that folds windows along one axis. The first goes down the
+# ``fold_axis`` makes a plan that folds windows along one axis. The first goes down the
 # columns, and the second reads those results and goes along the rows.
-excerpt("backends/cpu/plans/slide.pyx", "columns = slide(", "across, 1)")
+excerpt("backends/cpu/plans/pools.pyx", "for axis in axes:", ".number")
 
 # %%
 # **Vectors.** The innermost loop runs across windows, as ours does. Each iteration

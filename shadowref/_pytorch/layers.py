@@ -6,10 +6,10 @@ from typing import Any
 
 import shadowref as sr
 from shadowref import op
-from shadowref.autodiff.adjoints import wide as wide
-from shadowref.casekit.drawing.drawer import any_dtype
+from shadowref.autodiff.adjoints import wide
 from shadowref.core import DType, Exp, dtypes
 from shadowref.core.call import in_dtype
+from shadowref.core.dtypes import any_dtype
 from shadowref.core.layers import to_last
 
 #: PyTorch's numbers for ``reduction="none"`` and ``"mean"``. The third is a sum.

@@ -14,8 +14,8 @@ import numpy as np
 import shadowref as sr
 from shadowref import op
 from shadowref._pytorch import layers
-from shadowref._pytorch.layers import dtype_of, wide
-from shadowref.autodiff.adjoints import along, full
+from shadowref._pytorch.layers import dtype_of
+from shadowref.autodiff.adjoints import along, full, wide
 from shadowref.core import Exp, ops
 from shadowref.core.call import as_exp, in_dtype
 from shadowref.core.dtypes import is_float

@@ -20,10 +20,9 @@ import shadowref as sr
 from shadowref._pytorch.layers import dtype_of
 from shadowref._pytorch.operators import OPERATORS
 from shadowref._pytorch.stand_in import StandIn, unfollowed
-from shadowref.casekit.drawing.drawer import any_dtype
 from shadowref.core import Exp
 from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import normal_range
+from shadowref.core.dtypes import any_dtype, normal_range
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _META = torch.device("meta")

@@ -16,7 +16,7 @@ from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Arguments, Case, Convention, Spec
 from shadowref.core import Exp, Tensor
 from shadowref.core.dtypes import accumulator, is_float, normal_range
-from shadowref.core.graph import postorder
+from shadowref.core.graph import postorder, replaced
 from shadowref.core.origins import base_of
 
 #: How often the gradient at the output is ordinary numbers, which hide no fault.
@@ -150,8 +150,8 @@ class _Gradient:
 
         def with_other(node: Exp, build: Callable[[], Exp]) -> Any:
             if nodes[node]:
-                return differentiated(lambda: _replaced(output, node, build()))
-            wrong = tuple(_replaced(root, node, build()) for root in roots)
+                return differentiated(lambda: replaced(output, {node: build()}))
+            wrong = tuple(replaced(root, {node: build()}) for root in roots)
             return wrong if isinstance(right, tuple) else wrong[0]
 
         for node in nodes:
@@ -169,11 +169,3 @@ def _moderated(cotangent: Array) -> Array:
     return np.where(np.isinf(values), values, values.clip(-most, most)).astype(
         cotangent.dtype
     )
-
-
-def _replaced(root: Exp, old: Exp, new: Exp) -> Exp:
-    copies = {old: new}
-    for node in postorder(root):
-        if any(operand in copies for operand in node._operands) and node is not old:
-            copies[node] = node._over(*[copies.get(e, e) for e in node._operands])
-    return copies.get(root, root)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
-from shadowref.casekit.specs import Case, Convention, rebuilt
+from shadowref.casekit.specs import Case, Convention, default_sizes, rebuilt
 from shadowref.core import Exp, Shape, dtypes, ops
 from shadowref.core.dtypes import is_float
 
@@ -35,7 +35,7 @@ def mixed_up(*names: str) -> Callable[[Case], Iterator[Convention]]:
         pairs = {k: given[k] for k in names if np.shape(given.get(k, 0)) == (2,)}
         groups = [[name] for name in pairs] + [list(pairs)] * (len(pairs) > 1)
         # It may have sized its output by the same slip.
-        resized = {k: case.spec.defaults[k] for k in case.spec.refitted if k in given}
+        resized = default_sizes(case)
         for words, (y, x) in _MIX_UPS.items():
             for group in groups:
                 mixed = {name: (pairs[name][y], pairs[name][x]) for name in group}

@@ -144,6 +144,11 @@ def rebuilt(case: Case, **changes: Any) -> Any:
     return case.spec.build(**case.arguments | changes)
 
 
+def default_sizes(case: Case) -> Arguments:
+    """Return the changes that let a rebuilt case work out its own output's size."""
+    return {k: case.spec.defaults[k] for k in case.spec.refitted if k in case.arguments}
+
+
 def last_axis_named(operand: str, name: str) -> Callable[[Arguments], AxisNames]:
     """Return ``Spec.axes`` for a function that names just one operand's last axis."""
     return lambda arguments: {operand: (*[None] * (arguments[operand].ndim - 1), name)}

@@ -35,6 +35,12 @@ def in_dtype(operand: exp.Exp, dtype: Any) -> exp.Exp:
     return operand if operand.dtype == dtype else operand.astype(dtype)
 
 
+def is_several(value: Any) -> bool:
+    """Tell a sequence of numbers from a single one."""
+    is_iterable = isinstance(value, Iterable) and not isinstance(value, str)
+    return is_iterable and getattr(value, "ndim", 1) > 0
+
+
 class Call:
     """Checks the arguments of one call to ``function``."""
 
@@ -169,8 +175,7 @@ class Call:
                     break
             else:
                 return value
-        several = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
-        items = value if several else [value]
+        items = value if is_several(value) else [value]
         return tuple([self._integer(name, item, value, least) for item in items])
 
     def _integer(self, name: str, item: Any, whole: Any, least: int | None) -> int:

@@ -101,7 +101,7 @@ def is_only_way(lender: Any) -> bool:
     """Tell whether ``np.asarray`` cannot take an array that DLPack can."""
     if isinstance(lender, np.ndarray) or not hasattr(lender, "__dlpack__"):
         return False
-    lacks_dtype = _is_torch(lender) and "bfloat16" in str(lender.dtype)
+    lacks_dtype = _is_torch(lender) and dtypes.holds_bfloat16(lender)
     return lacks_dtype or not hasattr(lender, "__array__")
 
 

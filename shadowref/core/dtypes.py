@@ -87,6 +87,11 @@ def is_bfloat16(dtype: DType) -> bool:
     return dtype.type.__name__ == "bfloat16"
 
 
+def holds_bfloat16(array: Any) -> bool:
+    """Ask it of any library's array, whose dtype may be no NumPy dtype."""
+    return "bfloat16" in str(getattr(array, "dtype", ""))
+
+
 def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or is_bfloat16(dtype)
 
@@ -117,6 +122,13 @@ def supported(dtype: DTypeLike, where: str) -> DType:
         "not supported. Use bool, an integer of 8 to 64 bits, float16, bfloat16, "
         "float32 or float64."
     )
+
+
+def any_dtype(dtype: Any, where: str) -> DType:
+    """Return NumPy's dtype for any library's. Only PyTorch's needs translating."""
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
+    return supported(dtype, where)
 
 
 def like_numpy(dtype: DType) -> DType:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -42,6 +42,22 @@ def postorder_of_all(
             if node is not None:
                 order.append(node)
     return order
+
+
+def over_copies(node: Exp, copies: Mapping[Exp, Exp]) -> Exp:
+    """Rebuild a node over the copies of its operands, if any has one."""
+    if any(operand in copies for operand in node._operands):
+        return node._over(*[copies.get(e, e) for e in node._operands])
+    return node
+
+
+def replaced(root: Exp, replacements: Mapping[Exp, Exp]) -> Exp:
+    """Return a tree in which some nodes have given way to others."""
+    copies = dict(replacements)
+    for node in postorder(root):
+        if node not in replacements and (copy := over_copies(node, copies)) is not node:
+            copies[node] = copy
+    return copies.get(root, root)
 
 
 def describe(node: Exp) -> str:

@@ -25,6 +25,15 @@ def unravel(position: int, shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(reversed(index))
 
 
+def broadcast_index(index: Sequence[int], shape: Sequence[int]) -> tuple[int, ...]:
+    """Return where an operand of ``shape`` is read when it is broadcast.
+
+    The axes line up from the right, and one of extent 1 always gives index 0.
+    """
+    trailing = index[len(index) - len(shape) :]
+    return tuple([i if n > 1 else 0 for i, n in zip(trailing, shape, strict=True)])
+
+
 def indices_in(box: Sequence[range]) -> Iterator[tuple[int, ...]]:
     """Yield a box's indices in row-major order.
 

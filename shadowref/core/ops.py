@@ -69,12 +69,10 @@ class Op:
         return node
 
     def __repr__(self) -> str:
-        return (
-            f"op.{self.name}" if BUILT_IN.get(self.name) is self else f"Op({self.name})"
-        )
+        return f"op.{self.name}" if is_built_in(self) else f"Op({self.name})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if BUILT_IN.get(self.name) is self:
+        if is_built_in(self):
             return _built_in, (self.name,)
         # A node holds what its function built, so it survives without a lambda.
         importable = "<" not in getattr(self.function, "__qualname__", "")
@@ -119,6 +117,11 @@ class Primitive(Op):
 BUILT_IN: dict[str, Op] = {}
 #: The NumPy functions that mean the same as an op.
 FROM_NUMPY: dict[Callable[..., Any], Op] = {}
+
+
+def is_built_in(op: Op) -> bool:
+    """Tell one of ``op.*`` from a user's op, which may have the same name."""
+    return BUILT_IN.get(op.name) is op
 
 
 def _built_in(name: str) -> Op:

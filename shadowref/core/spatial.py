@@ -1,9 +1,9 @@
 """The window arguments of convolutions and pools, with one to three spatial axes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from shadowref.core.call import Call
+from shadowref.core.call import Call, is_several
 from shadowref.core.exp import Exp, Shape
 from shadowref.core.windows import Windows
 
@@ -18,13 +18,8 @@ MAX_AXES = 3
 _LIMIT = 2**30
 
 
-def _is_several(value: Any) -> bool:
-    is_iterable = isinstance(value, Iterable) and not isinstance(value, str)
-    return is_iterable and getattr(value, "ndim", 1) > 0
-
-
 def _spread(call: Call, name: str, value: Any, count: int) -> list[Any]:
-    items = list(value) if _is_several(value) else [value] * count
+    items = list(value) if is_several(value) else [value] * count
     if len(items) != count:
         raise call.error(
             f"{name}={value!r} must be one integer, or one for each of the {count} "
@@ -47,7 +42,7 @@ def per_axis(call: Call, name: str, value: Any, count: int, least: int = 1) -> S
 def pads(call: Call, padding: Any, count: int) -> Pads:
     """Return ``(before, after)`` for each of ``count`` axes."""
     entries = _spread(call, "padding", padding, count)
-    if any(_is_several(entry) and len(entry) != 2 for entry in entries):
+    if any(is_several(entry) and len(entry) != 2 for entry in entries):
         raise call.error(
             f"padding={padding!r} must have an integer or (before, after) for each axis"
         )
@@ -57,7 +52,7 @@ def pads(call: Call, padding: Any, count: int) -> Pads:
 
 def pooled_extents(call: Call, src: Exp, name: str, value: Any) -> Shape:
     """Return the spatial extents of ``src``. A tuple ``value`` says how many."""
-    count = len(value) if _is_several(value) else src.ndim - 2
+    count = len(value) if is_several(value) else src.ndim - 2
     if not 1 <= count <= min(MAX_AXES, src.ndim):
         raise call.error(
             f"{name}={value!r} does not suit src, of shape {src.shape}. One integer "

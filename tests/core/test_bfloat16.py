@@ -8,10 +8,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from children import in_a_child
 from properties import DTYPES
 
 import shadowref as sr
 from shadowref import testing
+from shadowref.testing._reports.script import _literal
 
 BF16 = np.dtype(sr.bfloat16)
 
@@ -182,6 +184,12 @@ def test_the_checker_names_the_fault_and_its_script_runs(kernel, cause):
     with pytest.raises(testing.Mismatch, match=cause) as caught:
         testing.check(kernel, "dot", **PRODUCTS)
     assert "sr.bfloat16" in str(caught.value)
+
+
+def test_a_script_spells_it_before_anything_has_imported_ml_dtypes():
+    for value in BF16, sr.bfloat16, sr.bfloat16(1.5), sr.bfloat16("-inf"):
+        same = np.dtype(value) if isinstance(value, type) else value
+        assert in_a_child(f"print(repr({_literal(value)}))") == repr(same)
 
 
 def test_the_checker_converts_it_for_pytorch():

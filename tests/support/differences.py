@@ -4,7 +4,7 @@ import numpy as np
 
 import shadowref as sr
 from shadowref.core.dtypes import is_float
-from shadowref.core.graph import postorder
+from shadowref.core.graph import postorder, replaced
 
 STEP = 1e-6
 
@@ -28,10 +28,7 @@ def with_smooth_data(root, rng):
         for leaf in float_leaves(root)
         if leaf.dtype == np.float64
     }
-    for node in postorder(root):
-        if any(operand in copies for operand in node._operands):
-            copies[node] = node._over(*[copies.get(e, e) for e in node._operands])
-    return copies.get(root, root)
+    return replaced(root, copies)
 
 
 def is_in_float64(root):

@@ -1,4 +1,4 @@
-"""The hand-written part of each class's page. ``records/README.txt`` has the keys."""
+"""What a class's page says that is not generated: see ``records/README.txt``."""
 
 import tomllib
 from dataclasses import dataclass, field

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from shadowref.backends.planning import cache
 
 #: Elements that a map works on at a time, so that its operands stay in the L1 cache.
-#: Everything else is a multiple of it.
+#: Every other size follows from it.
 block = 2048
 
 
@@ -80,7 +80,7 @@ def tile_rows() -> int:
 
 
 def tile_columns() -> int:
-    """Queries that a task holds at a time: two of the widest tiles of registers."""
+    """Columns of a layer's product in a task: two of the widest tiles of registers."""
     return max(3 * block // 64, 1)
 
 

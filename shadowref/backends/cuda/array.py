@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from shadowref.core import DType, Shape
 from shadowref.core.indices import row_major_strides
+from shadowref.core.layout import Layout
 
 
 class Slot(int):
@@ -36,6 +37,12 @@ class DeviceArray:
     def dense(cls, address: int, shape: Shape, dtype: DType, owner: Any) -> DeviceArray:
         """Describe elements that lie in row-major order."""
         return cls(address, shape, row_major_strides(shape), dtype, owner)
+
+    @classmethod
+    def laid_out(cls, address: int, layout: Layout, owner: Any) -> DeviceArray:
+        """Describe elements that lie as ``layout`` says, whose strides are in bytes."""
+        strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
+        return cls(address, layout.shape, strides, layout.dtype, owner)
 
     @property
     def size(self) -> int:

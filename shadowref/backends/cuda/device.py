@@ -21,7 +21,7 @@ class Buffer(Protocol):
 class Device(Protocol):
     """Memory, a compiler and a launcher."""
 
-    #: The back end's name, for messages.
+    #: The back end's name. Tensors on any other device are uploaded for each run.
     name: str
     #: Gives ``gemm``, or is ``None`` where our own kernel does every product.
     blas: Any

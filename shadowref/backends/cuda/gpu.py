@@ -1,6 +1,7 @@
 """``Gpu``: what a ``kernel.py`` asks for memory and launches.
 
-Nothing happens when it asks. Each request becomes a command, for the program's runs.
+Each request becomes a command, for the program's runs. Only ``blas_multiplies`` may use
+the device at once, for a trial product.
 """
 
 import math

@@ -1,7 +1,8 @@
 """Turning a program's passes into commands: nest the plans, and launch the top one.
 
-Each expression's folder has a ``kernel.py``. It defines ``plan(gpu, node, *operands)``,
-or for a node with a pass of its own, ``write(gpu, node, out, sign, *operands)``.
+Each expression's folder has a ``kernel.py``. It defines ``plan(gpu, node, *operands)``.
+A node with a pass of its own defines ``write`` instead, or ``launch`` if its kernel
+also runs the maps that follow.
 """
 
 from dataclasses import replace
@@ -92,9 +93,8 @@ class _Builder:
         return is_given and place.device != self.gpu.device.name
 
     def _array(self, place: Placeholder) -> DeviceArray:
-        strides = tuple(n // place.dtype.itemsize for n in place._layout.strides)
         slot = self._slots[place._buffer]
-        return DeviceArray(place._offset, place.shape, strides, place.dtype, slot)
+        return DeviceArray.laid_out(place._offset, place._layout, slot)
 
     def _read(self, place: Placeholder) -> DeviceArray:
         if not self._is_on_the_host(place):

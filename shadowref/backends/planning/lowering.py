@@ -5,7 +5,7 @@ from typing import Any
 
 from shadowref.backends.folders import module_beside
 from shadowref.core import Exp, Tensor
-from shadowref.core.graph import postorder_of_all
+from shadowref.core.graph import over_copies, postorder_of_all
 from shadowref.core.symbols import Symbol
 
 
@@ -13,7 +13,7 @@ def lowered(nodes: list[Exp], roots: Sequence[Exp]) -> list[Exp]:
     """Return equals of ``roots``. ``nodes`` lists all theirs, after their operands."""
     copies: dict[Exp, Exp] = {}
     for node in nodes:
-        copy = _over_copies(node, copies)
+        copy = over_copies(node, copies)
         if node._is_composite:
             copy = module_beside(node, "formula", "cython").formula(copy)
         if copy is not node:
@@ -21,18 +21,12 @@ def lowered(nodes: list[Exp], roots: Sequence[Exp]) -> list[Exp]:
     return _without_repeats([copies.get(root, root) for root in roots])
 
 
-def _over_copies(node: Exp, copies: dict[Exp, Exp]) -> Exp:
-    if any(operand in copies for operand in node._operands):
-        return node._over(*[copies.get(e, e) for e in node._operands])
-    return node
-
-
 def _without_repeats(roots: list[Exp]) -> list[Exp]:
     """Eliminate common subexpressions: a norm and its gradient share statistics."""
     copies: dict[Exp, Exp] = {}
     first: dict[tuple[Any, ...], Exp] = {}
     for node in postorder_of_all(roots):
-        copy = _over_copies(node, copies)
+        copy = over_copies(node, copies)
         if node._is_built_in and not isinstance(node, Tensor):
             key = (node._sign(), _number(node), *map(id, copy._operands))
             copy = first.setdefault(key, copy)

@@ -58,7 +58,7 @@ class Executable(Protocol):
 
 
 class Machine(Protocol):
-    """What a fast back end does with a program. Neither method runs a kernel."""
+    """What a fast back end does with a program. Neither method computes any of it."""
 
     def build(self, program: "Program") -> Executable:
         """Make it ready to run, or raise ``BackendError`` if a node has no kernel."""

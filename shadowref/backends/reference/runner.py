@@ -1,13 +1,11 @@
 """Evaluating a whole expression with the reference."""
 
-from collections.abc import Iterator
-from itertools import product
-
 from shadowref.backends.reference.elements import Reader, reading
-from shadowref.core import Exp, Index, Tensor
+from shadowref.core import Exp, Tensor
 from shadowref.core.allocation import host_empty
 from shadowref.core.graph import postorder_of_all
-from shadowref.core.indices import as_index
+from shadowref.core.indices import as_index, indices_in
+from shadowref.core.views import whole
 
 
 def check() -> None:
@@ -24,17 +22,13 @@ def assign(results: list[Tensor], roots: list[Exp]) -> None:
     with reading(reader := Reader()):
         for node in postorder_of_all(roots):
             for name, operand, limit in node._index_operands():
-                for index in _indices(operand):
+                for index in indices_in(whole(operand)):
                     value = reader.read(operand, index)
                     as_index(value, limit, node._label(), name, node._lowest_index)
         for array, root in zip(arrays, roots, strict=True):
-            for index in _indices(root):
+            for index in indices_in(whole(root)):
                 array[index] = reader.read(root, index)
                 if root is roots[-1]:  # nothing will read it again
                     reader.memo.pop((root, index), None)
     for result, array in zip(results, arrays, strict=True):
         result._data[...] = array
-
-
-def _indices(node: Exp) -> Iterator[Index]:
-    return product(*map(range, node.shape)) if node.size else iter(())

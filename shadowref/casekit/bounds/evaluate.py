@@ -1,7 +1,6 @@
 """Evaluating a whole expression with NumPy, carrying error bounds up the tree.
 
-This is a third implementation. It calls neither ``_at`` nor a back end, so it can
-judge them both.
+It calls neither ``_at`` nor a back end, so it can judge them all.
 """
 
 import math

@@ -12,7 +12,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.rules import Arithmetic, Rules, finite_size
 
 #: A score this far below the highest has a weight of 0 in every dtype.
-_NEGLIGIBLE = 800
+NEGLIGIBLE = 800
 #: A score within this much of the highest can matter to a sum.
 _RELEVANT = 40
 #: If such a score is less certain than this, a right kernel's exp may overflow.
@@ -41,7 +41,7 @@ def weights_of(scores: Array, error: Array, arithmetic: Arithmetic) -> Weights:
     ulps = arithmetic.rules.function_ulps(np.dtype(np.float32))
     # The shift rounds, and so may a change of base, so low scores are the less
     # accurate.
-    roundings = 2 * (np.fmin(-shifted, _NEGLIGIBLE) + ulps)
+    roundings = 2 * (np.fmin(-shifted, NEGLIGIBLE) + ulps)
     roundings += _RESCALING_ROUNDINGS * np.maximum(
         _rises(scores), _rises(scores[..., ::-1])
     )

@@ -34,6 +34,11 @@ def table_of_ranges(ranges: Sequence[range]) -> Array:
     return np.where(taps < counts, starts + taps * steps, -1)
 
 
+def tables_of(windows: Sequence[Windows]) -> list[Array]:
+    """Return for each axis the positions that each window meets."""
+    return [table_of_ranges([w.reads(i) for i in range(w.number)]) for w in windows]
+
+
 def _taken(array: Array, table: Array, axis: int, filler: object) -> Array:
     """Replace an axis by two: taps, and outputs."""
     slot = np.full_like(array, filler, shape=np.take(array, [0], axis).shape)

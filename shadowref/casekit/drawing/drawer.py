@@ -229,7 +229,7 @@ class Drawer:
         drawn = self.choice(allowed)
         if self.options.extended and drawn == np.float16 and self.chance(0.5):
             drawn = dtypes.bfloat16()
-        dtype = any_dtype(self.pin("dtype", drawn), "dtype")
+        dtype = dtypes.any_dtype(self.pin("dtype", drawn), "dtype")
         self.require(like_numpy(dtype) in allowed, f"{dtype} is not accepted")
         return dtype
 
@@ -315,13 +315,6 @@ class Drawer:
             return self.array(shape, self.dtype() if dtype is None else dtype)
         self.require(operand.shape == shape, f"{name} must have the shape {shape}")
         return operand
-
-
-def any_dtype(dtype: Any, where: str) -> DType:
-    """Return NumPy's dtype for any library's. Only PyTorch's needs translating."""
-    if type(dtype).__module__ == "torch":
-        dtype = str(dtype).removeprefix("torch.")
-    return dtypes.supported(dtype, where)
 
 
 def dtype_of(operand: Data) -> DType:

@@ -47,6 +47,11 @@ def drawn_shape(
     return tuple(shape)
 
 
+def _busy_axes_first(ndim: int, busy: Shape) -> list[int]:
+    """List the axes to choose among. The busy ones come twice, to be chosen more."""
+    return [*(axis % ndim for axis in busy), *reversed(range(ndim))]
+
+
 def _very_long_shape(
     d: "Drawer", floors: list[int], busy: Shape, size: float | None
 ) -> list[int] | None:
@@ -56,7 +61,7 @@ def _very_long_shape(
     if extent <= USUAL_EXTENT:
         return None
     ndim, most = len(floors), d.options.max_extent
-    axes = [*(axis % ndim for axis in busy), *reversed(range(ndim))]
+    axes = _busy_axes_first(ndim, busy)
     axis = d.choice(axes, stratum="long axis")
     shape = [d.integer(floor, min(floor + _SHORT, most)) for floor in floors]
     if d.chance(0.25):
@@ -93,7 +98,7 @@ def _tiled_shape(
 
 def _long_axes(d: "Drawer", ndim: int, busy: Shape) -> set[int]:
     count = d.choice(d.long_axis_counts)
-    axes = [*(axis % ndim for axis in busy), *reversed(range(ndim))]
+    axes = _busy_axes_first(ndim, busy)
     first = d.choice(axes)
     second = d.choice([axis for axis in axes if axis != first] or axes)
     return set([first, second][:count])

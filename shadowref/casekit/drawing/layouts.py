@@ -11,8 +11,8 @@ _USUAL = ("fortran", "gaps", "reversed", "read-only", "permuted")
 #: What each value of the ``layout`` option may do to an array.
 QUIRKS = {"contiguous": (), "any": _USUAL, "raw": (*_USUAL, "unaligned", "big-endian")}
 
-# Fills the gaps. In every dtype it is a large number that a stray read will show.
-_FILLER = 0x7B
+#: Fills the gaps. In every dtype it is a large number that a stray read will show.
+FILLER = 0x7B
 
 
 def footprint(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
@@ -40,7 +40,7 @@ def laid_out(array: Array, quirks: Collection[str], seed: int) -> Array:
     dtype = array.dtype.newbyteorder(">" if "big-endian" in quirks else "=")
     shape, offset = extents * steps + margins, int("unaligned" in quirks)
 
-    memory = np.full(offset + shape.prod() * dtype.itemsize, _FILLER, np.uint8)
+    memory = np.full(offset + shape.prod() * dtype.itemsize, FILLER, np.uint8)
     if dtype.kind == "b":
         memory[:] = 1  # any other byte is not a bool
     whole: Array = np.ndarray(tuple(shape), dtype, memory, offset)

@@ -33,7 +33,7 @@ class Options:
     max_extent: int = USUAL_EXTENT
     #: What each named extent may be: an int, a list, a range, a strategy or a name.
     dims: Mapping[str, Any] = field(default_factory=dict)
-    #: Whether axes may count from the end, and a reshape may say -1.
+    #: Whether to draw convenient forms too, such as ``axis=-1``: see docs/testing.md.
     shorthand: bool = False
     #: Whether to draw bfloat16, and the ops beyond mshadow's, without being asked to.
     extended: bool = False

@@ -23,7 +23,7 @@ from shadowref.backends.cpu.loops.tiles cimport (
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
-from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.runtime.buffers cimport lay_out
 
 import numpy as np
 
@@ -261,9 +261,8 @@ cdef class Attention(Producer):
         self.keys, self.depth = node.k.shape[-2:]
         self.diagonal, self.heads_per_key = node.diagonal, node._heads_per_key()
         if mask is not None and self.keys:
-            mask = stretched(mask, node.mask.shape, (*node.shape[:-1], self.keys))
             self.mask_drops = mask.dtype == bool
-            self.mask = as_scores(mask, self.v.dtype)
+            self.mask = as_scores(node, mask, self.v.dtype)
         cdef idx room = max(sizes.tile() // max(self.depth, self.width), 1)
         self.tile_queries = min(sizes.tile_columns(), room, self.queries)
         self.tile_keys = min(sizes.tile_rows(), room)
@@ -285,9 +284,7 @@ cdef class Attention(Producer):
             SCORES_T: keys * self.pitch, SUMS_T: self.width * self.pitch,
             STATISTICS_T: 5 * self.pitch, OUT: queries * self.width,
         }
-        for slot, count in counts.items():
-            size = scratch_bytes(count, self.itemsize)
-            self.slots[slot + 1] = self.slots[slot] + size
+        lay_out(self.slots, counts, self.itemsize)
         operands = [plan for plan in (self.q, self.k, self.v, self.mask) if plan]
         self.scratch = self.slots[REST] + max([plan.scratch for plan in operands])
 
@@ -337,8 +334,9 @@ cdef class Attention(Producer):
         )
 
 
-def as_scores(mask, dtype):
-    """Return what a mask adds to the scores."""
+def as_scores(node, mask, dtype):
+    """Return what a mask adds to each of the scores."""
+    mask = stretched(mask, node.mask.shape, (*node.q.shape[:-1], node.k.shape[-2]))
     if mask.dtype != bool:
         return widened(mask)
     kept, dropped = [constant(value, dtype, mask.size) for value in (0, -INFINITY)]

@@ -10,6 +10,7 @@ import numpy as np
 from shadowref.core import Call, Exp, Index, Kind, MakeTensorExp, Operand, Scalar
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import accumulator, is_float, promoted
+from shadowref.core.indices import broadcast_index
 from shadowref.core.layers import remembered
 from shadowref.core.reducers import exact_sum
 
@@ -57,8 +58,7 @@ class Scored(MakeTensorExp):
     def _score(self, query: Index, j: int) -> float:
         added = 0.0
         if self.mask is not None:
-            axes = zip(reversed(self.mask.shape), reversed((*query, j)), strict=False)
-            found = self.mask.at(*reversed([i if n > 1 else 0 for n, i in axes]))
+            found = self.mask.at(*broadcast_index((*query, j), self.mask.shape))
             if is_float(self.mask.dtype):
                 added = float(found)
             elif not found:

@@ -19,13 +19,12 @@ from shadowref.backends.cpu.loops.tiles cimport (
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
-from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.runtime.buffers cimport lay_out
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import widened
-from shadowref.backends.cpu.plans.remap import stretched
 from shadowref.backends.cpu.plans.view import table
 from shadowref.expr.attention.fast import as_scores
 
@@ -219,9 +218,8 @@ cdef class Backward(Producer):
         self.tokens, self.columns = node.shape[-2:]
         self.diagonal, self.heads_per_key = node.diagonal, node._heads_per_key()
         if mask is not None and self.keys:
-            mask = stretched(mask, node.mask.shape, (*node.q.shape[:-1], self.keys))
             self.mask_drops = mask.dtype == bool
-            self.mask = as_scores(mask, self.grad.dtype)
+            self.mask = as_scores(node, mask, self.grad.dtype)
         cdef idx room = max(sizes.tile() // max(self.depth, self.width), 1)
         self.tile_own = min(sizes.tile_columns(), room, self.tokens)
         self.tile_others = min(sizes.tile_rows(), room)
@@ -247,9 +245,7 @@ cdef class Backward(Producer):
             FOUND: tokens * COUNT, FOUND_T: COUNT * pitch,
             OUT: self.tile_own * self.columns,
         }
-        for slot, count in counts.items():
-            size = scratch_bytes(count, self.itemsize)
-            self.slots[slot + 1] = self.slots[slot] + size
+        lay_out(self.slots, counts, self.itemsize)
         operands = self.q, self.k, self.v, self.mask, self.grad, self.statistics
         self.scratch = self.slots[REST] + max([p.scratch for p in operands if p])
 

@@ -11,7 +11,6 @@ from shadowref.casekit.drawing.drawer import FLOATS, Drawer
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Windows
 from shadowref.expr.avg_pool.reference import AvgPoolExp, avg_pool
-from shadowref.expr.max_pool.cases import tables_of
 
 _SLIPS = (
     flipped_flags("count_include_pad", "ceil_mode"),
@@ -45,4 +44,6 @@ def bound_avg_pool(node: AvgPoolExp, known: Known) -> Bounded:
     counts = taps.outer_product(
         [_counts(*axis, node.count_include_pad) for axis in axes]
     )
-    return taps.averaged(known[node.src], tables_of(node.windows), counts, known.rules)
+    return taps.averaged(
+        known[node.src], taps.tables_of(node.windows), counts, known.rules
+    )

@@ -1,7 +1,7 @@
 """Sums along one axis after another, and then one division."""
 import numpy as np
 
-from shadowref.backends.cpu.plans.pools import fold_windows, means
+from shadowref.backends.cpu.plans.pools import means, pool
 from shadowref.core.reducers import SUM
 
 
@@ -14,5 +14,5 @@ def counts(along):
 
 
 def plan(node, src):
-    sums = fold_windows(src, SUM, node.windows)
+    sums = pool(src, SUM, node.windows)
     return means(sums, [counts(along) for along in node._counted()], node)

@@ -7,7 +7,7 @@ from shadowref.core.reducers import SUM
 
 def plan(node, data_src, data_pooled, grad_pooled):
     area = node.shape[-2] * node.shape[-1]
-    pixels = Windows(extent=area, size=1, stride=1, before=0, number=area)
+    pixels = Windows.single(area)
     keys = () if node.reducer is SUM else (data_src, data_pooled)
     total = spread(grad_pooled, node._windows, pixels, node.size, *keys)
     return cast(total, node.dtype)

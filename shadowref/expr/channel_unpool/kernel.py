@@ -15,6 +15,6 @@ def plan(
     gpu: Gpu, node: ChannelUnpoolingExp, src: Plan, pooled: Plan, grad: Plan
 ) -> Plan:
     area = math.prod(node.shape[-2:])
-    pixels = Windows(extent=area, size=1, stride=1, before=0, number=area)
+    pixels = Windows.single(area)
     named = SOURCE, "ChannelUnpool"
     return unpooled(named, node.reducer, node._windows, pixels, (src, pooled, grad))

@@ -1,8 +1,6 @@
 """Cases and error bound for ``concat``."""
 
-import numpy as np
-
-from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.bounded import Bounded, joined
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.steps import cast
 from shadowref.casekit.drawing.drawer import Drawer, dtype_of
@@ -26,6 +24,5 @@ def draw_concat(d: Drawer) -> Arguments:
 
 @bound(ConcatExp)
 def bound_concat(node: ConcatExp, known: Known) -> Bounded:
-    a, b = (cast(known[part], node.dtype) for part in (node.src1, node.src2))
-    pairs = (a.value, b.value), (a.error, b.error), (a.either_zero, b.either_zero)
-    return bounded(*(np.concatenate(pair, node.axis) for pair in pairs))
+    parts = [cast(known[part], node.dtype) for part in (node.src1, node.src2)]
+    return joined(parts, node.axis)

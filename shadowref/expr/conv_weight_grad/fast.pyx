@@ -22,7 +22,7 @@ from shadowref.backends.cpu.plans.bands cimport (
     ENOUGH_TASKS, FEW_FILTERS, Bands, Part, even_share
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
-from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.runtime.buffers cimport lay_out
 
 import numpy as np
 
@@ -99,9 +99,7 @@ cdef class WeightGradient(Bands):
             GRAD: self.task_filters * self.band, GRAD_T: self.run_length * self.pitch,
             OUT: tap.size,
         }
-        for slot, count in counts.items():
-            size = scratch_bytes(count, self.itemsize)
-            self.slots[slot + 1] = self.slots[slot] + size
+        lay_out(self.slots, counts, self.itemsize)
         self.scratch = self.slots[REST] + max(self.src.scratch, self.grad.scratch)
 
     cdef Share share_of(self, idx task) noexcept nogil:

@@ -19,12 +19,14 @@ from shadowref.core.dtypes import accumulator
 class Product:
     """A pass either calls `write`, or builds maps over `result` and calls `finish`."""
 
-    def __init__(self, node, lhs, rhs, transposes):
+    def __init__(self, node, lhs, rhs):
         self.dtype, self.working = node.dtype, accumulator(node.dtype)
         self.size, self.extents = node.size, node._extents()
         stack, rows, terms, columns = self.extents
-        self.lhs, left = self.factor(lhs, (stack, rows, terms), transposes[0])
-        self.rhs, right = self.factor(rhs, (stack, terms, columns), transposes[1])
+        self.lhs, left = self.factor(lhs, (stack, rows, terms), node.transpose_left)
+        self.rhs, right = self.factor(
+            rhs, (stack, terms, columns), node.transpose_right
+        )
         self.transposes = left, right
         self.scale = None if node._special_scale == 1 else node.scale
         self.emitter = None
@@ -87,4 +89,4 @@ class Product:
 
 
 def plan(node, lhs, rhs):
-    return Product(node, lhs, rhs, (node.transpose_left, node.transpose_right))
+    return Product(node, lhs, rhs)

@@ -3,4 +3,4 @@ from shadowref.expr.dot.fast import Product
 
 
 def plan(node, lhs, rhs):
-    return Product(node, lhs, rhs, transposes=(False, False))
+    return Product(node, lhs, rhs)

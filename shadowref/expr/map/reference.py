@@ -24,6 +24,7 @@ from shadowref.core import (
 )
 from shadowref.core.dtypes import is_float
 from shadowref.core.exp import checked_size, common_device
+from shadowref.core.indices import broadcast_index
 from shadowref.core.symbols import fixed, value_of
 from shadowref.expr.scalar.reference import ScalarExp
 
@@ -74,7 +75,7 @@ class MapExp(MakeTensorExp):
 
     def _at(self, index: Index) -> Scalar:
         values = [
-            dtypes.cast(operand.at(*_broadcast_index(index, operand.shape)), dtype)
+            dtypes.cast(operand.at(*broadcast_index(index, operand.shape)), dtype)
             for operand, dtype in zip(self._operands, self._casts, strict=True)
         ]
         return self._step.function(*values)
@@ -196,12 +197,6 @@ def F(op: Op | Callable[..., Any], *operands: Operand) -> MapExp:
 def make_exp(op: Op | Callable[..., Any], *operands: Operand) -> MapExp:
     """Do as :func:`F` does. This is mshadow's other name for it, ``MakeExp``."""
     return F(op, *operands)
-
-
-def _broadcast_index(index: Index, shape: Shape) -> Index:
-    """Line the axes up from the right. An axis of extent 1 always gives index 0."""
-    trailing = index[len(index) - len(shape) :]
-    return tuple([i if n > 1 else 0 for i, n in zip(trailing, shape, strict=True)])
 
 
 def _broadcast_shape(call: Call, operands: Sequence[Exp]) -> Shape:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from shadowref.casekit.bounds import taps
-from shadowref.casekit.bounds.bounded import Array, Bounded
+from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.reductions import extreme
 from shadowref.casekit.conventions import flipped_flags, mixed_up, wrong_starts
@@ -14,7 +14,6 @@ from shadowref.casekit.drawing import spatial
 from shadowref.casekit.drawing.drawer import ANY_DTYPE, Drawer
 from shadowref.casekit.nodes import situations_of, window_situations
 from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
-from shadowref.core import Windows
 from shadowref.expr.max_pool.reference import MaxPoolExp, Pooled, max_pool
 from shadowref.expr.pad_axes.reference import pad_axes
 
@@ -45,16 +44,9 @@ def draw_max_pool(d: Drawer) -> Arguments:
     return spatial.pool_arguments(d, ANY_DTYPE)
 
 
-def tables_of(windows: tuple[Windows, ...]) -> list[Array]:
-    """Return for each axis the positions that each window meets."""
-    return [
-        taps.table_of_ranges([w.reads(i) for i in range(w.number)]) for w in windows
-    ]
-
-
 @bound(MaxPoolExp)
 def bound_max_pool(node: MaxPoolExp, known: Known) -> Bounded:
-    fold = partial(taps.fold_tables, tables_of(node.windows))
+    fold = partial(taps.fold_tables, taps.tables_of(node.windows))
     return extreme(known[node.src], np.maximum, fold)
 
 

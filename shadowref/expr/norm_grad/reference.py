@@ -6,7 +6,7 @@ import numpy as np
 
 from shadowref.core import Exp, Index, MakeTensorExp, Scalar, Shape
 from shadowref.core.call import in_dtype
-from shadowref.core.indices import indices_in
+from shadowref.core.indices import broadcast_index, indices_in
 from shadowref.core.layers import mean_and_variance, remembered
 from shadowref.core.reducers import exact_sum
 
@@ -49,10 +49,7 @@ class NormGradExp(MakeTensorExp):
         grad = np.float64(self.grad.at(*index))
         if self.weight is None:
             return grad
-        axes = zip(
-            index[self.ndim - self.weight.ndim :], self.weight.shape, strict=True
-        )
-        return grad * float(self.weight.at(*(i % extent for i, extent in axes)))
+        return grad * float(self.weight.at(*broadcast_index(index, self.weight.shape)))
 
     @remembered
     def _statistics(self, *row: int) -> tuple[float, float, float, float]:

@@ -7,15 +7,18 @@ from shadowref.backends.cpu.loops.numbers cimport idx, magnitude
 import numpy as np
 
 from shadowref.backends.cpu.plans.elementwise import Map
-from shadowref.backends.cpu.plans.maps import apply
-from shadowref.backends.cpu.plans.maps import cast
+from shadowref.backends.cpu.plans.maps import apply, cast
+from shadowref.backends.cpu.plans.pools import pool
 from shadowref.backends.cpu.plans.remap import stretched
-from shadowref.backends.cpu.plans.slide import pool
 from shadowref.backends.cpu.plans.view import constant, table
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator, is_float
 from shadowref.core.reducers import MAXIMUM, SUM
 from shadowref.expr.pooling_layer.info import PoolingType
+
+
+def windows_of(node):
+    return node._down.windows, node._across.windows
 
 
 def axis_divisors(axis):
@@ -40,7 +43,7 @@ def divisors(node, size, dtype):
 
 
 def mean(node, src):
-    sums = pool(src, SUM, node._down.windows, node._across.windows)
+    sums = pool(src, SUM, windows_of(node))
     return apply(ops.div, sums, divisors(node, sums.size, sums.dtype))
 
 
@@ -64,14 +67,14 @@ cdef void rounded_division(
 
 
 def integer_mean(node, src):
-    sums = pool(cast(src, np.int64), SUM, node._down.windows, node._across.windows)
+    sums = pool(cast(src, np.int64), SUM, windows_of(node))
     counts = divisors(node, sums.size, np.float64)
     return Map(make_loop(<void*>rounded_division), sums.dtype, (sums, counts), 16)
 
 
 def plan(node, src):
     if node.info.pool_type is PoolingType.MAX:
-        result = pool(src, MAXIMUM, node._down.windows, node._across.windows)
+        result = pool(src, MAXIMUM, windows_of(node))
     elif node.info.pool_type is PoolingType.L2:
         result = root_mean_square(node, src)
     else:

@@ -127,15 +127,15 @@ class LayerAxis:
 
     def reads(self, i: int) -> range:
         """Return the positions of window ``i`` that hold data. Never empty."""
-        return self._within(i, 0, self.windows.extent)
+        return self.windows.reads(i)
 
     def divisor(self, i: int) -> int:
         """Return this axis's share of what window ``i``'s sum is divided by."""
-        return len(self._within(i, *self.counted))
-
-    def _within(self, i: int, first: int, end: int) -> range:
-        start = i * self.windows.stride - self.windows.before
-        return range(max(start, first), min(start + self.windows.size, end))
+        start, (first, end) = (
+            i * self.windows.stride - self.windows.before,
+            self.counted,
+        )
+        return len(range(max(start, first), min(start + self.windows.size, end)))
 
 
 def layer_axes(

@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from shadowref.casekit.conventions import wrong_starts
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.specs import Arguments, spec
-from shadowref.core import DType, Exp, Operand, ShapeError, dtypes, ops
-from shadowref.core.call import as_exp
+from shadowref.core import Exp, Operand, ShapeError, dtypes, ops
+from shadowref.core.call import as_exp, in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.expr.reduce_with_axis.reference import reduce_with_axis
 from shadowref.expr.reshape.reference import reshape
@@ -34,10 +34,6 @@ def _rows(src: Operand, axis: Axis) -> Exp:
     return reshape(transpose(x, [*kept, *gone]), shape)
 
 
-def _as(x: Exp, dtype: DType) -> Exp:
-    return x if x.dtype == dtype else tcast(x, dtype)
-
-
 def _floats(x: Exp) -> Exp:
     return x if is_float(x.dtype) else tcast(x, np.float64)
 
@@ -45,13 +41,13 @@ def _floats(x: Exp) -> Exp:
 def _sum(src: Operand, axis: Axis = None) -> Exp:
     rows = _rows(src, axis)
     dtype = dtypes.of_sum(rows.dtype)
-    return reduce_with_axis(_as(rows, dtype), "sum", -1)
+    return reduce_with_axis(in_dtype(rows, dtype), "sum", -1)
 
 
 def _mean(src: Operand, axis: Axis = None) -> Exp:
     rows = _floats(_rows(src, axis))
-    total = reduce_with_axis(_as(rows, dtypes.accumulator(rows.dtype)), "sum", -1)
-    return _as(total / rows.shape[-1], rows.dtype)
+    total = reduce_with_axis(in_dtype(rows, dtypes.accumulator(rows.dtype)), "sum", -1)
+    return in_dtype(total / rows.shape[-1], rows.dtype)
 
 
 def _var(src: Operand, axis: Axis = None) -> Exp:

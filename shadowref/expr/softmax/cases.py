@@ -7,6 +7,7 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
+from shadowref.casekit.bounds.exponentials import NEGLIGIBLE
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import Drawer
@@ -14,9 +15,6 @@ from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.expr.softmax.reference import SoftmaxExp, softmax
 from shadowref.expr.stop_gradient.cases import with_slope
-
-#: A score this far below the highest has a weight of 0 in every dtype.
-_NEGLIGIBLE = 800
 
 
 @spec(softmax, "src", added=("axis",), extents=("N",), axes=layers.classes_axis)
@@ -35,7 +33,7 @@ def bound_softmax(node: SoftmaxExp, known: Known) -> Bounded:
     # An absolute error in a score is a relative one in its weight. The shift rounds,
     # and so may a change of base, so low scores are the less accurate.
     ulps = known.rules.function_ulps(np.dtype(np.float32))
-    drift = src.error + 2 * arithmetic.unit * (np.fmin(-shifted, _NEGLIGIBLE) + ulps)
+    drift = src.error + 2 * arithmetic.unit * (np.fmin(-shifted, NEGLIGIBLE) + ulps)
     least, most = np.exp(shifted - drift), np.exp(shifted + drift)
     terms = np.count_nonzero(most, -1, keepdims=True)  # adding zeros is exact
     summing = np.exp(arithmetic.relative_error(terms + 2))

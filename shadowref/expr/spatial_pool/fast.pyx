@@ -4,9 +4,8 @@ The plans are `Down` and `Along`, in backends/cpu/plans/slide.pyx, which begins 
 plain loop. The arithmetic is `across_windows`, in backends/cpu/loops/folds.pyx.
 """
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.slide import pool
+from shadowref.backends.cpu.plans.pools import pool
 
 
 def plan(node, src):
-    down, across = node._windows()
-    return cast(pool(src, node.reducer, down, across), node.dtype)
+    return cast(pool(src, node.reducer, node._windows()), node.dtype)

@@ -10,7 +10,7 @@ from shadowref.core import (
     Operand,
     Scalar,
 )
-from shadowref.core.indices import as_index, with_item
+from shadowref.core.indices import as_index, broadcast_index, with_item
 
 
 class TakeAlongAxisExp(MakeTensorExp):
@@ -51,20 +51,17 @@ class TakeAlongAxisExp(MakeTensorExp):
     def _at(self, index: Index) -> Scalar:
         extent, found = (
             self.src.shape[self.axis],
-            self.index.at(*_in(self.index, index)),
+            self.index.at(*broadcast_index(index, self.index.shape)),
         )
         position = as_index(found, extent, "take_along_axis", "index", -extent)
         return self.src.at(
-            *with_item(_in(self.src, index), self.axis, position % extent)
+            *with_item(
+                broadcast_index(index, self.src.shape), self.axis, position % extent
+            )
         )
 
     def _index_operands(self) -> list[tuple[str, Exp, int]]:
         return [("index", self.index, self.src.shape[self.axis])]
-
-
-def _in(operand: Exp, index: Index) -> Index:
-    """Broadcast: an axis of extent 1 always gives index 0."""
-    return tuple(i if n > 1 else 0 for i, n in zip(index, operand.shape, strict=True))
 
 
 def take_along_axis(src: Operand, index: Operand, axis: int | None) -> TakeAlongAxisExp:

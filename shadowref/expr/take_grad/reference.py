@@ -70,8 +70,7 @@ def take_grad(index: Operand, src: Operand, input_dim: int) -> TakeGradExp:
     .. math:: out[r, x] = \sum_{y:\; index[y] = r} src[y, x]
 
     Each row of ``src`` is added to the output row that its index names, as by
-    ``np.add.at``. The fast back ends group the rows by index first, so they take linear
-    time.
+    ``np.add.at``. The fast back ends take linear time.
 
     Parameters
     ----------

@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 
 from shadowref.casekit import records
 from shadowref.casekit.drawing.arrays import CURRENT, Arrays
-from shadowref.casekit.drawing.drawer import Drawer, Misfit, any_dtype
+from shadowref.casekit.drawing.drawer import Drawer, Misfit
 from shadowref.casekit.drawing.options import USUAL_EXTENT, Options, one_of
 from shadowref.casekit.drawing.scenario import Scenario
 from shadowref.casekit.drawing.shapes import draw_dims, draw_shared_extents
 from shadowref.casekit.specs import Arguments, AxisNames, Case, results_of
 from shadowref.core import Call, DTypeError, ShapeError
+from shadowref.core.dtypes import any_dtype
 from shadowref.core.graph import postorder
 from shadowref.testing._domain.recording import (
     Recording,

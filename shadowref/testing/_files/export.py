@@ -110,9 +110,7 @@ def _drawn_lines(
 
 def _line(case: Case, answer: Answer, pinned: Collection[str]) -> str:
     record = {
-        "arguments": {
-            name: form.encode(value) for name, value in case.arguments.items()
-        },
+        "arguments": form.encode_arguments(case.arguments),
         "not_default": _not_default(case, pinned),
         **form.encode_answer(answer),
     }
@@ -121,7 +119,7 @@ def _line(case: Case, answer: Answer, pinned: Collection[str]) -> str:
 
 def _has_no_code(case: Case) -> bool:
     used = [value for value in case.arguments.values() if isinstance(value, Op)]
-    return all(ops.BUILT_IN.get(op.name) is op for op in used)
+    return all(map(ops.is_built_in, used))
 
 
 def _not_default(case: Case, pinned: Collection[str]) -> list[str]:

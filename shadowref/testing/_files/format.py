@@ -58,7 +58,7 @@ def encode(value: Any) -> Any:
             return {"type": kind} | {name: encode(item) for name, item in fields}
         case np.dtype():
             return {"type": "dtype", "name": value.name}
-        case ops.Op() if ops.BUILT_IN.get(value.name) is value:
+        case ops.Op() if ops.is_built_in(value):
             return {"type": "op", "name": value.name}
         case float() if not math.isfinite(value):
             return {"type": "number", "value": _number(value)}
@@ -67,6 +67,11 @@ def encode(value: Any) -> Any:
         case None | bool() | int() | float() | str():
             return value
     raise TypeError(f"{value!r} cannot be exported: pin that argument to a plain value")
+
+
+def encode_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Encode each argument of a call."""
+    return {name: encode(value) for name, value in arguments.items()}
 
 
 def encode_answer(bound: Answer) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import expected, has_vast_empty_node
 from shadowref.casekit.bounds.ties import ROUTINGS, tied_windows
 from shadowref.casekit.conventions import Unstable
-from shadowref.casekit.specs import Arguments, Case, arrays_of, rebuilt
+from shadowref.casekit.specs import Arguments, Case, arrays_of, default_sizes, rebuilt
 from shadowref.testing._reports.suspect import Guess, Suspect
 from shadowref.testing._running.buffers import writable
 from shadowref.testing._running.history import stale_operands
@@ -120,10 +120,7 @@ def _channels_last(array: Array) -> Array:
 
 def _reads_nhwc(suspect: Suspect, case: Case) -> bool:
     inputs = {key: np.moveaxis(a, -1, -3) for key, a in arrays_of(case).items()}
-    resized = {
-        k: case.spec.defaults[k] for k in case.spec.refitted if k in case.arguments
-    }
-    other = _bound_of(suspect, partial(rebuilt, case, **inputs, **resized))
+    other = _bound_of(suspect, partial(rebuilt, case, **inputs, **default_sizes(case)))
     return suspect.equals(moved(other, _channels_last))
 
 

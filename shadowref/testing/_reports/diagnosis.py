@@ -31,7 +31,7 @@ def likely_cause(suspects: Sequence[Suspect]) -> str | None:
     where it is wrong.
     """
     first, *others = suspects
-    others = [suspect for suspect in others if _symptom(suspect) == _symptom(first)]
+    others = [s for s in others if s.failure.symptom == first.failure.symptom]
     wrong = [s.failure.wrong for s in (first, *others) if s.failure.wrong is not None]
     may_fit = sum(map(np.count_nonzero, wrong)) >= _EVIDENCE
     with np.errstate(all="ignore"):
@@ -47,11 +47,6 @@ def likely_cause(suspects: Sequence[Suspect]) -> str | None:
             if best is not None and support[best] >= _SUPPORT * len(others):
                 return found[best]
     return None
-
-
-def _symptom(suspect: Suspect) -> tuple[bool, bool]:
-    """No result, one of the wrong shape and wrong values have different causes."""
-    return suspect.failure.actual is None, suspect.failure.wrong is None
 
 
 def _reproducing(

@@ -155,6 +155,8 @@ def _literal(value: Any) -> str:
             return _array(value)
         case enum.Enum():
             return repr(value.name)
+        case np.generic() if is_bfloat16(value.dtype):
+            return f"sr.bfloat16({_literal(float(value))})"
         case np.generic():
             return f"np.{value.dtype.type.__name__}({_literal(value.item())})"
         case float() if not math.isfinite(value):
@@ -172,12 +174,12 @@ def _literal(value: Any) -> str:
                 if isinstance(value, tuple)
                 else f"[{items}]"
             )
-        case ops.Op() if ops.BUILT_IN.get(value.name) is value:
+        case ops.Op() if ops.is_built_in(value):
             return f"sr.op.{value.name}"
         case np.dtype():
-            return f"np.dtype({value.name!r})"
+            return f"np.dtype({_dtype(value)})"
         case type() if issubclass(value, np.generic):
-            return f"np.dtype({np.dtype(value).name!r})"
+            return _literal(np.dtype(value))
     if dataclasses.is_dataclass(value) and type(value).__module__.startswith(
         "shadowref."
     ):

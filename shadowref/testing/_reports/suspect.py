@@ -44,12 +44,11 @@ class Suspect:
         return {leaf: np.array(leaf.numpy(), leaf.dtype) for leaf in leaves}
 
     def equals(self, other: Bounded) -> bool:
-        """Tell whether the result is ``other``, and not just since anything passes."""
+        """Tell whether the result is ``other``."""
         actual, wrong = self.actual, self.failure.wrong
         if other.value.shape != actual.shape or other.dtype != actual.dtype:
             return False
-        is_telling = wrong is None or (wrong & ~other.unspecified).any()
-        return bool(is_telling) and not self.standard.wrong(actual, other).any()
+        return self.standard.explains(other, actual, wrong)
 
     def equals_with(self, elements: dict[Exp, Array]) -> bool:
         """Tell whether the result is right for operands that hold other elements."""

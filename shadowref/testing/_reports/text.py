@@ -15,7 +15,6 @@ from shadowref.casekit.specs import Arguments
 from shadowref.core import Exp, Index, Tensor
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
-from shadowref.core.memory import same_elements
 from shadowref.core.origins import base_of, located
 from shadowref.testing._running.standard import Failure
 
@@ -187,13 +186,23 @@ def _name_of(leaf: Tensor, variables: Mapping[str, Any]) -> str | None:
             # Whatever cannot be wrapped is no operand.
             with contextlib.suppress(Exception):
                 tensor = value if isinstance(value, Tensor) else Tensor(value)
-                if same_elements(tensor, leaf):
+                if _same_elements(tensor, leaf):
                     return name
-                if isinstance(value, np.ndarray) and same_elements(
+                if isinstance(value, np.ndarray) and _same_elements(
                     Tensor(value.T), leaf
                 ):
                     return f"{name}.T"
     return None
+
+
+def _same_elements(a: Tensor, b: Tensor) -> bool:
+    """Tell whether each index names the same bytes in both tensors."""
+    if a is b or a._device != b._device:
+        return a is b
+    one, other = a._addresses().__array_interface__, b._addresses().__array_interface__
+    return all(
+        one[key] == other[key] for key in ("data", "shape", "strides", "typestr")
+    )
 
 
 def _reads_per_element(expression: Exp) -> float:

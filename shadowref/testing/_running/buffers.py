@@ -3,12 +3,10 @@
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
-from shadowref.casekit.drawing.layouts import footprint, laid_out
+from shadowref.casekit.drawing.layouts import FILLER, footprint, laid_out
 from shadowref.core import Shape
 from shadowref.core.dtypes import is_float
 
-#: In every dtype this byte makes a large number, so that a stray read shows.
-_GUARD = 0x7B
 ALIGNMENT = 64
 #: NaNs with a payload that no arithmetic makes, by dtype.
 _POISON = {
@@ -35,7 +33,7 @@ class Guarded:
         span = highest + like.itemsize if like.size else 0
         self._start = _aligned(margin) + (not like.flags.aligned)
         self._end, size = self._start + span, _aligned(self._start + span + margin)
-        whole = np.full(size + ALIGNMENT, _GUARD, np.uint8)
+        whole = np.full(size + ALIGNMENT, FILLER, np.uint8)
         #: All the bytes, and where among them the array's first element lies.
         self.memory = whole[-whole.ctypes.data % ALIGNMENT :][:size]
         self.offset = self._start + below

@@ -99,9 +99,7 @@ class Database:
 
 def _encoded(case: Case) -> Arguments:
     return {
-        "arguments": {
-            name: form.encode(value) for name, value in case.arguments.items()
-        },
+        "arguments": form.encode_arguments(case.arguments),
         "read_only": [k for k, v in arrays_of(case).items() if not v.flags.writeable],
     }
 

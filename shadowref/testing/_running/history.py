@@ -30,8 +30,7 @@ def stale_operands(
         )
         with contextlib.suppress(ShadowrefError, IndexError):
             bound = expected(results_of(mixed)[failure.place], standard.rules)
-            is_telling = (wrong & ~bound.unspecified).any()
-            if is_telling and not standard.wrong(actual, bound).any():
+            if standard.explains(bound, actual, wrong):
                 yield names
 
 

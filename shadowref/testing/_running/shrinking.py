@@ -86,7 +86,7 @@ class _Shrinker:
                 return False
             self._calls -= 1
             found = self.judge.failure(case, self.failure.out_layout)
-            if found and _kind(found) == _kind(self.failure):
+            if found and found.symptom == self.failure.symptom:
                 self.case, self.failure = case, found
                 return True
         return False
@@ -205,10 +205,6 @@ def _with_total(before: Arguments, cropped: Arguments, axis: int) -> Arguments:
             if np.isfinite(summed).all():
                 changes[name] = summed
     return changes
-
-
-def _kind(failure: Failure) -> tuple[bool, bool]:
-    return failure.actual is None, failure.wrong is None
 
 
 def _lower(value: Any, least: int) -> Iterator[Any]:

@@ -10,11 +10,10 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.bounds.rules import LENIENT, PRECISIONS
 from shadowref.casekit.bounds.ties import tied_windows
-from shadowref.casekit.drawing.drawer import any_dtype
 from shadowref.casekit.drawing.options import is_number, one_of
 from shadowref.casekit.specs import Case
 from shadowref.core import Exp
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import any_dtype, is_float
 
 #: The right answer to a case: a tuple, if the spec returns one.
 Answer: TypeAlias = Bounded | tuple[Bounded, ...]
@@ -42,6 +41,11 @@ class Failure:
     before: Case | None = None
     out_layout: str = "contiguous"
     timed_out: bool = False
+
+    @property
+    def symptom(self) -> tuple[bool, bool]:
+        """No result, one of the wrong shape and wrong values have different causes."""
+        return self.actual is None, self.wrong is None
 
 
 class Standard:
@@ -81,6 +85,11 @@ class Standard:
         # Ties in the last step are judged by `compare`, which loses no gradient.
         is_open = self.any_ties and not tied_windows(expression, self.rules)
         return expected(expression, replace(self.rules, open_ties=is_open))
+
+    def explains(self, other: Bounded, actual: Array, wrong: Array | None) -> bool:
+        """Tell whether ``actual`` is ``other``, and not just since anything passes."""
+        is_telling = wrong is None or (wrong & ~other.unspecified).any()
+        return bool(is_telling) and not self.wrong(actual, other).any()
 
     def wrong(self, actual: Array, bound: Bounded) -> Array:
         """Mark the elements that are outside their bound, and ``atol`` beyond it."""

@@ -1,4 +1,10 @@
-"""Folding dilated windows over several axes, one axis at a time."""
+"""Folding windows over several axes, one axis at a time.
+
+A maximum or a sum can be taken down the columns first and along the rows afterwards.
+For k x k windows that is 2k steps per output and not k * k.
+"""
+from libc.stdint cimport INT64_MAX
+
 from math import prod
 
 import numpy as np
@@ -14,10 +20,33 @@ from shadowref.backends.cpu.plans.view import constant, table
 from shadowref.core import ops
 
 
+def pool(src, reducer, windows):
+    """Fold the windows of the last axes. The result may be in a wider dtype."""
+    terms = sum([min(along.size, along.extent) for along in windows])
+    src = widened(in_row_order(src, sizes.tile()), reducer, terms)
+    extents, axes = [along.extent for along in windows], range(len(windows))
+    if src.size // extents[0] * windows[0].number > INT64_MAX:  # too many to number
+        axes = reversed(axes)
+    for axis in axes:
+        src = fold_axis(src, reducer, windows[axis], prod(extents[axis + 1:]))
+        extents[axis] = windows[axis].number
+    return src
+
+
+def fold_axis(src, reducer, along, inner):
+    """Fold the windows of the middle axis of ``(outer, along.extent, inner)``."""
+    outer = src.size // (along.extent * inner)
+    if along.dilation > 1 and along.size > 1:
+        return fold_dilated(src, reducer, along, outer, inner)
+    if along.tile_exactly and inner > 1 and along.extent * inner < sizes.block:
+        # Small planes make short loops, so see them as one tall plane.
+        along = along.repeated(outer)
+    return slide(src, reducer, along._replace(dilation=1), inner)
+
+
 def fold_dilated(src, reducer, along, outer, inner):
     """Pad with the identity, view each window's taps as an axis, and fold that axis."""
-    reach = (along.number - 1) * along.stride + along.span
-    after = max(reach - along.before - along.extent, 0)
+    after = max(along.after, 0)
     left, right = [
         constant(reducer.identity(src.dtype), src.dtype, outer * count * inner)
         for count in (along.before, after)
@@ -30,20 +59,6 @@ def fold_dilated(src, reducer, along, outer, inner):
         (plane, along.dilation * row, along.stride * row, column),
     )
     return reduce_axis(taps, reducer, outer, along.size, along.number * inner)
-
-
-def fold_windows(src, reducer, windows):
-    """Fold the windows of the last axes. The result may be in a wider dtype."""
-    terms = sum([min(along.size, along.extent) for along in windows])
-    src = widened(in_row_order(src, sizes.tile()), reducer, terms)
-    for axis, along in enumerate(windows):
-        inner = prod([later.extent for later in windows[axis + 1:]])
-        if along.dilation == 1 or along.size == 1:
-            src = slide(src, reducer, along._replace(dilation=1), inner)
-        else:
-            outer = src.size // (along.extent * inner)
-            src = fold_dilated(src, reducer, along, outer, inner)
-    return src
 
 
 def means(sums, counts, node):

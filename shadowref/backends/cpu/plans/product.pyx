@@ -1,4 +1,4 @@
-"""Matrix products: each thread multiplies panels of the result and finishes them itself.
+"""Matrix products: each thread multiplies and finishes panels of the result.
 
 The plain loop is:
 

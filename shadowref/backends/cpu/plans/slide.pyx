@@ -10,12 +10,9 @@ The source is seen as ``(outer, extent, inner)``. The plain loop is:
 `Down` (for `inner` above 1) and `Along` (for 1) fetch a *band* of the source that fits
 the cache, and hand all its windows to one vector loop, in loops/folds.pyx.
 
-A 2-D pool slides twice, since a maximum or a sum can be taken down the columns first
-and along the rows afterwards: that is 2k steps per output and not k * k. Windows that
-overlap a great deal take fewer still: see wide.pyx.
+A pool slides along each axis in turn: see pools.pyx. Windows that overlap a great deal
+share their work: see wide.pyx.
 """
-from libc.stdint cimport INT64_MAX
-
 from shadowref.backends.cpu.loops.copies cimport Axis, copy_2d
 from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
 from shadowref.backends.cpu.loops.numbers cimport idx
@@ -30,7 +27,6 @@ from math import gcd
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans import wide
 from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.save import in_row_order
 from shadowref.backends.cpu.loops.folds import fold_for
 from shadowref.backends.cpu.loops.working import sum_dtype
 from shadowref.core.reducers import SUM
@@ -228,16 +224,3 @@ def slide(Plan src, reducer, windows, inner):
 def widened(Plan src, reducer, terms):
     """Cast a plan to the dtype in which `terms` of its elements are folded."""
     return cast(src, sum_dtype(src.dtype, terms if reducer is SUM else 1))
-
-
-def pool(Plan src, reducer, down, across):
-    """Fold the windows of the last two axes. The result may be in a wider dtype."""
-    terms = min(down.size, down.extent) + min(across.size, across.extent)
-    src = widened(in_row_order(src, sizes.tile()), reducer, terms)
-    if src.size // down.extent * down.number > INT64_MAX:  # too many columns to number
-        return slide(slide(src, reducer, across, 1), reducer, down, across.number)
-    if down.tile_exactly and down.extent * across.extent < sizes.block:
-        # Small planes make short loops, so see them as one tall plane.
-        down = down.repeated(src.size // (down.extent * across.extent))
-    columns = slide(src, reducer, down, across.extent)
-    return slide(columns, reducer, across, 1)

@@ -38,3 +38,10 @@ cdef inline idx scratch_bytes(idx count, idx itemsize) except -1:
     if count > (<idx>1 << 46):  # more than any machine has, and far from overflow
         raise MemoryError(f"a window of {count} elements does not fit in memory")
     return (count * itemsize + CACHE_LINE - 1) & -CACHE_LINE
+
+
+cdef inline int lay_out(idx* slots, dict counts, idx itemsize) except -1:
+    """Find where each slot of scratch starts, from the counts of their elements."""
+    for slot, count in counts.items():
+        slots[slot + 1] = slots[slot] + scratch_bytes(count, itemsize)
+    return 0
