@@ -32,8 +32,17 @@ CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
     SETUPTOOLS_EXT_SUFFIX=".cpython-${version/./}-aarch64-linux-gnu.so" \
     $python setup.py -q build_ext --inplace
 
+# QEMU's default processor signs every return address, which is several times slower.
+on_arm() {
+    PYTHONPATH=site:. qemu-aarch64 -cpu neoverse-n1 -L "$root" \
+        "$root/usr/bin/python$version" "$@"
+}
+
+# The loops must give the bits that they give here. The first line names the processor.
+on_arm tests/support/hot_loops.py >digests
+(cd ../.. && $python tests/support/hot_loops.py) | tail -n +2 | diff - <(tail -n +2 digests)
+
 [ $# -gt 0 ] || set -- tests/expressions/test_{cross_check,literals}.py \
     tests/cpu/test_{specialised,product_loops,functions}.py
-# QEMU's default processor signs every return address, which is several times slower.
-PYTHONPATH=site qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python$version" \
-    -m pytest -q -k "not cuda and not reference" "$@"
+export SHADOWREF_EXAMPLES=${SHADOWREF_EXAMPLES:-0.25}  # emulation is that much slower
+on_arm -m pytest -q -k "not cuda and not reference" "$@"

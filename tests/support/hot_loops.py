@@ -72,7 +72,7 @@ def layers(dtype):
 
 
 def main():
-    print(next(s for s in ("AVX512F", "AVX2", "SSE2") if __cpu_features__[s]))
+    print(next(s for s in ("AVX512F", "AVX2", "SSE2", "ASIMD") if __cpu_features__[s]))
     for dtype in DTYPES:
         for kind in maps, folds, *[layers] * is_float(dtype):
             for name, e, keeps_its_bits in kind(dtype):
