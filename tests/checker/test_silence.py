@@ -44,6 +44,7 @@ def test_a_file_of_loose_cases_is_inconclusive(tmp_path):
 def test_a_result_that_overwrote_its_operand_is_inconclusive():
     x = np.float32([[1, -2], [3, 4]])
     testing.assert_matches(x.T, sr.transpose(x))  # a view is a fair transpose
+    testing.assert_matches(x, sr.stop_gradient(x))
     relu = sr.op.relu(x)
     x[...] = 7
     with pytest.warns(testing.Inconclusive, match="shares memory"):

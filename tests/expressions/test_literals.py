@@ -269,7 +269,8 @@ def test_moves_keep_the_sign_of_zero(backend):
 def test_every_float16_survives_widening_and_narrowing(fast_backend):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     wide = sr.tcast(halves, "float32").numpy(fast_backend)
-    np.testing.assert_array_equal(wide, halves.astype(np.float32))
+    with np.errstate(invalid="ignore"):  # on Arm, NumPy warns of the signalling NaNs
+        np.testing.assert_array_equal(wide, halves.astype(np.float32))
     with np.errstate(all="ignore"):
         between = np.concatenate([wide, (wide[1:] + wide[:-1]) / 2, wide * 1.0003])
         expected = between.astype(np.float16)

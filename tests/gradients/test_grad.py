@@ -299,3 +299,9 @@ def test_a_cached_program_keeps_no_operand_of_a_rescaled_node():
 def test_an_unused_layer_is_no_rearrangement_and_gets_zeros(layer):
     x = sr.Tensor([[1.0, 2.0], [3.0, 5.0]])
     assert not sr.grad((x * x).sum(), layer(x)).numpy().any()
+
+
+def test_the_filters_gradient_for_one_image_is_explained_by_the_users_tensors():
+    x, w, dy = (sr.Tensor(np.ones(shape)) for shape in [(1, 3), (1, 1, 2), (1, 2)])
+    reads = sr.grad(sr.conv(x, w), w, dy).explain(0, 0, 1).reads
+    assert reads == {x: [(0, 1), (0, 2)], dy: [(0, 0), (0, 1)]}

@@ -3,6 +3,7 @@
 from shadowref.core import Exp, Index, Kind, MakeTensorExp, Scalar, Windows
 from shadowref.core.indices import indices_in
 from shadowref.core.reducers import exact_sum
+from shadowref.expr.reshape.reference import reshape
 
 
 class ConvWeightGradExp(MakeTensorExp):
@@ -20,8 +21,10 @@ class ConvWeightGradExp(MakeTensorExp):
     def __init__(
         self, src: Exp, grad: Exp, windows: tuple[Windows, ...], groups: int
     ) -> None:
-        is_one_image = src.ndim == len(windows) + 1
-        self.src, self.grad = (e[None] if is_one_image else e for e in (src, grad))
+        if src.ndim == len(windows) + 1:  # one image
+            # A view would be a new tensor, and `explain` could not name the user's.
+            src, grad = (reshape(e, (1, *e.shape)) for e in (src, grad))
+        self.src, self.grad = src, grad
         self.windows, self.groups = windows, groups
         channels = self.grad.shape[1], self.src.shape[1] // groups
         super().__init__((*channels, *(along.size for along in windows)), src.dtype)

@@ -37,8 +37,7 @@ def implicit_dot(lhs: Operand, rhs: Operand) -> ImplicitGEMMExp:
     Both this function and :func:`dot` compute a lazy operand block by block, as the
     product needs it. If the operand is costly and would be computed many times over,
     :func:`dot` stores it first. This function recomputes it instead, to save memory. An
-    operand that is itself a product or a reduction is still stored first. On a GPU so
-    is any lazy float operand of up to 1 GiB, since cuBLAS is then much faster.
+    operand that is itself a product or a reduction is still stored first.
 
     Parameters
     ----------

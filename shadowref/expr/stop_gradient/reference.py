@@ -24,6 +24,9 @@ class StopGradientExp(MakeTensorExp):
     def _at(self, index: Index) -> Scalar:
         return self.src.at(*index)
 
+    def _only_moves(self) -> bool:
+        return True
+
 
 def stop_gradient(src: Operand) -> StopGradientExp:
     r"""Return the same values, but have :func:`grad` treat them as constants.

@@ -114,8 +114,7 @@ def unpack_patch2col(
     UnpackPatchToColXExp
         Lazy, of shape ``(channels * psize_y * psize_x, images * o_height * o_width)``.
         Here ``o_height`` and ``o_width`` count the patches down and across one image.
-        ``implicit_dot(filters, result)`` is a convolution that, on the CPU, never
-        stores this matrix.
+        ``implicit_dot(filters, result)`` is a convolution that never stores it.
 
     Examples
     --------

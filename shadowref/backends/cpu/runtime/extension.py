@@ -11,9 +11,9 @@ from shadowref.core import BackendError
 
 _DRIVER = "shadowref.backends.cpu.runtime.driver"
 _HOW_TO_BUILD = (
-    "To build them you need gcc or clang, and Python's headers: in a checkout, run "
-    "`make` or `pip install -e .`. If `pip install .` has built them, start Python "
-    "outside the checkout, which hides the installed copy."
+    "Building them needs gcc or clang and Python's headers, and on Windows, WSL. With "
+    "those, run `make` or `pip install -e .` in the source folder. If `pip install .` "
+    "has built them, start Python outside that folder, which hides the installed copy."
 )
 #: Only looks for the file, so that OpenMP is not loaded until something needs it.
 IS_BUILT = find_spec(_DRIVER) is not None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from shadowref.backends.cuda.cache import cache_folder, cached_file
 from shadowref.core import BackendError
+from shadowref.core.processes import ending
 
 HERE = Path(__file__).parent
 _HEADERS = (
@@ -67,4 +68,7 @@ def _compile(text: bytes, linked: tuple[Path, ...], output: Path) -> None:
     )
     if done.returncode:
         messages = done.stderr.decode(errors="replace")[:4000]
-        raise BackendError(f"a kernel did not compile for 'cuda-sim':\n{messages}")
+        raise BackendError(
+            f"a kernel did not compile for 'cuda-sim': {command()[0]} ended with "
+            f"{ending(done.returncode)}\n{messages}"
+        )
