@@ -138,6 +138,8 @@ def test_a_tab_shows_the_code_that_does_the_work(cls, tab, pages):
     text, pieces = open_code(pages[cls.__name__], tab)
     assert re.search(r"\breference\b|left out", text.partition(".. ")[0])
     assert any(re.search(WORK[tab], code, re.MULTILINE) for code in pieces)
+    if re.search(r"reference's loop", text):  # then a formula that calls one won't do
+        assert any("for (" in code for code in pieces)
 
 
 def test_a_tab_with_only_a_wrapper_would_fail(monkeypatch):

@@ -47,6 +47,7 @@ def assert_as_the_reference(root):
     result = code.splitlines()[-1].split()[0]
     (position,), e = page.pop(result)["chosen"], names[result]
     reads = e.explain(*np.unravel_index(position, e.shape)).reads
+    assert reads.keys() <= {names[name] for name in page}
     for name, tensor in page.items():
         lit = [np.unravel_index(n, names[name].shape) for n in tensor["linked"]]
         assert lit == reads.get(names[name], []), name

@@ -62,7 +62,7 @@ def _keywords(**values: object) -> str:
 def _gradient(forward: Callable[..., list[str]], wrt: str, **chosen: Any) -> list[str]:
     return [
         *forward(**chosen),
-        "dy = sr.Tensor(np.arange(1.0, y.size + 1).reshape(y.shape))",
+        "dy = sr.Tensor(np.arange(y.size).reshape(y.shape) % 7 + 1.0)",
         f"d{wrt} = sr.grad(y, {wrt}, dy)",
     ]
 

@@ -17,6 +17,7 @@ def traced(lesson: Lesson) -> dict[str, Any]:
     """Return all that the page needs. The last control varies fastest in ``states``."""
     controls = lesson.controls
     choices = [dict(zip(controls, c, strict=True)) for c in product(*controls.values())]
+    states = [_state("\n".join(lesson.code(**chosen))) for chosen in choices]
     return {
         "title": lesson.title,
         "about": lesson.about,
@@ -24,12 +25,21 @@ def traced(lesson: Lesson) -> dict[str, Any]:
             {"name": name, "values": [*map(str, values)], "start": _start(name, values)}
             for name, values in controls.items()
         ],
-        "states": [_state("\n".join(lesson.code(**chosen))) for chosen in choices],
+        "states": _without_unread(states),
     }
 
 
 def _start(name: str, values: list[Any]) -> int:
     return values.index(START[name]) if name in START else 0
+
+
+def _without_unread(states: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Leave out the inputs that no setting reads, which would crowd a small screen."""
+    drawn = [state for state in states if "inputs" in state]
+    read = {x["name"] for state in drawn for x in state["inputs"] if any(x["reads"])}
+    for state in drawn:
+        state["inputs"] = [x for x in state["inputs"] if x["name"] in read]
+    return states
 
 
 def _state(code: str) -> dict[str, Any]:
@@ -42,6 +52,8 @@ def _state(code: str) -> dict[str, Any]:
     output = names[output_name]
     traces = [output.explain(*index) for index in np.ndindex(output.shape)]
     inputs = {name: x for name, x in names.items() if isinstance(x, sr.Tensor)}
+    if any(trace.reads.keys() - set(inputs.values()) for trace in traces):
+        raise LookupError(f"This reads a tensor that has no name to show:\n{code}")
     return {
         "code": code,
         "output": _tensor(output_name, output.shape, [t.value for t in traces]),

@@ -8,6 +8,10 @@ from pathlib import Path
 from reference_pages import api, loops, records, rst
 from reference_pages.loops import PACKAGE
 
+DIVISORS = (
+    "In CUDA kernels a ``Divisor`` is a number that is prepared for fast division: "
+    "``n.split(i)`` is Python's ``divmod(i, n)``, and ``n.into(i)`` is ``i // n``."
+)
 CPU, CUDA = loops.ENGINES["Cython"], loops.ENGINES["CUDA"]
 #: A longer fast.pyx is folded away, since most of it only divides up the work.
 SHORT_FILE = 40
@@ -115,6 +119,7 @@ def _cuda(folder: Path) -> str:
     used = [name for name, words in CUDA_USES.items() if re.search(words, text)]
     return rst.join(
         _with_loops(folder, "CUDA", _include(kernel)),
+        DIVISORS,
         rst.directive("dropdown", "The Python that binds its values", _include(binder)),
         _shared([CUDA / name for name in [*used, "prelude.cu"]]),
     )
