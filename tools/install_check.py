@@ -151,7 +151,8 @@ def check_readme() -> None:
     import shadowref as sr
 
     example = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
-    for backend in "cython", "cuda-sim":
+    has_kernels = os.environ.get("CC") != NO_COMPILER
+    for backend in ("cython", "cuda-sim") if has_kernels else ("reference",):
         with sr.use_backend(backend), contextlib.redirect_stdout(None):
             exec(example, {})
 
@@ -205,10 +206,10 @@ def check_tests() -> None:
 def check_installed(tests: bool, work: Path) -> None:
     # A kernel cached by the checkout would hide a header that did not ship.
     os.environ["SHADOWREF_CACHE_DIR"] = str(work / "cache")
-    checks = [check_command, check_files, check_readme]
+    checks = [check_command, check_files]
     if os.environ.get("CC") == NO_COMPILER:
         checks = [check_without_kernels]
-    checks += [check_testing, check_pictures]
+    checks += [check_readme, check_testing, check_pictures]
     with contextlib.chdir(work):
         for check in [*checks, check_tests] if tests else checks:
             check()

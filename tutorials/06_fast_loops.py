@@ -25,6 +25,7 @@ danielbuechele, under `CC BY 2.0 <https://creativecommons.org/licenses/by/2.0/>`
 import ctypes
 import functools
 import inspect
+import shutil
 import subprocess
 import tempfile
 import timeit
@@ -136,6 +137,8 @@ void glow(const float* image, float* out, long width, long k, long rows, long ba
 Kernel = Callable[..., np.ndarray]
 SCALAR = ("-fno-tree-vectorize", "-fno-tree-slp-vectorize")
 folder = tempfile.TemporaryDirectory()
+if not shutil.which("cc"):
+    raise SystemExit("From here on this lesson needs a C compiler, called cc.")
 
 
 @functools.cache

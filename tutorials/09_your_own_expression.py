@@ -347,11 +347,11 @@ print(report.examples, "examples passed")
 # %%
 # Final checks
 # ------------
-# The op gives NumPy's answer on three back ends; ``"cuda-sim"`` is the CUDA kernel,
+# The op gives NumPy's answer on every back end; ``"cuda-sim"`` is the CUDA kernel,
 # simulated on the CPU. A soft maximum of nine values exceeds the largest by no more
 # than :math:`\log 9`. We divided ours by 16, so the limit here is
 # :math:`(\log 9) / 16`.
-for backend in ("reference", "cython", "cuda-sim"):
+for backend in sr.available_backends():
     assert np.array_equal(solarise(x).numpy(backend), np.minimum(photo, 1 - photo))
 
 assert np.all((hard <= soft) & (soft <= hard + np.log(9) / 16 + 1e-6))

@@ -20,6 +20,7 @@ Every speed on this page was measured by the run that printed it, so yours will 
 # and each element of ``b`` a whole column. A fast product takes advantage of that.
 import ctypes
 import platform
+import shutil
 import subprocess
 import tempfile
 import timeit
@@ -67,6 +68,8 @@ FLAGS.append("-falign-loops=64")  # or speed would depend on where a loop happen
 if platform.machine() == "x86_64":  # 64-bit Arm has what we need by default
     FLAGS.append("-march=native")
 folder = tempfile.TemporaryDirectory()
+if not shutil.which("cc"):
+    raise SystemExit("From here on this lesson needs a C compiler, called cc.")
 
 
 def compile_c(source: str, **constants: int) -> ctypes.CDLL:
