@@ -169,8 +169,9 @@ def options_for(name: str, dtype: str) -> dict[str, Any]:
 def check_kernel(name: str, dtype: str, **options: Any) -> testing.Report:
     torch.set_num_threads(1)  # on a busy machine, threads slow small cases down
     options = {"seed": 0, "convert": "torch"} | options_for(name, dtype) | options
-    # oneDNN's bfloat16 convolution spreads NaN to other outputs, and can crash.
-    torch.backends.mkldnn.enabled = dtype != "bfloat16"
+    # oneDNN's bfloat16 convolution spreads NaN to other outputs, and can crash. Its
+    # transposed convolution can corrupt memory. PyTorch's own kernels run instead.
+    torch.backends.mkldnn.enabled = dtype != "bfloat16" and name != "conv_transpose"
     try:
         return testing.check(*KERNELS[name], dtype=dtype, **options)
     finally:
