@@ -162,6 +162,21 @@ def test_one_structure_follows_changing_strides_scalars_and_overlap(backend, com
         np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("out_step", [1, -1])
+@pytest.mark.parametrize("operand_step", [1, -1])
+@pytest.mark.parametrize("order", [1, -1], ids=["after", "before"])
+def test_an_operand_that_shares_one_element_with_the_destination(
+    order, operand_step, out_step
+):
+    size = 200_000  # many tiles, so that some are written before others are read
+    memory = np.arange(2.0 * size - 1)
+    out, operand = [memory[:size], memory[size - 1 :]][::order]
+    out, operand = out[::out_step], operand[::operand_step]
+    wanted = operand + 0.5
+    (sr.Tensor(operand) + 0.5).eval("cython", out=sr.Tensor(out))
+    np.testing.assert_array_equal(out, wanted)
+
+
 @pytest.mark.parametrize("name", sorted(SPECS))
 def test_nodes_of_one_signature_differ_only_in_what_cannot_matter(name):
     """Or one would get the other's program. Each must compute as its model does."""

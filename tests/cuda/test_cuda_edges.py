@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import itertools
 import mmap
 import os
 import re
@@ -121,6 +122,13 @@ def test_rows_that_start_and_end_anywhere_in_a_pack():
         values = np.arange(4 * width, dtype=np.int32).reshape(4, width)
         sums = sr.sumall_except_dim(values, 0).numpy("cuda-sim")
         np.testing.assert_array_equal(sums, values.sum(1))
+
+
+def test_crops_whose_rows_start_and_end_anywhere_in_a_pack():
+    values = np.arange(3 * 16, dtype=np.int32).reshape(3, 16)
+    for left, width in itertools.product(range(5), range(1, 9)):
+        cropped = sr.crop(values, (2, width), 1, left).numpy("cuda-sim")
+        np.testing.assert_array_equal(cropped, values[1:, left : left + width])
 
 
 def test_a_product_whose_sums_take_several_runs(monkeypatch):

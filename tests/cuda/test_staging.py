@@ -17,8 +17,9 @@ from shadowref.backends.cuda import gpu as launcher
 from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
-from shadowref.backends.cuda.staging import SHARED_BYTES
+from shadowref.backends.cuda.staging import SHARED_BYTES, span_length
 from shadowref.backends.evaluation import run_program
+from shadowref.backends.planning import cache
 from shadowref.casekit.bounds.evaluate import expected
 
 on_gpus = pytest.mark.parametrize("backend", ["cuda-sim", "cuda"], indirect=True)
@@ -88,16 +89,28 @@ BUILDERS = {
 @pytest.mark.parametrize("name", BUILDERS)
 def test_a_staged_kernel_gives_the_bits_of_the_plain_one(name, backend, monkeypatch):
     monkeypatch.setattr(sizes, "min_span", 16)
+    spans = []
+
+    def noted(staging, size):
+        spans.append(span_length(staging, size))
+        return spans[-1]
+
+    def result(e, min_staged_size):
+        monkeypatch.setattr(sizes, "min_staged_size", min_staged_size)
+        cache.clear()  # or the last program would run again
+        return e.numpy(backend)
+
+    monkeypatch.setattr(launcher, "span_length", noted)
 
     @for_all(geometries(), st.sampled_from([16, 32, 80, 1024]), examples=60)
     def _(geometry, span):
         e = BUILDERS[name](geometry)
-        monkeypatch.setattr(sizes, "min_staged_size", math.inf)
-        plain = e.numpy(backend)
+        plain = result(e, math.inf)
         assert_within(plain, expected(e), backend)
-        monkeypatch.setattr(sizes, "min_staged_size", 0)
         monkeypatch.setattr(sizes, "max_span", span)
-        assert e.numpy(backend).tobytes() == plain.tobytes()
+        assert result(e, 0).tobytes() == plain.tobytes()
+
+    assert any(spans)  # or nothing was staged
 
 
 class Measuring(SimulatedDevice):
@@ -129,6 +142,7 @@ def test_no_span_takes_more_shared_memory_than_the_host_allowed(name, monkeypatc
             return span if allowed[-1] <= SHARED_BYTES else 0
 
         monkeypatch.setattr(launcher, "span_length", forced)
+        cache.clear()
         e = BUILDERS[name](geometry)
         run_program(machine, [e], [sr.Tensor.empty(e.shape, e.dtype)], are_fresh=False)
         assume(allowed and allowed[-1] <= SHARED_BYTES)
