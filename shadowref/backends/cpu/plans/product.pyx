@@ -51,6 +51,8 @@ cdef enum:
     THIN = 12
     # A panel of its large operand is at least this many times as large as the thin one.
     THIN_SHARE = 8
+    # Threads may stand idle for one part in this many of a product's time.
+    IDLE_SHARE = 8
 
 # A task of `task_limit` multiplications takes as long as this many additions of ours.
 cdef double LONGEST_TASK_WORK = 2e8
@@ -154,9 +156,7 @@ cdef class Panels(Producer):
                 rows = ceil_div(rows, 2)
             else:
                 columns = ceil_div(columns, 2)
-        # Even panels: 1100 rows make two of 550, not one of 1024 and one of 76.
-        self.panel_rows = ceil_div(self.rows, ceil_div(self.rows, rows))
-        self.panel_columns = ceil_div(self.columns, ceil_div(self.columns, columns))
+        self.share_evenly(rows, columns, threads, cost)
         if self.rhs.plan.granularity < self.panel_columns < self.columns:
             self.panel_columns -= self.panel_columns % self.rhs.plan.granularity
         self.panel_terms = depth
@@ -167,6 +167,30 @@ cdef class Panels(Producer):
         self.scratch = self.lhs_bytes + self.rhs_bytes + 2 * self.out_bytes
         self.scratch += max(self.lhs.plan.scratch, self.rhs.plan.scratch)
         return self.choose_stages()
+
+    cdef int share_evenly(
+        self, idx rows, idx columns, idx threads, double cost
+    ) except -1:
+        """Choose panels of at most `rows` x `columns` that leave no thread idle.
+
+        They are equal, so 1100 rows make two of 550, not one of 1024 and one of 76.
+        And three would take two threads as long as four do, so three become four.
+        """
+        cdef idx down = ceil_div(self.rows, rows), tasks
+        cdef idx across = ceil_div(self.columns, columns)
+        while True:
+            rows, columns = ceil_div(self.rows, down), ceil_div(self.columns, across)
+            tasks = self.stack * down * across
+            if (
+                ceil_div(tasks, threads) * threads - tasks <= tasks // IDLE_SHARE
+                or cost * rows * columns <= sizes.tile_work() or rows * columns == 1
+            ):
+                self.panel_rows, self.panel_columns = rows, columns
+                return 0
+            if rows >= columns:
+                down += 1
+            else:
+                across += 1
 
     cdef int choose_stages(self) except -1:
         """Take very long sums a stage at a time, since Ctrl-C cannot stop a task."""
