@@ -29,12 +29,13 @@ START = {"window": 3, "stride": 2, "padding": 1, "axes": (2, 0, 1), "mask": "cau
 #: Leaves every element different, so that no window has a tie.
 SHUFFLE = "* 13 % 31"
 GRID = "i, j = np.indices((5, 5))"
+#: For each choice, the lines that make its mask and then attention's last argument.
 MASKS = {
     "none": [""],
     "causal": [", causal=True"],
-    "sliding window": [GRID, ", mask=abs(i - j) <= 1"],
-    "padded keys": [", mask=np.arange(5) < 3"],
-    "two documents": [GRID, ", mask=i // 3 == j // 3"],
+    "sliding window": [GRID, "mask = sr.Tensor(abs(i - j) <= 1)", ", mask=mask"],
+    "padded keys": ["mask = sr.Tensor(np.arange(5) < 3)", ", mask=mask"],
+    "two documents": [GRID, "mask = sr.Tensor(i // 3 == j // 3)", ", mask=mask"],
 }
 
 
