@@ -10,6 +10,7 @@ from agreement import assert_within
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
 from shadowref.casekit.bounds.evaluate import expected
+from shadowref.expr.conv_weight_grad.reference import ConvWeightGradExp
 
 
 def noise(*shape, dtype="f4"):
@@ -89,3 +90,50 @@ def test_wide_windows_share_their_work(reducer, size):
 @pytest.mark.parametrize(("m", "k", "n"), [(2, 2, 2), (3, 3, 3), (4, 4, 4), (1, 5, 3)])
 def test_a_batch_of_small_products(dtype, m, k, n):
     assert_right(sr.matmul(noise(70, m, k, dtype=dtype), noise(70, k, n, dtype=dtype)))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("plane", [(2, 2), (4, 6), (5, 7), (6, 35), (3, 66)])
+def test_the_gradient_of_two_by_two_maxima(dtype, plane):
+    x = noise(3, *plane, dtype=dtype) % 3  # so that windows have ties
+    x.flat[::11] = np.nan
+    info = sr.PoolingLayerInfo("MAX", 2, sr.PadStrideInfo(2, 2))
+    grad = noise(3, plane[0] // 2, plane[1] // 2, dtype=dtype)
+    assert_right(sr.pooling_layer_grad(x, grad, info))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_powers_that_are_products_and_a_scale_by_channel(dtype):
+    x = sr.Tensor(noise(3, 3000, dtype=dtype) / 7)
+    for exponent in -2, -1, 3, 4:
+        assert_right(x**exponent)
+    centre, scale, shift = noise(3, 3, 1, dtype=dtype)
+    assert_right((x - centre) * scale + shift)
+
+
+@pytest.mark.parametrize("rows", [700, 2**30], ids=["small table", "vast table"])
+def test_few_gradients_for_each_row_of_a_table(rows):
+    index, src = np.arange(600) * 173 % 300, noise(600, 40)
+    wanted = np.zeros((300, 40), "f4")
+    np.add.at(wanted, index, src)
+    found = sr.take_grad(index, src, rows)[:300].numpy("cython")
+    np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_fraction_is_no_index():
+    with pytest.raises(IndexError, match=r"holds 0\.5"):
+        sr.take([1.0, 0.5], noise(2, 3)).eval("cython")
+
+
+def test_operands_with_no_elements():
+    assert_right(sr.pad_axes(noise(0, 3), ((1, 1), (0, 0)), value=5))
+    q, v = noise(3, 0), sr.Tensor(noise(3, 2))
+    attention = sr.attention(q, q, v, scale=1.0)
+    assert_right(attention)
+    assert_right(sr.grad(attention.sum(), v))
+    conv = sr.conv(noise(0, 1, 5), noise(2, 1, 3))  # which `grad` itself would skip
+    filters = ConvWeightGradExp(conv.src, conv, conv.windows, groups=1)
+    np.testing.assert_array_equal(filters.numpy("cython"), np.zeros((2, 1, 3)))
+    for e in sr.take([0], noise(0, 3)), sr.cross_entropy(noise(1, 0), [0]):
+        with pytest.raises(IndexError, match="below 0"):
+            e.eval("cython")

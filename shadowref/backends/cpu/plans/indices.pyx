@@ -84,4 +84,4 @@ cdef class CheckIndices(Job):
             good = array < limit
         bad = array[~(good & (array >= self.lowest))]
         as_index(bad[0], limit, *self.names, self.lowest)
-        return 0
+        return 0  # uncounted: that has raised
