@@ -128,17 +128,6 @@ def _origins(generated: Path) -> list[Place | None]:
     return origins
 
 
-def is_counted(file: str, line: str, line_before: str) -> bool:
-    """Tell whether the cross-checks can be expected to reach a line.
-
-    Ctrl-C, ``fork`` and devices are tested elsewhere, mostly in child processes.
-    """
-    is_kernel = not file.endswith(".py") and "/runtime/" not in file
-    is_ctrl_c = line == "return" and "cancellation.requested" in line_before
-    does_work = not line.startswith(NO_WORK) and "# uncounted" not in line
-    return is_kernel and does_work and not is_ctrl_c
-
-
 def unreached(folder: Path) -> list[str]:
     """List the lines that no copy of a fused or inlined function has run."""
     counts: dict[Place, int] = defaultdict(int)
@@ -147,10 +136,10 @@ def unreached(folder: Path) -> list[str]:
     assert counts, "gcov found no kernels"
     missed = []
     for (name, number), count in sorted(counts.items()):
-        lines = (folder / name).read_text().splitlines()
-        line = lines[number - 1].strip()
-        if count == 0 and is_counted(name, line, lines[number - 2]):
-            missed.append(f"{name}:{number}: {line}")
+        if count == 0:
+            line = (folder / name).read_text().splitlines()[number - 1].strip()
+            if not line.startswith(NO_WORK) and "# uncounted" not in line:
+                missed.append(f"{name}:{number}: {line}")
     return missed
 
 
