@@ -18,6 +18,7 @@ def traced(lesson: Lesson) -> dict[str, Any]:
     controls = lesson.controls
     choices = [dict(zip(controls, c, strict=True)) for c in product(*controls.values())]
     states = [_state("\n".join(lesson.code(**chosen))) for chosen in choices]
+    _drop_unread(states)
     return {
         "title": lesson.title,
         "about": lesson.about,
@@ -25,7 +26,7 @@ def traced(lesson: Lesson) -> dict[str, Any]:
             {"name": name, "values": [*map(str, values)], "start": _start(name, values)}
             for name, values in controls.items()
         ],
-        "states": _without_unread(states),
+        "states": states,
     }
 
 
@@ -33,13 +34,12 @@ def _start(name: str, values: list[Any]) -> int:
     return values.index(START[name]) if name in START else 0
 
 
-def _without_unread(states: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _drop_unread(states: list[dict[str, Any]]) -> None:
     """Leave out the inputs that no setting reads, which would crowd a small screen."""
     drawn = [state for state in states if "inputs" in state]
     read = {x["name"] for state in drawn for x in state["inputs"] if any(x["reads"])}
     for state in drawn:
         state["inputs"] = [x for x in state["inputs"] if x["name"] in read]
-    return states
 
 
 def _state(code: str) -> dict[str, Any]:

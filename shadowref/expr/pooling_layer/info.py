@@ -131,10 +131,8 @@ class LayerAxis:
 
     def divisor(self, i: int) -> int:
         """Return this axis's share of what window ``i``'s sum is divided by."""
-        start, (first, end) = (
-            i * self.windows.stride - self.windows.before,
-            self.counted,
-        )
+        first, end = self.counted
+        start = i * self.windows.stride - self.windows.before
         return len(range(max(start, first), min(start + self.windows.size, end)))
 
 

@@ -49,16 +49,11 @@ class TakeAlongAxisExp(MakeTensorExp):
         super().__init__(shape, self.src.dtype)
 
     def _at(self, index: Index) -> Scalar:
-        extent, found = (
-            self.src.shape[self.axis],
-            self.index.at(*broadcast_index(index, self.index.shape)),
-        )
+        extent = self.src.shape[self.axis]
+        found = self.index.at(*broadcast_index(index, self.index.shape))
         position = as_index(found, extent, "take_along_axis", "index", -extent)
-        return self.src.at(
-            *with_item(
-                broadcast_index(index, self.src.shape), self.axis, position % extent
-            )
-        )
+        place = broadcast_index(index, self.src.shape)
+        return self.src.at(*with_item(place, self.axis, position % extent))
 
     def _index_operands(self) -> list[tuple[str, Exp, int]]:
         return [("index", self.index, self.src.shape[self.axis])]
