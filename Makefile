@@ -5,12 +5,14 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 # The Python modules that setup.py compiles too.
 COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py' setup.py)
-# The longest of the tests that CI runs. Without them, `make test` stays under ten minutes.
+# The longest of the tests that CI runs. Without them, `make test` stays under eight minutes.
 LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
 	tests/expressions/test_hostile.py tests/project/test_examples.py \
 	tests/cpu/test_instruction_sets.py
+# The files with tests that `make test` skips unless PyTorch, JAX or ONNX Runtime is there.
+PEER_TESTS := $(shell grep -lE 'importorskip|find_spec' tests/*/test_*.py)
 
-.PHONY: all demo docs test test-long test-site lint coverage sanitize faults aarch64 campaign bench gpu-check clean
+.PHONY: all demo docs test test-long test-peers test-site lint coverage sanitize faults aarch64 campaign bench gpu-check clean
 
 all: $(VENV)/.built
 
@@ -23,7 +25,10 @@ docs: all $(VENV)/.docs
 test: all
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(addprefix --ignore=,$(LONG_TESTS))
 
-test-long: all
+test-peers: all $(VENV)/.examples
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(filter-out $(LONG_TESTS),$(PEER_TESTS))
+
+test-long: all $(VENV)/.examples
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(LONG_TESTS)
 
 test-site: docs
@@ -73,6 +78,6 @@ $(VENV)/.built: $(VENV)/.tools $(NATIVE) $(COMPILED) setup.py
 	@$(BIN)/python -c "import shadowref as sr; (-sr.Tensor(1)).eval('cython')"
 	touch $@
 
-$(VENV)/.docs $(VENV)/.bench: $(VENV)/.tools
+$(VENV)/.docs $(VENV)/.bench $(VENV)/.examples: $(VENV)/.tools
 	$(BIN)/python tools/link_checkout.py $(subst .,,$(@F))
 	touch $@

@@ -55,8 +55,15 @@ DIRECTIVES = {
 }
 
 
-class BuildWithOpenMP(build_ext):
+class BuildKernels(build_ext):
     """Adds the flags of single modules: only the driver has a parallel loop."""
+
+    def run(self) -> None:
+        super().run()
+        # Python prefers the current folder to an installed copy. So a command that is
+        # run in the source folder after `pip install .` needs the kernels there too.
+        if not self.inplace:
+            self.copy_extensions_to_source()
 
     def build_extensions(self) -> None:
         for extension in self.extensions:
@@ -65,7 +72,7 @@ class BuildWithOpenMP(build_ext):
         if self.has_openmp():
             (driver,) = (e for e in self.extensions if e.name.endswith(".driver"))
             driver.extra_compile_args = [*driver.extra_compile_args, "-fopenmp"]
-            driver.extra_link_args = [*driver.extra_link_args, "-fopenmp"]
+            driver.extra_link_args = [*driver.extra_link_args, "-fopenmp", "-ldl"]
         else:
             warnings.warn("no OpenMP: shadowref will run on one thread", stacklevel=1)
         super().build_extensions()
@@ -120,7 +127,7 @@ def extensions() -> list[Extension]:
 
 
 if has_compiler():
-    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildWithOpenMP})
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildKernels})
 else:
     warnings.warn(
         "no working C compiler with Python's headers: shadowref is installed without "

@@ -8,7 +8,8 @@ array([[0., 2.]])
 
 import functools as _functools
 import importlib as _importlib
-import typing as _typing
+
+from ml_dtypes import bfloat16 as bfloat16
 
 from shadowref import op, red, viz
 from shadowref.autodiff.grad import grad
@@ -32,7 +33,6 @@ from shadowref.core import (
     ShapeError,
     Tensor,
 )
-from shadowref.core import dtypes as _dtypes
 from shadowref.core import late as _late
 from shadowref.core import prototypes as _prototypes
 from shadowref.core.allocation import set_spare_memory
@@ -195,17 +195,6 @@ _late.bind(
         lambda: _importlib.import_module("shadowref.backends.cuda.runner")
     ),
 )
-
-
-if _typing.TYPE_CHECKING:  # a ``__getattr__`` would excuse every misspelt name
-    bfloat16: _typing.Any
-else:
-
-    def __getattr__(name: str) -> _typing.Any:
-        """Give ``sr.bfloat16``, which is ml_dtypes' own, when it is first asked for."""
-        if name == "bfloat16":
-            return _dtypes.bfloat16().type
-        raise AttributeError(f"module 'shadowref' has no attribute {name!r}")
 
 
 # compile, range and slice are left out, so that `import *` keeps the built-ins.

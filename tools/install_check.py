@@ -124,6 +124,14 @@ def install_and_check(options: argparse.Namespace, work: Path) -> None:
         numpy = "numpy" if version == "newest" else f"numpy=={version}.*"
         run(*install, "--upgrade", numpy)
         print(run(*check, *["--tests"] * options.tests), end="", flush=True)
+    if options.route == "quick":  # which had pip build in this folder
+        check_source_folder(python, only_file(work / "unpacked"))
+
+
+def check_source_folder(python: Path, folder: Path) -> None:
+    """There, Python finds the sources before the installed copy. They must be built."""
+    run(python, "-W", "error", "-m", "examples.train_convnet", cwd=folder)
+    print("ok  source_folder")
 
 
 # Using what is installed. These import shadowref late, as only they may assume it.

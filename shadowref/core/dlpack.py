@@ -126,7 +126,7 @@ def to_array(lender: Any) -> NDArray[Any]:
     if not array.flags.writeable and _is_torch(lender):  # older NumPys lock them all
         layout = array.__array_interface__ | {"data": (array.ctypes.data, False)}
         array = np.asarray(SimpleNamespace(__array_interface__=layout, owner=array))
-    return array.view(dtypes.bfloat16()) if renamed.was_bfloat16 else array
+    return array.view(dtypes.BFLOAT16) if renamed.was_bfloat16 else array
 
 
 def _is_torch(lender: Any) -> bool:

@@ -5,12 +5,11 @@ know to be a float: its ``kind`` is ``"V"``, and ``np.finfo`` refuses it. So ask
 module about floats, and not NumPy.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -62,29 +61,18 @@ FLOAT_FORMATS = {
 }
 _CODES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 NUMPY_DTYPES: tuple[DType, ...] = tuple(np.dtype(code) for code in _CODES)
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 NAMES = (*(dtype.name for dtype in NUMPY_DTYPES), "bfloat16")
 _FLOAT16, _FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
 _NATIVE = {d: d for d in NUMPY_DTYPES} | {d.newbyteorder(): d for d in NUMPY_DTYPES}
 _KIND_NAMES = {"c": "complex", "O": "object", "U": "string", "S": "string"}
-#: Earlier releases round a float64 twice, by way of float32.
+#: Before this version, ml_dtypes rounds a float64 twice, by way of float32.
 _LEAST_ML_DTYPES = "0.7.0"
-
-
-@functools.cache
-def bfloat16() -> DType:
-    """Return that dtype. ml_dtypes takes a second to import, so it waits until now."""
-    library = import_module("ml_dtypes")
-    if np.lib.NumpyVersion(library.__version__) < _LEAST_ML_DTYPES:
-        raise DTypeError(
-            f"bfloat16 needs ml_dtypes {_LEAST_ML_DTYPES} or later, and this is "
-            f"{library.__version__}. Run `pip install --upgrade ml_dtypes`."
-        )
-    dtype: DType = np.dtype(library.bfloat16)
-    return dtype
+_ROUNDS_TWICE = np.lib.NumpyVersion(ml_dtypes.__version__) < _LEAST_ML_DTYPES
 
 
 def is_bfloat16(dtype: DType) -> bool:
-    return dtype.type.__name__ == "bfloat16"
+    return dtype.type is ml_dtypes.bfloat16
 
 
 def holds_bfloat16(array: Any) -> bool:
@@ -107,16 +95,19 @@ def float_format(dtype: DType) -> FloatFormat:
 
 def supported(dtype: DTypeLike, where: str) -> DType:
     """Return ``dtype`` in native byte order, or refuse it by name."""
-    if isinstance(dtype, str) and dtype == "bfloat16":
-        return bfloat16()
     try:
         found = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
     except TypeError:
         raise DTypeError(f"{where}: {dtype!r} is not a dtype") from None
     if found in _NATIVE:
         return _NATIVE[found]
+    if is_bfloat16(found) and _ROUNDS_TWICE:
+        raise DTypeError(
+            f"bfloat16 needs ml_dtypes {_LEAST_ML_DTYPES} or later, and this is "
+            f"{ml_dtypes.__version__}. Run `pip install --upgrade ml_dtypes`."
+        )
     if is_bfloat16(found):
-        return bfloat16()
+        return BFLOAT16
     raise DTypeError(
         f"{where}: {_KIND_NAMES.get(found.kind, found.name)} data (dtype {found}) is "
         "not supported. Use bool, an integer of 8 to 64 bits, float16, bfloat16, "
@@ -146,7 +137,7 @@ def resolved(rule: Callable[..., Sequence[DType]], *types: Any) -> tuple[DType, 
     if not any(map(is_bfloat16, found)):
         return tuple(rule(*types))
     result = rule(*(like_numpy(t) if isinstance(t, np.dtype) else t for t in types))
-    narrow = _FLOAT32 if _FLOAT16 in found else bfloat16()
+    narrow = _FLOAT32 if _FLOAT16 in found else BFLOAT16
     return tuple(narrow if dtype == _FLOAT16 else dtype for dtype in result)
 
 

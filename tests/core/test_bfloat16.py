@@ -141,15 +141,9 @@ assert back.dtype == jnp.bfloat16 and (back == 3).all()
     subprocess.run([sys.executable, "-c", code], check=True)  # JAX starts threads
 
 
-def test_ml_dtypes_is_imported_only_when_it_is_needed():
-    code = """
-import sys, shadowref as sr
-from shadowref import testing
-testing.check(lambda src: src[..., ::-1], "mirror", max_examples=20)
-assert "ml_dtypes" not in sys.modules
-assert sr.Tensor([1], "bfloat16").dtype == sys.modules["ml_dtypes"].bfloat16
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_numpy_knows_the_name_once_shadowref_is_imported():
+    """Loaders such as ``safetensors.numpy.load_file`` ask NumPy for it by name."""
+    assert in_a_child("print(np.dtype('bfloat16').itemsize)") == "2"
 
 
 def in_float32(lhs, rhs):
@@ -186,7 +180,7 @@ def test_the_checker_names_the_fault_and_its_script_runs(kernel, cause):
     assert "sr.bfloat16" in str(caught.value)
 
 
-def test_a_script_spells_it_before_anything_has_imported_ml_dtypes():
+def test_a_script_spells_it():
     for value in BF16, sr.bfloat16, sr.bfloat16(1.5), sr.bfloat16("-inf"):
         same = np.dtype(value) if isinstance(value, type) else value
         assert in_a_child(f"print(repr({_literal(value)}))") == repr(same)

@@ -42,7 +42,7 @@ def test_importing_an_unbuilt_checkout_says_how_to_build_it(unbuilt):
     done = unbuilt("-c", "import shadowref")
     assert done.returncode == 0
     assert done.stderr.count("RuntimeWarning: shadowref's kernels are not built") == 1
-    assert "run `make` or `pip install -e .`" in done.stderr
+    assert "run `make` or `pip install .`" in done.stderr
 
 
 def test_the_reference_works_unbuilt(unbuilt):
@@ -129,6 +129,25 @@ def test_importing_leaves_the_slow_modules_for_later():
         "shadowref.backends.cpu.runtime.driver",
     }
     assert not slow & set(in_a_child("import sys; print(*sys.modules)").split())
+
+
+def test_kernels_that_do_not_load_are_not_blamed_on_the_compiler():
+    code = """
+        import sys
+        sys.modules["shadowref.backends.cpu.runtime.driver"] = None
+        try:
+            sr.get_num_threads()
+        except sr.BackendError as error:
+            print(error)
+    """
+    message = in_a_child(code)
+    assert "is built, but does not load" in message
+    assert "gcc" not in message
+
+
+def test_the_driver_needs_nothing_that_an_older_openmp_lacks():
+    """PyTorch 2.6 brings one of version 4.5, and the first that is loaded is used."""
+    assert b"OMP_5." not in Path(engine().__file__).read_bytes()
 
 
 def test_idle_threads_sleep_with_either_compilers_openmp(monkeypatch):

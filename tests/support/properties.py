@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from shadowref import testing
 from shadowref.casekit.specs import SPECS
-from shadowref.core.dtypes import NUMPY_DTYPES, bfloat16
+from shadowref.core.dtypes import BFLOAT16, NUMPY_DTYPES
 
 MULTIPLIER = float(os.environ.get("SHADOWREF_EXAMPLES", "1"))
 SEED = os.environ.get("SHADOWREF_SEED", "0")
 
-DTYPES = (*NUMPY_DTYPES, bfloat16())
+DTYPES = (*NUMPY_DTYPES, BFLOAT16)
 #: The widest domain: what we promise to accept, beyond what other kernels must.
 EVERYTHING = {"layout": "raw", "min_extent": 0, "shorthand": True, "extended": True}
 

@@ -228,7 +228,7 @@ class Drawer:
         """
         drawn = self.choice(allowed)
         if self.options.extended and drawn == np.float16 and self.chance(0.5):
-            drawn = dtypes.bfloat16()
+            drawn = dtypes.BFLOAT16
         dtype = dtypes.any_dtype(self.pin("dtype", drawn), "dtype")
         self.require(like_numpy(dtype) in allowed, f"{dtype} is not accepted")
         return dtype

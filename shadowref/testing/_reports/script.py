@@ -222,7 +222,7 @@ def _flat(values: Array) -> str:
 
 
 def _dtype(dtype: DType) -> str:
-    if is_bfloat16(dtype):  # NumPy knows the name only once ml_dtypes is imported
+    if is_bfloat16(dtype):  # whose ``str`` is only "<V2"
         return (
             "sr.bfloat16" if dtype.isnative else "np.dtype(sr.bfloat16).newbyteorder()"
         )

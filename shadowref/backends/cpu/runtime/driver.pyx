@@ -15,7 +15,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 
 cdef extern from "openmp.h" nogil:
-    bint SR_HAS_OPENMP
+    bint SR_HAS_OPENMP, sr_must_run_alone
     int sr_default_threads()
     void sr_survive_fork()
     double sr_seconds()
@@ -39,7 +39,7 @@ sr_survive_fork()
 
 
 cpdef int get_threads() noexcept:
-    return chosen_threads or sr_default_threads()
+    return 1 if sr_must_run_alone else chosen_threads or sr_default_threads()
 
 
 def set_threads(int count):

@@ -12,8 +12,7 @@ from shadowref.core import BackendError
 _DRIVER = "shadowref.backends.cpu.runtime.driver"
 _HOW_TO_BUILD = (
     "Building them needs gcc or clang and Python's headers, and on Windows, WSL. With "
-    "those, run `make` or `pip install -e .` in the source folder. If `pip install .` "
-    "has built them, start Python outside that folder, which hides the installed copy."
+    "those, run `make` or `pip install .` in the source folder."
 )
 #: Only looks for the file, so that OpenMP is not loaded until something needs it.
 IS_BUILT = find_spec(_DRIVER) is not None
@@ -32,13 +31,20 @@ def engine() -> ModuleType:
         driver.get_threads()  # LLVM's runtime starts at its first call, not as it loads
         return driver
     except ImportError as error:
-        cause = f"do not load ({error})" if IS_BUILT else "are missing"
-        raise BackendError(
-            f"the 'cython' back end is not built: its kernels {cause}. {_HOW_TO_BUILD}"
-        ) from error
+        raise BackendError(_why_not_loaded(error)) from error
     finally:
         if ours:
             del os.environ["OMP_WAIT_POLICY"]
+
+
+def _why_not_loaded(error: ImportError) -> str:
+    if not IS_BUILT:
+        return f"the 'cython' back end is not built. {_HOW_TO_BUILD}"
+    return (
+        f"the 'cython' back end is built, but does not load: {error}. If that names a "
+        "library that another package brought, call sr.get_num_threads() before "
+        "importing that package. Otherwise install shadowref again."
+    )
 
 
 if not IS_BUILT:
