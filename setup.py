@@ -1,4 +1,4 @@
-"""Declares the extension modules: each .pyx file, and three Python modules.
+"""Declares the extension modules: each .pyx file, and a few Python modules.
 
 With no working C compiler, as on Windows, the package is installed without them.
 
@@ -25,9 +25,16 @@ ENGINE = Path("shadowref/backends/cpu")
 #: Every evaluation passes through these, and compiling them halves its overhead. They
 #: are plain Python, so an unbuilt checkout runs the same code.
 COMPILED_PYTHON = [
+    "shadowref/core/operators.py",
     "shadowref/core/prototypes.py",
+    "shadowref/core/tracking/regions.py",
+    "shadowref/core/tracking/history.py",
+    "shadowref/core/tracking/notes.py",
     "shadowref/backends/planning/structure.py",
     "shadowref/backends/evaluation.py",
+    "shadowref/backends/compiling/arguments.py",
+    "shadowref/backends/compiling/guards.py",
+    "shadowref/backends/compiling/recording.py",
 ]
 FLAGS = [
     "-O3",  # gcc vectorises few loops at -O2

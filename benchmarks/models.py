@@ -89,17 +89,26 @@ def convnet(batch: int, side: int) -> Workload:
         weights = _example("train_convnet").random_weights(rng, side)
         return [images, rng.integers(10, size=batch), *weights]
 
-    def recipe(step: tuple[str, str]) -> Callable[..., Any]:
-        return lambda _, x, labels, *weights: getattr(_example(step[0]), step[1])(
+    steps: dict[str, Any] = {}
+
+    def prepare(library: str) -> None:
+        steps[library] = (
+            _example("torch_models").convnet_step
+            if library == "torch"
+            else _example("train_convnet").step
+        )
+
+    def recipe(library: str) -> Callable[..., Any]:
+        return lambda _, x, labels, *weights: steps[library](
             x, labels, list(weights), _RATE
         )
 
-    recipes = {
-        "shadowref": recipe(("train_convnet", "step")),
-        "torch": recipe(("torch_models", "convnet_step")),
-    }
+    recipes = {library: recipe(library) for library in ("shadowref", "torch")}
     return Workload(
-        f"a convnet's training step, {batch} images of {side}x{side}", inputs, recipes
+        f"a convnet's training step, {batch} images of {side}x{side}",
+        inputs,
+        recipes,
+        prepare=prepare,
     )
 
 

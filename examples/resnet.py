@@ -96,7 +96,7 @@ def main() -> None:
     weights = load_weights(args.weights)
     names = {} if args.weights else load_names()  # a folder means no download
 
-    @sr.compile  # later images of this shape would replay the first one's plan
+    @sr.compile  # with more images, all but the first two would be replays
     def classify(images: sr.Tensor) -> sr.Exp:
         return sr.softmax(logits(weights, images))
 

@@ -40,7 +40,7 @@ def step(x: Any, labels: Any, weights: list[Any], rate: float) -> sr.Tensor:
         normalised = sr.batch_norm(sr.conv(x, filters, padding=1), scale, shift)
         x = sr.max_pool(op.relu(normalised), 2)
     loss = sr.cross_entropy(x.reshape(len(x), -1) @ dense.T + bias, labels).mean()
-    value, *gradients = sr.evaluate(loss, *sr.grad(loss, weights))
+    value, gradients = sr.evaluate(loss, sr.grad(loss, weights))
     for w, gradient in zip(weights, gradients, strict=True):
         w -= rate * gradient
     return value

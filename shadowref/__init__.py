@@ -12,7 +12,9 @@ import importlib as _importlib
 from ml_dtypes import bfloat16 as bfloat16
 
 from shadowref import op, red, viz
+from shadowref.autodiff import cuts as _cuts
 from shadowref.autodiff.grad import grad
+from shadowref.autodiff.value_and_grad import value_and_grad
 from shadowref.backends import evaluation as _evaluation
 from shadowref.backends.compiling.compile import compile as compile
 from shadowref.backends.cpu.runtime.threads import get_num_threads, set_num_threads
@@ -170,6 +172,7 @@ __version__ = "0.1.0"
 _late.bind(
     F=F,
     ScalarExp=ScalarExp,
+    StopGradientExp=StopGradientExp,
     TransposeExp=TransposeExp,
     broadcast_to=broadcast_to,
     concatenate=concatenate,
@@ -187,6 +190,10 @@ _late.bind(
     build=_prototypes.build,
     build_map=_prototypes.build_map,
     assign=_evaluation.assign,
+    compute=_evaluation.compute,
+    evaluate=evaluate,
+    evaluated=_evaluation.evaluated,
+    refuse_cuts=_cuts.refuse_cuts,
     element=_elements.element,
     remember=_elements.remember,
     explain=_explanation.explain,
@@ -371,5 +378,6 @@ __all__ = [
     "unpool",
     "upsampling_nearest",
     "use_backend",
+    "value_and_grad",
     "viz",
 ]

@@ -226,13 +226,13 @@ viz.draw_tree(change, names={weights: "weights", gradient: "gradient"})
 # that work they have in common is done once. It also ensures that every gradient is
 # computed before any weight changes. On images this small, building the expressions in
 # Python takes longer than computing them. So :func:`~shadowref.compile` records the
-# computations of the first call to ``train``, and replays them on each later batch.
+# computations of the first two calls to ``train``, and replays them from then on.
 
 
 @sr.compile
 def train(x: sr.Tensor, labels: sr.Tensor, rate: float) -> sr.Tensor:
     loss, everything = loss_of(x, labels), list(parameters.values())
-    value, *gradients = sr.evaluate(loss, *sr.grad(loss, everything))
+    value, gradients = sr.evaluate(loss, sr.grad(loss, everything))
     for weights, gradient in zip(everything, gradients, strict=True):
         weights -= rate * (DECAY * weights + gradient)
     return value

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from shadowref.autodiff.adjoints import full
+from shadowref.autodiff.cuts import refuse_cuts
 from shadowref.autodiff.views import shares_from_views
 from shadowref.autodiff.walk import backpropagate, operands_of, total
-from shadowref.core import Call, Exp, Kind, Operand, Placeholder, Tensor, symbols
+from shadowref.core import Call, Exp, Kind, Operand, Tensor, trees
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 from shadowref.core.origins import Taken, base_of, located
+from shadowref.core.recording import recorder
+from shadowref.core.tracking.escapes import numpy_scalars
+from shadowref.core.tracking.flows import differentiable_operands
+from shadowref.core.tracking.history import clock
+from shadowref.core.tracking.notes import memory_of, region_of
+from shadowref.core.tracking.updates import Mark
 from shadowref.core.views import as_tensor
 
 _CALL = Call("grad")
@@ -31,8 +37,7 @@ def grad(output: Exp, wrt: Any, cotangent: Operand | None = None) -> Any:
     Parameters
     ----------
     output : Exp of floats
-        The expression to differentiate. Do not evaluate it first: the tensor that
-        ``eval`` returns keeps no record of how it was computed.
+        The expression to differentiate. It must be lazy all the way down to ``wrt``.
     wrt : Exp of floats, or a list, tuple or dict of them
         What to differentiate *with respect to*: tensors, or any expressions inside
         ``output``. A view shares its elements with its tensor, so if ``output`` reads
@@ -51,6 +56,12 @@ def grad(output: Exp, wrt: Any, cotangent: Operand | None = None) -> Any:
         depend on it. Pass all the gradients to one call of :func:`evaluate`, so that
         the intermediate results that they share are computed once.
 
+    Raises
+    ------
+    ValueError
+        If ``output`` depends on ``wrt`` through something that keeps no formula, such
+        as ``eval``, an assignment or ``np.mean``. The message names it.
+
     Examples
     --------
     >>> w = sr.Tensor([1.0, -2.0, 3.0])
@@ -66,20 +77,47 @@ def grad(output: Exp, wrt: Any, cotangent: Operand | None = None) -> Any:
             )
         raise TypeError(message)
     seed = _cotangent(_CALL.floats("output", output), cotangent)
-    inputs: list[Exp] = []
-    _mapped(lambda e, name: inputs.append(_checked(e, name)), wrt, "wrt")
-    found = _gradients(output, seed, inputs)
-    return _mapped(lambda e, name: found[e], wrt, "wrt")
+    names: dict[Exp, str] = {}
+
+    def take(value: Any, path: trees.Path) -> None:
+        name = trees.named("wrt", path)
+        names.setdefault(_checked(value, name), name)
+
+    trees.mapped(take, wrt)
+    _refuse_cuts(output, names)
+    found = _gradients(output, seed, list(names))
+    if not (output._is_evaluated or output._is_a_gradient or _is_a_view(output)):
+        output._set(_mark=Mark(clock.now))
+    return trees.mapped(lambda e, _: found[e], wrt)
 
 
-def _mapped(function: Callable[[Any, str], Any], value: Any, name: str) -> Any:
-    """Apply ``function`` to each item in some containers, and to its name."""
-    if isinstance(value, Mapping):
-        return {k: _mapped(function, v, f"{name}[{k!r}]") for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        items = [_mapped(function, v, f"{name}[{n}]") for n, v in enumerate(value)]
-        return getattr(value, "_make", type(value))(items)  # a named tuple has _make
-    return function(value, name)
+def _is_a_view(e: Exp) -> bool:
+    return e.kind is Kind.RVALUE
+
+
+def _refuse_cuts(output: Exp, names: dict[Exp, str]) -> None:
+    """Look for values of ``wrt`` that come back into ``output`` without a formula."""
+    nodes = postorder(output, differentiable_operands)
+    leaves = [node for node in nodes if isinstance(node, Tensor)]
+    scalars = numpy_scalars(nodes)
+    wrt = [(name, t) for e, name in names.items() for t in _tensors_behind(e)]
+    if (recording := recorder.get()) is not None:
+        recording.note_gradient(wrt, leaves, scalars)
+    for tensor in [*leaves, *[tensor for _, tensor in wrt]]:
+        memory_of(tensor)  # so that its array is known, when it is wrapped again
+    refuse_cuts(
+        [(name, region_of(tensor)) for name, tensor in wrt],
+        [region_of(leaf) for leaf in leaves],
+        [nodes[n]._source for n in scalars if nodes[n]._source is not None],
+    )
+
+
+def _tensors_behind(e: Exp) -> list[Tensor]:
+    """A cut above a lazy ``wrt`` shows as a read of the tensors that it is made of."""
+    if (tensor := as_tensor(e)) is not None:
+        return [tensor]
+    nodes = postorder(e, differentiable_operands)
+    return [node for node in nodes if isinstance(node, Tensor)]
 
 
 def _checked(value: Any, name: str) -> Exp:
@@ -88,7 +126,7 @@ def _checked(value: Any, name: str) -> Exp:
             f"grad: {name} is an ndarray, which an expression wraps anew at each use. "
             "Make w = sr.Tensor(array), and use w both in output and here."
         )
-    if isinstance(value, Real | symbols.Symbol) or getattr(value, "is_weak", False):
+    if isinstance(value, Real) or getattr(value, "is_weak", False):
         raise TypeError(f"grad: {name} is a number. Make it sr.Tensor(number).")
     if not isinstance(value, Exp):
         raise TypeError(
@@ -119,10 +157,7 @@ def _gradients(output: Exp, seed: Exp, inputs: list[Exp]) -> dict[Exp, Exp]:
     memories = {e: tensor for e in inputs if (tensor := as_tensor(e)) is not None}
     bases = set(map(base_of, memories.values()))
     leaves = [node for node in nodes if isinstance(node, Tensor)]
-    _refuse_twins(bases, leaves)
     _refuse_unread_moves([e for e in inputs if e not in memories], set(nodes), leaves)
-    if (recorder := symbols.recorder.get()) is not None:
-        recorder.note_gradient(memories.values(), leaves)
     related = [leaf for leaf in leaves if base_of(leaf) in bases]
     found = backpropagate(nodes, seed, {*inputs, *related})
     views: dict[Tensor, dict[Taken, list[Exp]]] = defaultdict(lambda: defaultdict(list))
@@ -133,22 +168,6 @@ def _gradients(output: Exp, seed: Exp, inputs: list[Exp]) -> dict[Exp, Exp]:
         if e.size and (shares := [*shares_from_views(tensor, views[base_of(tensor)])]):
             found[e] = total(shares)
     return {e: _finished(e, found.get(e), seed) for e in inputs}
-
-
-def _refuse_twins(bases: set[Tensor], leaves: list[Tensor]) -> None:
-    """Zeros would be a silent surprise, if ``output`` wrapped the same array itself."""
-
-    def places(tensors: set[Tensor]) -> set[Any]:
-        real = (t for t in tensors if t.size and not isinstance(t, Placeholder))
-        return {(t._address(), t.size, t.dtype) for t in real}
-
-    read = set(map(base_of, leaves))
-    if bases - read and places(bases - read) & places(read - bases):
-        raise ValueError(
-            "grad: output does not read a tensor of wrt, but another that wraps the "
-            "same array. Make w = sr.Tensor(array) once, and use w in both. To "
-            "hold it constant, write sr.stop_gradient(w)."
-        )
 
 
 def _refuse_unread_moves(
@@ -177,5 +196,5 @@ def _finished(e: Exp, gradient: Exp | None, seed: Exp) -> Exp:
         gradient = +gradient  # or `g *= 2` would write to the cotangent
     if gradient._device is None and e._device is not None:  # it reads no tensor
         gradient = gradient._over(*gradient._operands, _device=e._device)
-    gradient._set(_is_a_gradient=True)
+    gradient._set(_is_a_gradient=True, _signature=None, _mark=Mark(clock.now))
     return gradient

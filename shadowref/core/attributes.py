@@ -8,12 +8,15 @@ from typing import Any, TypeAlias
 
 from shadowref.core import exp
 from shadowref.core.graph import postorder
+from shadowref.core.tracking.history import clock
 
 #: A node's class and attributes, or a leaf, which pickles itself.
 Record: TypeAlias = "tuple[type[exp.Exp], dict[str, Any]] | exp.Exp"
 
 #: What a copy over other operands drops, because it describes the old ones.
-_NOT_INHERITED = "_extras", "_signature", "_scaling"
+_NOT_INHERITED = "_extras", "_signature", "_scaling", "_is_evaluated", "_source"
+#: What means nothing in another process.
+_NOT_PICKLED = "_signature", "_mark", "_rebinds", "_source"
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def _pickled(node: exp.Exp) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(node).items()
-        if name != "_signature"
+        if name not in _NOT_PICKLED
         and not (name in node._extras and expressions_in([value]))
     }
 
@@ -96,5 +99,6 @@ def rebuild(records: list[Record]) -> exp.Exp:
         cls, state = record
         node = object.__new__(cls)
         vars(node).update(replaced(state, _Earlier, lambda at: nodes[at.position]))
+        vars(node)["_built_at"] = clock.now
         nodes.append(node)
     return nodes[-1]

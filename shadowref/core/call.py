@@ -149,7 +149,7 @@ class Call:
 
     def number(self, name: str, value: Any, dtype: DType | None = None) -> Number:
         """Return a Python number, which must fit ``dtype`` if one is given."""
-        value = fixed(value) if type(value) is Symbol else value
+        value = fixed(value)
         number = value.item() if isinstance(value, np.generic) else value
         if not isinstance(number, int | float):
             raise TypeError(f"{self.function}: {name}={value!r} is not a real number")
@@ -159,8 +159,8 @@ class Call:
 
     def input(self, name: str, value: Any, dtype: DType) -> Any:
         """Do as :meth:`number` does, but let a symbol through if it fits."""
-        if type(value) is Symbol and dtypes.fits(value, dtype):  # type: ignore[arg-type]
-            return value
+        if isinstance(value, Symbol) and dtypes.fits(value, dtype):  # type: ignore[arg-type]
+            return value.item() if isinstance(value, np.generic) else value
         return self.number(name, value, dtype)
 
     def integer(self, name: str, value: Any, least: int | None = None) -> int:

@@ -179,10 +179,10 @@ def greatest_count(dtype: DType) -> int:
 
 def fits(value: Number, dtype: DType) -> bool:
     """Tell whether ``dtype`` holds ``value``. Floats may round but not overflow."""
+    if isinstance(value, Symbol):
+        return holds(fits, value, dtype)
     if isinstance(value, np.generic):
         value = value.item()
-    elif isinstance(value, Symbol):
-        return holds(lambda number: fits(number, dtype), value)
     if is_float(dtype):
         return not float_format(dtype).overflows_at <= abs(value) < math.inf
     lowest, highest = limits(dtype)
@@ -196,7 +196,7 @@ def fitted(value: Number, dtype: DType, where: str) -> Scalar:
             f"{where}: the value {value!r} does not fit {dtype}. "
             "Cast the tensor to a wider type with tcast first."
         )
-    return value if isinstance(value, Symbol) else dtype.type(value)
+    return value._as(dtype.type) if isinstance(value, Symbol) else dtype.type(value)
 
 
 def wrapped(value: int, dtype: DType) -> Scalar:

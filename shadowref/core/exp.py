@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from shadowref.core import dtypes, graph, late, ops, signatures
 from shadowref.core.dtypes import DType, Scalar
 from shadowref.core.errors import BackendError, ShapeError
-from shadowref.core.methods import METHOD_NAMES, ArrayMethods
+from shadowref.core.methods import ArrayMethods
 from shadowref.core.operators import Operators
+from shadowref.core.tracking.history import clock
+from shadowref.core.tracking.updates import NEVER, Mark
 
 if TYPE_CHECKING:
     from shadowref.core.tensor import Tensor
@@ -111,6 +113,16 @@ class Exp(ArrayMethods, Operators):
     #: The least value in an index operand. It is negative if they count from the end.
     _lowest_index = 0
 
+    # For ``core/tracking``.
+
+    _built_at = NEVER
+    _is_evaluated = False
+    #: Set on a gradient and on its loss. ``_rebinds`` is that of ``g`` in ``g *= 2``.
+    _mark: Mark | None = None
+    _rebinds: Mark | None = None
+    #: What a fresh tensor, or one of NumPy's scalars, was computed from.
+    _source: Any = None
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._is_built_in = cls.__module__.startswith("shadowref.")
@@ -148,7 +160,7 @@ class Exp(ArrayMethods, Operators):
             one of the operands.
         """
         if out is None:
-            return late.assign(None, self, backend)  # type: ignore[no-any-return]
+            return late.evaluated(self, backend)  # type: ignore[no-any-return]
         return savers.evaluate_into(out, self, backend)
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
@@ -254,8 +266,7 @@ class Exp(ArrayMethods, Operators):
         if name in self._extras:
             return
         if self._is_built_in:
-            is_defined = hasattr(type(self), name) and name not in METHOD_NAMES
-            is_ours = name in self.__dict__ or is_defined
+            is_ours = name in self.__dict__ or hasattr(type(self), name)
         else:
             is_ours = name in ("shape", "size", "dtype", "_data")
         if is_ours:
@@ -311,7 +322,7 @@ class MakeTensorExp(Exp):
         extents = call.Call(name).shape("shape", shape)
         state["_operands"], state["_device"] = tuple(operands), common_device(operands)
         state["dtype"], state["shape"] = dtypes.supported(dtype, name), extents
-        state["size"] = math.prod(extents)
+        state["size"], state["_built_at"] = math.prod(extents), clock.now
 
     def _change(self, name: str, value: object) -> None:
         super()._change(name, value)

@@ -169,4 +169,7 @@ def _set_where(memory: tensor.Tensor, key: Key, value: Any) -> None:
             "at each place, use t[...] = op.where(mask, values, t)."
         )
     new = savers.new_value(view, "=", value)
-    savers.save(view, "=", ops.where(mask[(..., *[None] * after)], new, view))
+    savers.check_writeable(view, "=")
+    chosen = ops.where(mask[(..., *[None] * after)], new, view)
+    # That reads the target only to keep the rest, which does not make it an update.
+    late.assign(view, chosen, None, savers.reads(view, mask, new))

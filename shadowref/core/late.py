@@ -9,6 +9,7 @@ from typing import Any
 # Nodes that operators, methods, indexing and savers build.
 F: Any
 ScalarExp: Any
+StopGradientExp: Any
 TransposeExp: Any
 broadcast_to: Any
 concatenate: Any
@@ -27,8 +28,13 @@ transpose: Any
 build: Any
 build_map: Any
 
-#: ``assign(target, root, backend)``, behind ``eval`` and the savers.
+#: Behind ``eval``, the savers and ``value_and_grad``: see ``backends/evaluation.py``.
 assign: Any
+compute: Any
+evaluate: Any
+evaluated: Any
+#: ``grad``'s check, which a replay makes too.
+refuse_cuts: Any
 #: Behind ``Exp.at``, ``layers.remembered`` and ``Exp.explain``.
 element: Any
 remember: Any

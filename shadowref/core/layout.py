@@ -31,6 +31,17 @@ class Layout(NamedTuple):
         highest = sum(max(step, 0) for step in steps)
         return sum(min(step, 0) for step in steps), highest + self.dtype.itemsize
 
+    def is_dense(self) -> bool:
+        """Tell whether the elements leave no gaps, in whichever order they lie."""
+        filled = self.dtype.itemsize
+        for stride, extent in sorted(
+            zip(map(abs, self.strides), self.shape, strict=True)
+        ):
+            if extent > 1 and stride != filled:
+                return False
+            filled *= extent
+        return True
+
     def at(self, address: int, writeable: bool = True) -> NDArray[Any]:
         """Return an ndarray whose first element is at ``address``.
 

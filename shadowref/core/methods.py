@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from shadowref import core
 from shadowref.core import dtypes, late, ops
+from shadowref.core.tracking import escapes
 
 if TYPE_CHECKING:
     from shadowref.core.exp import Exp, Operand
@@ -127,14 +128,8 @@ class ArrayMethods:
     @property
     def mT(self) -> Exp:
         """The transpose of each matrix in a stack: the last two axes, exchanged."""
-        if "mT" in vars(self):  # a user's own attribute
-            return cast("Exp", vars(self)["mT"])
         core.call.Call("mT").operand("the operand", self, "..., rows, columns")
-        return ArrayMethods.swapaxes(self, -2, -1)
-
-    @mT.setter
-    def mT(self, value: Any) -> None:
-        vars(self)["mT"] = value
+        return self.swapaxes(-2, -1)
 
     # Values
 
@@ -200,7 +195,9 @@ class ArrayMethods:
     ) -> NDArray[Any]:
         if copy is False:
             raise ValueError(_NO_MEMORY)
-        return np.asarray(self._exp.numpy(), dtype)
+        tensor = self._exp.eval()
+        escapes.note_conversion(tensor)
+        return np.asarray(tensor.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         raise BufferError(_NO_MEMORY)
@@ -219,12 +216,8 @@ class ArrayMethods:
         return core.ufuncs.dispatch_function(function, types, args, kwargs)
 
 
-#: A user may still keep an attribute of one of these names on a tensor.
-METHOD_NAMES = frozenset(name for name in vars(ArrayMethods) if name[0] != "_")
-
-
 def _hide_from_masked_arrays() -> None:
-    """Make ``np.ma.reshape`` and ``np.ma.transpose`` go on giving masked arrays.
+    """Make ``np.ma.reshape`` and ``np.ma.transpose`` give NumPy's arrays, as all do.
 
     They offer no hook, but convert whatever lacks the method of their name.
     """

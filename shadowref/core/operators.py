@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any
 
 from shadowref import core
 from shadowref.core import late, ops
@@ -28,13 +28,9 @@ def _reflected(op: ops.Op) -> Callable[[Any, Operand], Exp]:
     return apply
 
 
-def _update(saver: str) -> Callable[[Any, Operand], Exp]:
-    def apply(self: Exp, other: Operand) -> Exp:
-        # `mask &= x > 0` has no memory to write, and rebinds. But a transpose or a
-        # reshape looks like a view, and the write must not be lost in silence.
-        if self.kind is not core.Kind.RVALUE and self._source_axes() is None:
-            return core.savers.UPDATES[saver](self, other)
-        return core.savers.save(self, saver, other)
+def _update(saver: str) -> Callable[[Any, Operand], Any]:
+    def apply(self: Any, other: Operand) -> Any:
+        return core.savers.augmented(self, saver, other)
 
     return apply
 
@@ -98,27 +94,8 @@ class Operators:
     def __setitem__(self: Any, key: Any, value: Operand) -> None:
         core.indexing.set_item(self, key, value)
 
-    def __iadd__(self, value: Operand) -> Self:
-        core.savers.save(cast("Exp", self), "+=", value)
-        return self
-
-    def __isub__(self, value: Operand) -> Self:
-        core.savers.save(cast("Exp", self), "-=", value)
-        return self
-
-    def __imul__(self, value: Operand) -> Self:
-        core.savers.save(cast("Exp", self), "*=", value)
-        return self
-
-    def __itruediv__(self, value: Operand) -> Self:
-        core.savers.save(cast("Exp", self), "/=", value)
-        return self
-
+    __iadd__, __isub__ = _update("+="), _update("-=")
+    __imul__, __itruediv__ = _update("*="), _update("/=")
     __ifloordiv__, __imod__ = _update("//="), _update("%=")
+    __ipow__, __imatmul__ = _update("**="), _update("@=")
     __iand__, __ior__, __ixor__ = _update("&="), _update("|="), _update("^=")
-
-    def __ipow__(self: Any, value: Operand) -> Exp:
-        return core.savers.save_if_it_fits(self, self**value)
-
-    def __imatmul__(self: Any, value: Operand) -> Exp:
-        return core.savers.save_if_it_fits(self, self @ value)

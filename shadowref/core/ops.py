@@ -276,12 +276,6 @@ clip = _composite(
 sigmoid_grad = _composite("sigmoid_grad", lambda y: y * (1 - y))
 tanh_grad = _composite("tanh_grad", lambda y: 1 - y * y)
 
-FROM_NUMPY.update({np.positive: identity, np.where: where, np.clip: clip})
-
-#: NumPy's ufuncs for the ops above give expressions, and the checker draws them
-#: unasked. Released programs rely on neither being so for the rest.
-CLASSIC = frozenset(BUILT_IN.values())
-
 log1p = _like(np.log1p, "log1p", in_double(np.log1p), cost=8)
 expm1 = _like(np.expm1, "expm1", in_double(np.expm1), cost=8)
 erf = _to_float("erf", in_double(math.erf), cost=16)
@@ -304,3 +298,8 @@ bitwise_and = _like(np.bitwise_and, "bitwise_and")
 bitwise_or = _like(np.bitwise_or, "bitwise_or")
 bitwise_xor = _like(np.bitwise_xor, "bitwise_xor")
 invert = _like(np.invert, "invert")
+
+FROM_NUMPY.update({np.positive: identity, np.where: where, np.clip: clip})
+
+#: The ops that are flat but for their jumps, so that no gradient passes through them.
+STEP_FUNCTIONS = frozenset({sign, floor, ceil, round, floor_divide, relu_grad})

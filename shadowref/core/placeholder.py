@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import NDArray
 
-from shadowref.core import dtypes, signatures, symbols
-from shadowref.core.dtypes import DType
-from shadowref.core.exp import Shape
+from shadowref.core import dtypes, signatures
 from shadowref.core.layout import (
     SOMEWHERE,
     Layout,
-    dense_layout,
     layout_fields,
 )
 from shadowref.core.shortcuts import address_of
@@ -21,51 +18,28 @@ from shadowref.core.tensor import Tensor
 
 
 class Placeholder(Tensor):
-    """Elements that lie as ``_layout`` says, ``_offset`` bytes into ``_buffer``.
-
-    ``_buffer`` is whatever its maker knows that memory by.
-    """
+    """Elements that lie as ``_layout`` says, ``_offset`` bytes into a buffer."""
 
     _layout: Layout
-    _buffer: Any
+    #: The number by which a program knows that memory.
+    _buffer: int
     _offset: int
-    _writeable: bool
 
-    def __init__(
-        self, buffer: Any, layout: Layout, offset: int = 0, writeable: bool = True
-    ) -> None:
+    def __init__(self, buffer: int, layout: Layout, offset: int = 0) -> None:
         self._set(
             _buffer=buffer,
             _layout=layout,
             _signature=signatures.of_layout(layout),
             _offset=offset,
-            _writeable=writeable,
             _device=layout.device,
             dtype=dtypes.supported(layout.dtype, "Tensor"),
             shape=layout.shape,
             size=math.prod(layout.shape),
         )
 
-    @classmethod
-    def dense(cls, buffer: Any, shape: Shape, dtype: DType, device: str) -> Self:
-        """Stand for a whole buffer in row-major order."""
-        return cls(buffer, dense_layout(shape, dtype, device))
-
-    @property
-    def _data(self) -> Any:
-        if symbols.recorder.get() is not None:
-            raise symbols.reading_error("a tensor's elements")
-        raise TypeError(
-            "this tensor was kept from a function that compile recorded, and has no "
-            "elements. Return it from that function, or make it outside."
-        )
-
     def _addresses(self) -> NDArray[Any]:
         layout = self._layout
-        return layout.at(SOMEWHERE + (not layout.aligned), self._writeable)
-
-    def _is_writeable(self) -> bool:
-        return self._writeable
+        return layout.at(SOMEWHERE + (not layout.aligned))
 
     def _view(self, key: tuple[Any, ...]) -> Placeholder:
         whole = self._addresses()
@@ -80,7 +54,7 @@ class Placeholder(Tensor):
         layout = Layout(*layout_fields(part, self.device))
         if not self._layout.aligned:  # by how much is not known
             layout = layout._replace(aligned=False)
-        return Placeholder(self._buffer, layout, offset, self._writeable)
+        return Placeholder(self._buffer, layout, offset)
 
     def _label(self) -> str:
         return "Tensor"

@@ -1,6 +1,9 @@
 # The C types that prototypes.py is compiled with.
 import cython
 
+from shadowref.core.tracking.history cimport Clock
+
+cdef Clock clock
 cdef dict _prototypes
 cdef object Exp, Primitive, instance, late, _SAFE_MAGNITUDE
 

@@ -16,6 +16,7 @@ from shadowref.core.exp import Exp
 from shadowref.core.ops import Op, Primitive
 from shadowref.core.shortcuts import instance
 from shadowref.core.tensor import Tensor
+from shadowref.core.tracking.history import clock
 
 #: When there are this many, they are forgotten.
 _MAX_PROTOTYPES = 2**12
@@ -108,5 +109,5 @@ def _copied(prototype: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:
         attributes[name] = instance(late.ScalarExp, weak)
         scalar = instance(late.ScalarExp, typed)
         operands = (*operands[:place], scalar, *operands[place + 1 :])
-    attributes["_operands"] = operands
+    attributes["_operands"], attributes["_built_at"] = operands, clock.now
     return instance(cls, attributes)

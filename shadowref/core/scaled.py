@@ -1,6 +1,5 @@
 """Nodes that absorb a scalar factor, as mshadow's products and reductions do."""
 
-from functools import partial
 from typing import Any
 
 from shadowref.core import dtypes, late, ops
@@ -25,8 +24,8 @@ class ScaledExp(MakeTensorExp):
 
     def _scale_attributes(self, scale: Any) -> dict[str, Any]:
         if type(scale) is not Symbol and scale == 1:  # nothing will be multiplied
-            return {"scale": scale, "_special_scale": 1, "_number_name": None}
-        special = 0 if holds(partial(_vanishes, self.dtype), scale) else None
+            return {"scale": value_of(scale), "_special_scale": 1, "_number_name": None}
+        special = 0 if holds(_vanishes, self.dtype, scale) else None
         return {"scale": scale, "_special_scale": special, "_number_name": "scale"}
 
     def __mul__(self, other: Operand) -> Exp:
@@ -45,7 +44,7 @@ class ScaledExp(MakeTensorExp):
         weak = (int, float) if is_float(self.dtype) else (int,)
         if type(value_of(factor)) not in weak or self.dtype.kind == "b":
             return None
-        if not holds(partial(_can_merge, self.dtype), self.scale, factor):
+        if not holds(_can_merge, self.dtype, self.scale, factor):
             return None
         number: Any = factor
         attributes = self._scale_attributes(self.scale * number)

@@ -10,14 +10,17 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shadowref.core import call, dlpack, dtypes, late, ops, savers, signatures, symbols
+from shadowref.core import call, copies, dlpack, dtypes, late, ops, savers, signatures
 from shadowref.core.allocation import host_empty, host_zeros
 from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError
 from shadowref.core.exp import Exp, Index, Kind, Shape
 from shadowref.core.layout import layout_fields
 from shadowref.core.origins import Origin, origin_of_view
-from shadowref.core.shortcuts import address_of
+from shadowref.core.recording import note_reading, recorder
+from shadowref.core.shortcuts import address_of, instance
+from shadowref.core.tracking import escapes
+from shadowref.core.tracking.history import Cause
 
 _NOT_ON_THE_HOST = (
     "a device tensor cannot share its memory with the host. To copy it there, use "
@@ -25,6 +28,7 @@ _NOT_ON_THE_HOST = (
 )
 #: The buffer protocol's request for writable memory, with no shape and no dtype.
 _WRITABLE_BYTES = 1
+_TRANSFER = Cause("a copy to another device", "Ask for the gradient at that copy")
 
 
 class Tensor(Exp):
@@ -59,24 +63,49 @@ class Tensor(Exp):
     #: How it was cut out of another tensor, if it was.
     _origin: Origin | None = None
 
+    # For ``core/tracking``.
+
+    _region: Any = None
+    _history: Any = None
+    #: The source of the ndarray that it wraps.
+    _inflow: Any = None
+    #: Whether shadowref wrapped a user's ndarray in it, for one assignment or call.
+    _is_borrowed = False
+
     def __init__(self, data: Any, dtype: DTypeLike | None = None) -> None:
         wanted = None if dtype is None else dtypes.supported(dtype, "Tensor")
+        if type(data) is np.ndarray and wanted is None:  # by far the commonest
+            self._hold(data.view(), "cpu").__dict__["_inflow"] = escapes.inflow_of(data)
+            return
         if isinstance(data, Exp):
             source = data if isinstance(data, Tensor) else data.eval()
-        elif type(data) is not np.ndarray and is_on_gpu(data):
-            source = Tensor._of(late.cuda().adopt(data), "cuda")
-        else:
-            self._hold(_host_array(data, wanted), "cpu")
+        elif isinstance(data, np.ndarray) or not is_on_gpu(data):
+            self._wrap(data, wanted)
             return
+        else:
+            source = Tensor._of(late.cuda().adopt(data), "cuda")
         if wanted is not None and wanted != source.dtype:
             source = late.tcast(source, wanted).eval()
-        if symbols.recorder.get() is not None and "_data" not in vars(source):
-            self._set(**vars(source))  # a placeholder, and so this is one too
-            object.__setattr__(self, "__class__", type(source))
-        else:
-            self._hold(source._data, source.device)
-        if source is data:
-            self._set(_origin=origin_of_view(source, (...,)))
+        self._hold(source._data, source.device)
+        self._show(source, (...,))
+
+    def _wrap(self, data: Any, dtype: DType | None) -> None:
+        if (recording := recorder.get()) is not None:
+            data = recording.unwrapped(data, dtype)
+        is_listed = isinstance(data, list | tuple)
+        self._hold(_host_array(data, dtype), "cpu")
+        if is_listed:
+            self._set(_source=escapes.source_of_list(data))
+        elif type(data) is not float:
+            self._set(_inflow=escapes.inflow_of(self._data))
+        if recording is not None and (is_listed or np.isscalar(data)):
+            recording.note_temporary(self, has_contents=True)
+
+    def _show(self, parent: Tensor, key: tuple[Any, ...]) -> None:
+        """Make it known that this is ``parent[key]``."""
+        self.__dict__["_origin"] = origin_of_view(parent, key)
+        if (recording := recorder.get()) is not None:
+            recording.note_view(self, parent)
 
     def _hold(self, data: Any, device: str) -> Self:
         state = self.__dict__
@@ -102,17 +131,18 @@ class Tensor(Exp):
 
     @classmethod
     def _allocate(cls, shape: Shape, dtype: DType, device: str) -> Self:
-        if (recorder := symbols.recorder.get()) is not None:
-            return recorder.allocate(shape, dtype, _known(device))  # type: ignore[no-any-return]
         allocate = host_empty if _known(device) == "cpu" else late.cuda().device_empty
-        return cls._of(allocate(shape, dtype), device)
+        tensor = cls._of(allocate(shape, dtype), device)
+        if (recording := recorder.get()) is not None:
+            recording.note_temporary(tensor, has_contents=False)
+        return tensor
 
     @classmethod
     def zeros(
         cls, shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu"
     ) -> Self:
         """Allocate a tensor of zeros."""
-        if device == "cpu" and symbols.recorder.get() is None:
+        if device == "cpu" and recorder.get() is None:
             extents = call.Call("Tensor").shape("shape", shape)
             return cls._of(
                 host_zeros(extents, dtypes.supported(dtype, "Tensor")), device
@@ -131,28 +161,35 @@ class Tensor(Exp):
         element = dtypes.supported(dtype, "Tensor.full")
         number = call.Call("Tensor.full").input("value", value, element)
         tensor = cls.empty(shape, element, device)
-        if device == "cpu" and symbols.recorder.get() is None:
+        if device == "cpu" and recorder.get() is None:
             tensor._data.fill(element.type(number))
+            if isinstance(value, np.generic):
+                tensor._set(_source=escapes.numpy.source)
         else:
-            backend = None if device == "cpu" else "cuda"
-            savers.save(tensor, "=", late.ScalarExp(number, element), backend)
+            scalar = late.ScalarExp(number, element)
+            if isinstance(value, np.generic):
+                scalar._set(_source=escapes.numpy.source, _is_numpys=True)
+            savers.save(tensor, "=", scalar, None if device == "cpu" else "cuda")
         return tensor
 
     def to(self, device: str) -> Tensor:
         """Return this tensor on ``device``: itself if it is there, else a copy."""
         if _known(device) == self.device:
             return self
-        if symbols.recorder.get() is not None:
+        if recorder.get() is not None:
             copy = Tensor._allocate(self.shape, self.dtype, device)
             return late.assign(copy, self, "cuda")  # type: ignore[no-any-return]
         if device == "cpu":
-            return Tensor._of(late.cuda().download(self._data), device)
-        return Tensor._of(late.cuda().upload(self._data, self.dtype), device)
+            copy = Tensor._of(late.cuda().download(self._data), device)
+        else:
+            copy = Tensor._of(late.cuda().upload(self._data, self.dtype), device)
+        copy._set(_source=escapes.copied([self], _TRANSFER))
+        return copy
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
         """Return an ndarray: a view of a CPU tensor, or a copy of a GPU tensor."""
         ops.refuse_evaluation_inside_an_op()
-        symbols.refuse_reading_while_recording()
+        note_reading()
         if backend is not None:
             return self.eval(backend).numpy()
         # A view, so that reshaping the result in place cannot change this tensor.
@@ -193,11 +230,17 @@ class Tensor(Exp):
         if view is None:
             return Exp.__getitem__(self, key)
         part = self._view(view)
-        part.__dict__["_origin"] = origin_of_view(self, view)
+        part._show(self, view)
         return part
 
     def _view(self, key: tuple[Any, ...]) -> Tensor:
-        return Tensor._of(self._data[key], self._device or "cpu")
+        data = self._data[key]
+        if self._device != "cpu":
+            return Tensor._of(data, "cuda")
+        # As ``_of`` does, but twice as quick, since the dtype has been checked.
+        attributes = {"_data": data, "_device": "cpu", "dtype": self.dtype}
+        attributes["shape"], attributes["size"] = data.shape, data.size
+        return instance(Tensor, attributes)  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
@@ -207,12 +250,14 @@ class Tensor(Exp):
     ) -> NDArray[Any]:
         if copy is False and self._device != "cpu":
             raise ValueError("a device tensor cannot become an ndarray without a copy")
+        escapes.note_conversion(self)
         return np.array(self.numpy(), dtype, copy=copy)
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
         if self._device != "cpu" or dtypes.is_bfloat16(self.dtype):
             raise AttributeError("__array_interface__ has no bfloat16, and no devices")
+        escapes.note_conversion(self)
         # Given strides, Pillow calls tobytes. Otherwise it needs a buffer, which a
         # Python class can offer only from 3.12 on.
         return {**self.numpy().__array_interface__, "strides": self._data.strides}
@@ -225,7 +270,7 @@ class Tensor(Exp):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self._device != "cuda":
             raise AttributeError('a host tensor has no CUDA interface; use .to("cuda")')
-        symbols.refuse_reading_while_recording()
+        note_reading()
         # Stream 1 is the legacy default, on which our launches may still be running.
         with late.cuda().fenced([self]):
             return {**self._data.interface(), "stream": 1}
@@ -242,6 +287,7 @@ class Tensor(Exp):
                 "Use torch.from_dlpack(t), or pass t.numpy().",
                 stacklevel=2,
             )
+        escapes.note_conversion(self)
         return self.numpy().data
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -253,15 +299,23 @@ class Tensor(Exp):
         return dlpack.DEVICES[self.device]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.numpy(), self.device)
+        return copies.reduced(self)
+
+    def __copy__(self) -> Tensor:
+        return Tensor(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return copies.deep_copy(self, memo)
 
     def __repr__(self) -> str:
+        note_reading()
         values = np.array2string(self.to("cpu")._data, separator=", ", prefix="Tensor(")
         where = "" if self._device == "cpu" else f", device={self._device!r}"
         shape = f", shape={self.shape}" if "..." in values or not self.size else ""
         return f"Tensor({values}{shape}, dtype={self.dtype}{where})"
 
     def __str__(self) -> str:
+        note_reading()
         return str(self.to("cpu")._data)
 
 
@@ -293,7 +347,7 @@ def is_on_gpu(data: Any) -> bool:
 
 def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
     """Answer ``__dlpack__`` for a device tensor."""
-    symbols.refuse_reading_while_recording()
+    note_reading()
     wanted, copy = options.get("dl_device"), options.get("copy")
     if wanted == dlpack.DEVICES["cpu"] and copy is not False:
         return dlpack.to_capsule(tensor.numpy(), **{**options, "stream": None})
@@ -307,10 +361,6 @@ def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
     lent = tensor.eval("cuda") if copy else tensor
     stream, max_version = options.get("stream"), options.get("max_version")
     return late.cuda().lend(lent._data, stream, max_version, is_copy=bool(copy))
-
-
-def _unpickled(array: NDArray[Any], device: str) -> Tensor:
-    return Tensor(array).to(device)
 
 
 def view_key(key: Any) -> tuple[Any, ...] | None:

@@ -1,18 +1,19 @@
 """What NumPy's functions do when an expression is among their arguments."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from shadowref.core import exp, late, ops, savers
+from shadowref.core import dtypes, exp, late, ops, savers, trees
+from shadowref.core.tracking import escapes, notes
 
-_LAZY = {ufunc: op for ufunc, op in ops.FROM_NUMPY.items() if op in ops.CLASSIC}
-#: These would call the method of their name, and so return an expression.
-_CALL_A_METHOD = {
-    *(np.sum, np.mean, np.var, np.std, np.max, np.min, np.amax, np.amin),
-    *(np.any, np.all, np.argmax, np.argmin, np.cumsum, np.clip),
-    *(np.reshape, np.squeeze, np.transpose, np.swapaxes, np.moveaxis, np.rollaxis),
+#: These only ask for a shape or take a slice, so they need no values.
+_NEED_NO_VALUES = {np.shape, np.ndim, np.size, np.flip}
+#: Their results do not depend on the values of their first argument.
+_COPY_A_SHAPE = {np.empty_like, np.zeros_like, np.ones_like, np.full_like}
+_WRITE_THEIR_FIRST = {
+    *(np.copyto, np.put, np.put_along_axis, np.putmask, np.place, np.fill_diagonal)
 }
 
 
@@ -22,30 +23,22 @@ def dispatch_function(
     """Let a function that is no ufunc treat expressions as it does any array-like."""
     if not hasattr(function, "_implementation"):  # it was given one as like=
         return NotImplemented
-    is_ours = all(issubclass(kind, exp.Exp | np.ndarray) for kind in types)
-    if is_ours and function not in _CALL_A_METHOD:
+    if function in _NEED_NO_VALUES:
         return function._implementation(*args, **kwargs)
-    arrays = {
-        name: (_host_memory if name == "out" else _evaluated_within)(value)
-        for name, value in kwargs.items()
-    }
-    call = function._implementation if is_ours else function  # another library's turn
-    return call(*map(_evaluated_within, args), **arrays)
-
-
-def _evaluated_within(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_evaluated_within, value))
-    return _evaluated(value)
+    if function in _COPY_A_SHAPE and args and isinstance(args[0], exp.Exp):
+        args = (np.broadcast_to(np.zeros((), args[0].dtype), args[0].shape), *args[1:])
+    writes_first = function in _WRITE_THEIR_FIRST
+    return _eagerly(function, function.__name__, args, kwargs, writes_first)
 
 
 def dispatch(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
 ) -> Any:
-    """Stay lazy for a product or a classic op, and otherwise evaluate first."""
-    build = late.matmul if ufunc is np.matmul else _LAZY.get(ufunc)
+    """Stay lazy for a product or an op, and otherwise evaluate first."""
+    build = late.matmul if ufunc is np.matmul else ops.FROM_NUMPY.get(ufunc)
     if build is None or method != "__call__" or options.keys() - {"out"}:
-        return _eagerly(ufunc, method, inputs, options)
+        name = f"{ufunc.__name__}.{method}".removesuffix(".__call__")
+        return _eagerly(getattr(ufunc, method), name, inputs, options, method == "at")
     node = build(*inputs)
     if "out" not in options:
         return node
@@ -55,20 +48,49 @@ def dispatch(
 
 
 def _eagerly(
-    ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
+    function: Callable[..., Any],
+    name: str,
+    args: Sequence[Any],
+    options: dict[str, Any],
+    writes_first: bool,
 ) -> Any:
-    if method == "at":  # writes to its first argument
-        inputs = [_host_memory(inputs[0]), *inputs[1:]]
-    arrays = {name: _evaluated(value) for name, value in options.items()}
-    if "out" in options:
-        arrays["out"] = tuple(map(_host_memory, options["out"]))
-    return getattr(ufunc, method)(*map(_evaluated, inputs), **arrays)
+    """Call NumPy on arrays, and note which tensors went into any floats it made."""
+    read: list[Any] = []
+
+    def evaluated(value: Any, _: trees.Path) -> Any:
+        if not isinstance(value, exp.Exp):
+            return value
+        read.append(value if value._sign().layout else value.eval())
+        return read[-1].numpy()
+
+    written = [*args[:writes_first], *trees.leaves(options.get("out", ()))]
+    arrays = [*map(_host_memory, args[:writes_first])]
+    arrays += trees.mapped(evaluated, list(args[writes_first:]), _is_sequence)
+    keywords = {
+        key: trees.mapped(_host_memory if key == "out" else evaluated, x, _is_sequence)
+        for key, x in options.items()
+    }
+    result = function(*arrays, **keywords)
+    if read and any(map(_may_hold_floats, trees.leaves([result, written]))):
+        escapes.through_numpy(name, read)
+        for destination in filter(_may_hold_floats, written):
+            tensor = savers.destination(destination)
+            region = notes.region_of(tensor)
+            notes.note_write(tensor, region, escapes.numpy.source, False)
+    return result
 
 
-def _evaluated(value: Any) -> Any:
-    return value.numpy() if isinstance(value, exp.Exp) else value
+def _is_sequence(value: Any) -> bool:
+    return type(value) in (list, tuple)
 
 
-def _host_memory(value: Any) -> Any:
+def _may_hold_floats(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    if not isinstance(dtype, np.dtype):
+        return isinstance(value, float)
+    return dtypes.kind(dtype) in "fcO"
+
+
+def _host_memory(value: Any, _: trees.Path = ()) -> Any:
     """Return the array behind a target. A copy would swallow what NumPy writes."""
     return np.asarray(value, copy=False) if isinstance(value, exp.Exp) else value

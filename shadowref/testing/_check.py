@@ -112,8 +112,7 @@ def check(
             Which special values operands may hold: NaN and infinities (the default),
             infinities only, or neither.
         extended : bool
-            Also draw bfloat16, and the element-wise operations that mshadow lacks,
-            such as ``erf``. By default they are used only when pinned.
+            Also draw bfloat16. By default it is used only when pinned.
         shorthand : bool
             Also draw the less explicit forms of a call that shadowref accepts: negative
             axes, -1 in the shape of a reshape, negative indices and broadcasting in

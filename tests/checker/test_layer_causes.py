@@ -44,16 +44,15 @@ def test_attentions_extents_can_be_equated():
         testing.cases("dot", dims={"M": "N"})
 
 
-def test_a_softmax_kernel_gets_an_axis_only_if_it_names_one():
-    def anything(**given):
-        assert given.keys() == {"src"}
-        powers = np.exp(given["src"] - given["src"].max(-1, keepdims=True))
+def test_a_softmax_kernel_gets_an_axis_only_if_it_can_take_one():
+    def last_axis(src):
+        powers = np.exp(src - src.max(-1, keepdims=True))
         return powers / powers.sum(-1, keepdims=True)
 
     pins = {"dtype": "float64", "magnitude": 9, "values": "finite", "seed": 0}
-    assert testing.check(anything, "softmax", max_examples=10, **pins).examples == 10
+    assert testing.check(last_axis, "softmax", max_examples=10, **pins).examples == 10
     with pytest.raises(testing.Mismatch, match="ignores axis"):
-        testing.check(lambda src, axis: anything(src=src), "softmax", **pins)
+        testing.check(lambda **given: last_axis(given["src"]), "softmax", **pins)
 
 
 def test_pytorch_gets_bools_with_their_markers_intact():

@@ -70,7 +70,7 @@ def test_an_expression_is_immutable_and_hashed_by_identity():
     with pytest.raises(TypeError, match="no truth value"):
         bool(x == x)
     with pytest.raises(TypeError, match="lazy and has no memory"):
-        pooled += 1
+        pooled[...] = 1
 
 
 def test_kinds():

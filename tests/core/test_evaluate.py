@@ -1,5 +1,7 @@
 """Several results at once, and what ``make_plan`` says of them."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from agreement import assert_within
@@ -41,6 +43,18 @@ def test_each_result_is_fresh(backend):
     assert not np.shares_memory(results[0], results[1])
     assert not np.shares_memory(results[2], x.numpy())
     assert sr.evaluate() == ()
+
+
+def test_containers_come_back_in_their_own_form():
+    x, Pair = sr.Tensor([1.0, 2.0]), namedtuple("Pair", "left right")
+    one, tree, none = sr.evaluate(
+        x + 1, {"a": [x * 2, Pair(-x, [5, 6])], "b": (x,)}, []
+    )
+    assert (one.tolist(), tree["a"][0].tolist(), none) == ([2, 3], [2, 4], [])
+    assert [t.tolist() for t in tree["a"][1]] == [[-1, -2], [5, 6]]
+    assert (type(tree["a"][1]), type(tree["b"])) == (Pair, tuple)
+    with pytest.raises(sr.DTypeError, match=r"argument 2\['b'\] is refused"):
+        sr.evaluate(x, {"a": x, "b": None})
 
 
 def test_a_back_end_in_the_wrong_place_is_named():

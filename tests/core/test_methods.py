@@ -265,27 +265,38 @@ def test_refusals(misuse, message):
         misuse(sr.Tensor.zeros((2, 3)))
 
 
-def test_a_users_attribute_may_have_a_methods_name():
-    x = sr.Tensor([1.0, 3.0])
-    x.mean = 2
-    assert (x.mean, x.var().item(), np.mean(x)) == (2, 1, 2)
+def test_a_users_attribute_cannot_hide_a_method():
+    with pytest.raises(AttributeError, match="cannot set mean"):
+        sr.Tensor([1.0, 3.0]).mean = 2
 
 
-def test_power_and_product_assignments_write_where_they_can():
+def test_power_and_product_assignments_write_or_raise():
     array = np.array([[1, 2], [3, 4]])
     t = same = sr.Tensor(array)
     t **= 2
     t @= np.array([[0, 1], [1, 0]])
     assert t is same
-    assert array.tolist() == [[4, 1], [16, 9]]
-    t **= 0.5
-    same @= np.ones(2, int)
-    assert (t.tolist(), same.tolist()) == ([[2, 1], [4, 3]], [5, 25])
-    assert array.tolist() == [[4, 1], [16, 9]]
+    with pytest.raises(sr.DTypeError, match="cannot store float64"):
+        t **= 0.5
+    with pytest.raises(sr.ShapeError, match=r"product has shape \(2,\)"):
+        t @= np.ones(2, int)
     array.flags.writeable = False
     locked = sr.Tensor(array)
-    locked **= 2
-    assert locked.tolist() == [[16, 1], [256, 81]]
+    with pytest.raises(ValueError, match="read-only"):
+        locked **= 2
+    assert array.tolist() == [[4, 1], [16, 9]]
+
+
+AUGMENTED = "add sub mul truediv floordiv mod pow matmul and or xor"
+
+
+@pytest.mark.parametrize("name", AUGMENTED.split())
+def test_an_augmented_assignment_rebinds_a_lazy_name(name):
+    array, other = np.array([[1, 2], [3, 4]]), np.array([[2, 1], [1, 2]])
+    lazy = (sr.Tensor(array) * 1).T.T
+    found = getattr(operator, f"i{name}")(lazy, other)
+    assert found.tolist() == getattr(operator, f"__{name}__")(array, other).tolist()
+    assert lazy.tolist() == array.tolist() == [[1, 2], [3, 4]]
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, sr.Tensor])
@@ -361,11 +372,10 @@ def test_membership_looks_at_every_element():
     assert all(absent not in sr.Tensor([[1, 2], [3, 4]]) for absent in (5, None))
 
 
-def test_new_names_leave_a_users_own_alone():
-    t, scope = sr.Tensor.zeros((2, 2)), {}
-    t.mT = 3
+def test_importing_every_op_keeps_the_built_in_round():
+    scope = {}
     exec("from shadowref.op import *; rounded = round(2.5)", scope)
-    assert (t.mT, scope["rounded"]) == (3, 2)
+    assert scope["rounded"] == 2
 
 
 @pytest.mark.parametrize(

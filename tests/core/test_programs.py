@@ -83,30 +83,19 @@ def test_a_cached_program_gives_a_fresh_ones_bits(fast_backend, monkeypatch):
 def test_a_replay_gives_the_plain_bits(fast_backend):
     @for_all(trees(), st.integers(0, 99), examples=share_of(fast_backend, 200))
     def _(tree, seed):
-        _, tensors, numbers, _ = scan([tree.root])
-        recorded = []
+        numbers = scan([tree.root])[2]
 
         @sr.compile
         def function(*operands):
-            recorded.append(True)
             return substituted([tree.root], operands, numbers)[0]
 
-        others = scan([with_other_data(tree.root, np.random.default_rng(seed))])[1]
-        others = [
-            sr.Tensor(read_only_like(a, b))
-            for a, b in zip(others, tensors, strict=True)
-        ]
+        rng = np.random.default_rng(seed)
         with sr.use_backend(fast_backend):
-            for operands in tensors, others:
-                plain = substituted([tree.root], operands, numbers)[0].eval()
-                assert bits(function(*operands)) == bits(plain)
-        assert len(recorded) == 1
-
-
-def read_only_like(tensor, model):
-    array = tensor.numpy()
-    array.flags.writeable = model.numpy().flags.writeable
-    return array
+            for _ in "first", "second", "replayed":
+                others = scan([with_other_data(tree.root, rng)])[1]
+                plain = substituted([tree.root], others, numbers)[0].eval()
+                assert bits(function(*others)) == bits(plain)
+        assert function.cache_info().replays == 1
 
 
 @pytest.mark.parametrize("saver", ["=", "+="])
@@ -122,14 +111,14 @@ def test_a_replayed_assignment_gives_the_plain_bits(fast_backend, saver):
 
         before = target.numpy().copy()
         with sr.use_backend(fast_backend):
-            # Recorded with a destination that overlaps nothing, then replayed as drawn.
-            function(twin(target, None, keeps_values=True), *tensors)
-            function(target, *tensors)
+            for _ in "first", "second", "replayed":
+                target.numpy()[...] = before
+                function(target, *tensors)
             replayed = bits(target)
             target.numpy()[...] = before
             cache.clear()
             assignment.run()
-        assert replayed == bits(target)
+        assert (replayed, function.cache_info().replays) == (bits(target), 1)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -155,11 +144,13 @@ def test_one_structure_follows_changing_strides_scalars_and_overlap(backend, com
 
         ours, theirs = np.arange(40.0), np.arange(40.0)
         out, a, b = matrices(theirs)
-        out[...] = out + (a @ b) * rate
-        out[...] = rate * a - out
-        with sr.use_backend(backend):
-            run(*matrices(ours), rate)
-        np.testing.assert_array_equal(ours, theirs)
+        for _ in "first", "second", "replayed":
+            ours[...] = theirs[...] = np.arange(40.0)
+            out[...] = out + (a @ b) * rate
+            out[...] = rate * a - out
+            with sr.use_backend(backend):
+                run(*matrices(ours), rate)
+            np.testing.assert_array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("out_step", [1, -1])
@@ -225,7 +216,7 @@ def test_the_cache_is_bounded(monkeypatch):
         x = sr.Tensor.zeros(size)
         assert set(sum([x + 1] * (size % 7 * 20), x).numpy()) == {size % 7 * 20}
         assert len(cache.programs) <= 8
-        assert sum(program.size for program, _ in cache.programs.values()) <= 200
+        assert sum(program.size for program, *_ in cache.programs.values()) <= 200
 
 
 def test_the_cache_keeps_no_function_of_a_users_alive():

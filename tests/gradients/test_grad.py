@@ -28,6 +28,17 @@ def test_the_result_has_the_form_of_wrt():
     assert (at_b.dtype, type(sr.grad(loss, (a,)))) == (np.float32, tuple)
 
 
+def test_value_and_grad_gives_tensors_in_the_form_of_the_parameters():
+    def loss(p, x, *, shift):
+        return ((x * p["w"] + p["rest"][0] - shift) ** 2).sum()
+
+    p = {"w": sr.Tensor([1.0, 2.0]), "rest": [np.ones(2)]}
+    value, found = sr.value_and_grad(loss)(p, np.array([3.0, 1.0]), shift=2)
+    p["w"] -= 1
+    assert isinstance(found["w"], sr.Tensor)
+    assert values(value, found["w"], found["rest"][0]) == [5, [12, 2], [4, 2]]
+
+
 def test_a_gradient_is_lazy_and_never_the_cotangent_itself():
     x, seed = sr.Tensor([1.0, 2.0]), sr.Tensor([1.0, 1.0])
     slope = sr.grad((x * x).sum(), x)
@@ -78,9 +89,9 @@ def test_a_long_chain_of_views_takes_no_more_memory_than_a_short_one():
     assert np.array_equal(sr.grad(view[0].sum(), w), wanted)
 
 
-def test_stop_gradient_and_eval_cut_a_path(backend):
+def test_stop_gradient_and_leaving_on_purpose_cut_a_path(backend):
     x = sr.Tensor([3.0])
-    loss = x * sr.stop_gradient(x * x) + (x * 100).eval()
+    loss = x * sr.stop_gradient(x * x) + (x * 100).numpy()
     assert (loss.numpy(backend), sr.grad(loss, x).numpy(backend)) == (327, 9)
 
 
@@ -112,7 +123,7 @@ def test_under_compile_it_gives_the_bits_of_the_plain_function(backend):
         return sr.grad(((x @ w * power)[::2] ** power).sum() + w[0].max(), [w, x])
 
     compiled, rng = sr.compile(step), np.random.default_rng(0)
-    for power in 2.0, 3.0:
+    for power in 2.0, 3.0, 4.0, 2.5:
         w, x = (sr.Tensor(rng.random((3, 3))) for _ in "wx")
         with sr.use_backend(backend):
             np.testing.assert_array_equal(
@@ -263,7 +274,7 @@ def test_compile_follows_tied_arguments_from_call_to_call():
     pair = sr.compile(lambda a, b: sr.grad((a[:2] * b).sum(), a))
     at_closure = sr.compile(lambda a: sr.grad((a * w).sum(), w))
     at_argument = sr.compile(lambda a: sr.grad((a * w).sum(), a))
-    for _ in "recorded", "replayed":
+    for _ in "first", "second", "replayed":
         assert pair(w, other[1:]).tolist() == [6, 7, 0]
         assert pair(w, w[1:]).tolist() == [2, 4, 2]
         assert pair(w, w[:2]).tolist() == [2, 4, 0]
@@ -273,17 +284,16 @@ def test_compile_follows_tied_arguments_from_call_to_call():
 
 
 def test_batches_from_one_tensor_share_a_recording():
-    data, w, calls = sr.Tensor(np.arange(8.0)), sr.Tensor([1.0, 1.0]), []
+    data, w = sr.Tensor(np.arange(8.0)), sr.Tensor([1.0, 1.0])
 
     @sr.compile
     def at_w(x, y, w):
-        calls.append(None)
         return sr.grad((x * y * w).sum(), w)
 
-    for n in range(3):
+    for n in range(5):
         found = at_w(data[n : n + 2], data[n + 1 : n + 3], w)
         assert found.tolist() == [n * (n + 1), (n + 1) * (n + 2)]
-    assert len(calls) == 1
+    assert at_w.cache_info().replays == 3
 
 
 def test_a_cached_program_keeps_no_operand_of_a_rescaled_node():

@@ -22,7 +22,7 @@ from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.core import ops
 from shadowref.core.graph import postorder
-from shadowref.expr.map.gradient import RULES, STEP_FUNCTIONS
+from shadowref.expr.map.gradient import RULES
 
 FOLDERS = sorted(
     p.parent.name for p in Path(sr.__file__).parent.glob("expr/*/__init__.py")
@@ -41,6 +41,9 @@ def test_every_folder_has_a_rule_or_a_reason(folder):
     assert ("vjp" in rules) != bool(rules.get("NO_GRADIENT"))
 
 
+STEPS = {op.name for op in ops.STEP_FUNCTIONS}
+
+
 def test_every_op_that_gives_floats_has_a_rule():
     def gives_floats(op):
         try:
@@ -51,7 +54,7 @@ def test_every_op_that_gives_floats_has_a_rule():
     primitives = [op for op in ops.BUILT_IN.values() if isinstance(op, ops.Primitive)]
     assert {op.name for op in primitives if gives_floats(op)} <= {
         *RULES,
-        *STEP_FUNCTIONS,
+        *STEPS,
     }
 
 
@@ -80,9 +83,7 @@ def test_function_against_finite_differences(name):
     assert sum(counts) >= 3
 
 
-@pytest.mark.parametrize(
-    "name", sorted({*RULES, *STEP_FUNCTIONS, "clip"} & {*ops.BUILT_IN})
-)
+@pytest.mark.parametrize("name", sorted({*RULES, *STEPS, "clip"} & {*ops.BUILT_IN}))
 def test_op_against_finite_differences(name):
     rng, op = np.random.default_rng(0), ops.BUILT_IN[name]
     shapes = [(3, 4), (4,), (3, 1)][: getattr(op, "arity", 3)]

@@ -1,6 +1,6 @@
 """NumPy's functions call a method of their own name, if their argument has one.
 
-Given an expression, they must go on returning NumPy's arrays, and not expressions.
+Given an expression, they must return NumPy's arrays. Only a ufunc with an op is lazy.
 """
 
 import dask.array as da
@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import shadowref as sr
+from shadowref.core import ops
 
 ARRAY = np.arange(1.0, 7.0).reshape(1, 2, 3)
 OF_ONE_ARRAY = """
     sum prod mean var std max min amax amin any all argmax argmin cumsum cumprod ptp
     squeeze ravel transpose matrix_transpose permute_dims copy round around median
     average nanmean nansum nanmax nanmin nanargmax nanstd sort argsort nonzero trace
-    isnan isinf isfinite log1p expm1 rint count_nonzero unique diff triu atleast_2d
+    rint count_nonzero unique diff triu atleast_2d
     real imag nan_to_num zeros_like
 """
 CALLS = {name: getattr(np, name) for name in OF_ONE_ARRAY.split()} | {
@@ -38,8 +39,6 @@ CALLS = {name: getattr(np, name) for name in OF_ONE_ARRAY.split()} | {
     "ma.transpose": lambda x: np.ma.transpose(np.ma.array(x) if x is ARRAY else x),
     "norm": np.linalg.norm,
     "linalg.matrix_transpose": np.linalg.matrix_transpose,
-    "remainder": lambda x: ARRAY % x,
-    "floor_divide": lambda x: ARRAY // x,
     "allclose": lambda x: np.allclose(x, ARRAY),
 }
 
@@ -51,6 +50,29 @@ def test_it_returns_what_it_would_for_an_ndarray(name, lazy):
     found, wanted = CALLS[name](given), CALLS[name](ARRAY)
     assert type(found) is type(wanted)
     np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize(
+    "ufunc", [f for f in ops.FROM_NUMPY if isinstance(f, np.ufunc)], ids=str
+)
+def test_a_ufunc_that_has_an_op_is_lazy_on_either_side(ufunc):
+    array = ARRAY.astype(int) if "d" not in "".join(ufunc.types) else ARRAY
+    for side in range(ufunc.nin):
+        found = ufunc(
+            *[sr.Tensor(array) if n == side else array for n in range(ufunc.nin)]
+        )
+        assert isinstance(found, sr.Exp)
+        np.testing.assert_allclose(
+            found.numpy(), ufunc(*[array] * ufunc.nin), strict=True
+        )
+
+
+def test_one_that_writes_needs_memory_to_write_to():
+    t = sr.Tensor.zeros(3)
+    np.copyto(t, sr.range(0, 3))
+    assert t.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="no memory"):
+        np.copyto(t + 1, 0)
 
 
 def test_those_that_only_index_or_ask_stay_lazy():

@@ -1,7 +1,8 @@
 """Programs written against a release keep working, so public names are pinned.
 
 After adding to the API, run this file as a script to extend the list.
-Lines are never removed. A signature may change only by gaining optional parameters, and
+A line is removed only with an upgrade step in CHANGELOG.md. Otherwise a
+signature may change only by gaining optional parameters, and
 a class only by gaining bases.
 """
 

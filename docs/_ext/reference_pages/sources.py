@@ -32,7 +32,9 @@ CUDA_USES = {
 
 
 def file_of(cls: type) -> Path:
-    return Path(inspect.getfile(cls))
+    """Find a class's source, also if its module has been compiled."""
+    name = cls.__module__.rpartition(".")[2]
+    return Path(inspect.getfile(cls)).with_name(f"{name}.py")
 
 
 def link(path: Path) -> str:

@@ -1,41 +1,32 @@
-"""Sorting a call's arguments into tensors, floats, and what it is recorded for."""
+"""Sorting a call's arguments into tensors, floats, and what it is recorded for.
+
+Every replay starts here. ``setup.py`` compiles this module.
+"""
 
 from collections import OrderedDict
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from shadowref.core import Exp, Placeholder, Tensor, views
-from shadowref.core.shortcuts import address_of
+from shadowref.backends.evaluation import compute
+from shadowref.core import Exp, Tensor, dtypes, trees, views
+from shadowref.core.shortcuts import instance
 from shadowref.core.symbols import Symbol
+from shadowref.core.tracking import notes
+from shadowref.core.tracking.escapes import inflow_of
+from shadowref.core.tracking.history import Cause
 
-_FLOATS, _DICTS = (float, np.floating), (dict, OrderedDict)
+COMPILED = Cause(
+    "a function under sr.compile, whose arguments and results are evaluated",
+    "Compile the whole step, with grad inside it, and not its parts",
+)
+_BY_VALUE = type(None), bool, int, str, bytes, range
 #: What arrays of other libraries have.
 _ARRAY_PROTOCOLS = "__array__", "__dlpack__", "__cuda_array_interface__"
-
-
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Copy nested tuples, lists and dicts, with ``change`` applied to all else."""
-    if type(value) in _DICTS:
-        return type(value)({key: mapped(item, change) for key, item in value.items()})
-    if type(value) is list or type(value) is tuple:
-        return type(value)([mapped(item, change) for item in value])
-    if _is_named_tuple(value):
-        return value._make([mapped(item, change) for item in value])
-    return change(value)
-
-
-def leaves_of(value: Any) -> list[Any]:
-    """List all that ``mapped`` would change."""
-    leaves: list[Any] = []
-    mapped(value, leaves.append)
-    return leaves
-
-
-def _is_named_tuple(value: Any) -> bool:
-    return isinstance(value, tuple) and hasattr(value, "_make")
+_ndarray = np.ndarray
+_NATIVE_DTYPES = frozenset(dtypes.NUMPY_DTYPES)
 
 
 def is_array(value: Any) -> bool:
@@ -48,83 +39,121 @@ def is_array(value: Any) -> bool:
 
 def is_float(value: Any) -> bool:
     """Tell whether a value is one that may change with no new recording."""
-    return isinstance(value, _FLOATS)
+    return type(value) is float or isinstance(value, np.floating)
 
 
-def as_tensor(value: Any) -> Tensor:
+def as_tensor(value: Any) -> Any:
     """Wrap an array, or a view of one. A lazy expression is evaluated."""
     if not isinstance(value, Exp):
-        return Tensor(value)
-    if (memory := views.as_tensor(value)) is not None:
+        borrowed = Tensor(value)
+        borrowed._set(_is_borrowed=True)
+        return borrowed
+    memory = views.as_tensor(value)
+    if memory is not None:
         return memory
-    copy = value.eval()
+    (copy,) = compute([value], None, COMPILED)
     # A write to the copy would be lost, so it must be refused.
-    if isinstance(copy, Placeholder):
-        return Placeholder(copy._buffer, copy._layout, writeable=False)
     if copy.device == "cuda":
-        return Tensor._of(replace(copy._data, writeable=False), "cuda")
-    copy._data.flags.writeable = False
+        copy._set(_data=replace(copy._data, writeable=False))
+    else:
+        copy._data.flags.writeable = False
     return copy
 
 
-class Arguments:
-    """The arguments of one call, in the order in which ``mapped`` meets them."""
+def _borrowed(array: Any) -> Any:
+    """Do as ``as_tensor`` does for a plain ndarray, in a quarter of the time."""
+    attributes = {
+        "_data": array.view(),
+        "_device": "cpu",
+        "_inflow": inflow_of(array),
+        "_is_borrowed": True,
+        "dtype": array.dtype,
+        "shape": array.shape,
+        "size": array.size,
+    }
+    return instance(Tensor, attributes)
 
-    __slots__ = ("addresses", "arrays", "floats", "key")
+
+class Arguments:
+    """The arguments of one call, in the order in which ``trees.mapped`` meets them."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        #: Tensors, and ndarrays, which are not wrapped unless they must be.
-        self.arrays: list[Any] = []
+        self.tensors: list[Any] = []
+        self.regions: list[Any] = []
         self.addresses: list[int] = []
         self.floats: list[Any] = []
+        #: Whatever else has state of its own, such as the ``self`` of a method.
+        self.objects: list[Any] = []
         #: Equal for calls that can share a recording.
         self.key: list[Any] = [len(args)]
+        self._places: dict[int, int] = {}
         for value in args:
             self._add(value)
         if kwargs:
             self._add(kwargs)
 
     def _add(self, value: Any) -> None:
-        kind, key = type(value), self.key
-        if kind is np.ndarray:
-            flags = value.flags
-            layout = value.dtype, value.shape, value.strides, flags.aligned, "cpu"
-            key += layout, flags.writeable
-            self.arrays.append(value)
-            self.addresses.append(address_of(value))
-        elif kind is Tensor:
-            self._add_tensor(value)
-        elif is_float(value):
-            key.append(kind)
+        kind = type(value)
+        if kind is Tensor or kind is _ndarray:
+            self._add_array(value)
+        elif kind is float:
+            self.key.append(kind)
             self.floats.append(value)
-        elif kind in _DICTS:
-            key += kind, tuple([(type(name), name) for name in value])
-            for item in value.values():
+        elif kind is dict or kind is OrderedDict:
+            self.key += kind, len(value)
+            for name, item in value.items():
+                self.key.append(name if type(name) is str else self._constant(name))
                 self._add(item)
-        elif kind is list or kind is tuple or _is_named_tuple(value):
-            key += kind, len(value)
+        elif kind is list or kind is tuple or trees.is_plain_container(value):
+            self.key += kind, len(value)
             for item in value:
                 self._add(item)
+        elif kind in _BY_VALUE:
+            self.key.append((kind, value))  # 1 == True, but they differ in type
+        elif is_float(value):
+            self.key.append(kind)
+            self.floats.append(value)
         elif is_array(value):
-            self._add_tensor(as_tensor(value))
+            self._add_array(value)
         else:
-            key.append((kind, _hashable(value)))  # 1 == True, but they differ in type
+            self.key.append(self._constant(value))
 
-    def _add_tensor(self, tensor: Tensor) -> None:
-        # Not its signature, which is another object once old ones have been forgotten.
-        layout = (tensor._signature or tensor._sign()).layout
-        self.key += layout, tensor._is_writeable()
-        self.arrays.append(tensor)
-        self.addresses.append(tensor._address())
+    def _add_array(self, value: Any) -> None:
+        first = self._places.setdefault(id(value), len(self.tensors))
+        if first < len(self.tensors):
+            tensor = self.tensors[first]
+        elif type(value) is Tensor:
+            tensor = value
+        elif type(value) is _ndarray and value.dtype in _NATIVE_DTYPES:
+            tensor = _borrowed(value)
+        else:
+            tensor = as_tensor(value)
+        region = notes.region_of(tensor)
+        if region.key is None:
+            # Text hashes once, and outlives a signature, which may be forgotten.
+            access = "w" if tensor._is_writeable() else "r"
+            region.key = region.signature.text() + access
+        self.key.append(first)
+        self.key.append(region.key)
+        if tensor._extras or not tensor._is_built_in:  # it has attributes of the user's
+            self.key.append(self._constant(tensor))
+        self.tensors.append(tensor)
+        self.regions.append(region)
+        self.addresses.append(region.address)
 
-
-def _hashable(value: Any) -> Any:
-    try:
-        hash(value)
-    except TypeError:
-        raise TypeError(
-            f"compile: an argument of type {type(value).__name__} cannot be hashed, so "
-            "a change in it would go unnoticed. Pass arrays, numbers, hashable values, "
-            "or tuples, lists and dicts of them."
-        ) from None
-    return value
+    def _constant(self, value: Any) -> Any:
+        """Return a key that only values share which no program could tell apart."""
+        kind = type(value)
+        if kind in _BY_VALUE:
+            return kind, value
+        if isinstance(value, float | complex | slice | np.generic | np.dtype):
+            return kind, repr(value), getattr(value, "tobytes", int)()
+        if kind is tuple:
+            return tuple([self._constant(item) for item in value])
+        if kind is MethodType:  # a new object at each look
+            return kind, self._constant((value.__func__, value.__self__))
+        self.objects.append(value)
+        if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
+            items = [getattr(value, field.name) for field in fields(value)]
+            return kind, self._constant(tuple(items))
+        return id(value)

@@ -1,44 +1,216 @@
-"""The decorator, and the recordings that it keeps."""
+"""The decorator: whether to replay a call, watch it, or just run it."""
 
 import functools
-import gc
+import os
+import threading
+import warnings
 from collections.abc import Callable
-from typing import Any, ParamSpec
-
-import numpy as np
+from typing import Any, NamedTuple, ParamSpec, Protocol, cast
 
 from shadowref.backends import selection
+from shadowref.backends.compiling import library
 from shadowref.backends.compiling.arguments import (
     Arguments,
     as_tensor,
     is_array,
     is_float,
-    leaves_of,
-    mapped,
 )
-from shadowref.backends.compiling.recorder import Recorder
+from shadowref.backends.compiling.calling import Invocation, evaluated
+from shadowref.backends.compiling.guards import Guards
+from shadowref.backends.compiling.recorder import Summary
 from shadowref.backends.compiling.recording import Recording
-from shadowref.backends.evaluate import evaluate
-from shadowref.core import Placeholder, ops, symbols
+from shadowref.backends.compiling.watching import Watch
+from shadowref.core import ops, trees
+from shadowref.core.recording import recorder
 
 P = ParamSpec("P")
 
 #: The kinds of call that one function keeps recordings for. The oldest go first.
 MAX_RECORDINGS = 64
-#: The recordings of one kind of call, which differ in its floats' tests or its ties.
+#: The recordings of one kind of call, which differ in flags, tests of floats or ties.
 _MAX_VARIANTS = 16
-#: Collecting only the young generations takes no time, however large the program.
-_YOUNG = 1
-#: What a function may return beside expressions. Anything else might hide one.
-_PLAIN = type(None), int, float, str, bytes, np.generic, symbols.Symbol
+#: It warns after this many calls that raise a doubt, or this many in a row that find
+#: something changed, or this many in a row that are each of a new kind.
+_MAX_DOUBTS, _MAX_MISSES, _MAX_NEW_KINDS = 3, 8, 2 * MAX_RECORDINGS
+#: Watching is slow, so ever fewer calls are watched. This is the longest pause.
+_MAX_PAUSE = 1024
+
+_EXACT_FLOATS = (
+    "it tests a float argument, or needs its exact value, as float(), math.sqrt and a "
+    "shape do"
+)
+#: The state that a first call found and left, and what it did.
+_FirstCall = tuple[Guards, Summary]
+
+#: Only one call in the process is watched at a time, since it puts in stand-ins.
+_watching = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_watching._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-def compile(function: Callable[P, Any]) -> Callable[P, Any]:
+class CacheInfo(NamedTuple):
+    """How the calls of a compiled function went. Each call is counted once."""
+
+    replays: int
+    #: The calls that ran the function, and were recorded. A replay needs two.
+    recordings: int
+    #: The calls that ran the function, and gave no recording.
+    plain_calls: int
+    #: Why the function last had to run, unless that was only to record it at first.
+    reason: str | None
+
+
+class Compiled(Protocol[P]):
+    """What :func:`compile` returns."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any: ...
+
+    def cache_info(self) -> CacheInfo:
+        """Tell how the calls so far went."""
+
+
+class _Kind:
+    """The calls whose arguments have one key."""
+
+    def __init__(self, objects: list[Any]) -> None:
+        #: The key has their ``id``, which no other object may take.
+        self.objects = objects
+        self.recordings: list[Recording] = []
+        #: First calls, each waiting for a second in the same state.
+        self.first_calls: list[_FirstCall] = []
+        self.doubts = self.misses = self.pause = 0
+
+    def forget_the_replaced(self) -> None:
+        """Let go of old weights, say. Flags and counts may come back, and stay."""
+
+        def may_hold_again(guards: Guards) -> bool:
+            held = trees.leaves(tuple(guards.changes()), _is_tuple)
+            return all(map(library.is_inert, held))
+
+        self.recordings = [r for r in self.recordings if may_hold_again(r.guards)]
+        self.first_calls = [c for c in self.first_calls if may_hold_again(c[0])]
+
+    def what_differs(self, arguments: Arguments) -> str | None:
+        """Say why no recording serves a call."""
+        for recording in self.recordings:
+            if recording.guards.hold():
+                return recording.why_not(arguments) or _EXACT_FLOATS
+        known = [c[0] for c in self.first_calls] + [r.guards for r in self.recordings]
+        changes = [guards.changes() for guards in known]
+        return f"{changes[0][0][0]} has changed" if known and all(changes) else None
+
+
+def _is_tuple(value: Any) -> bool:
+    return type(value) is tuple
+
+
+class _Cache:
+    """One function's recordings. Only the thread that watches a call changes them."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.kinds: dict[tuple[Any, ...], _Kind] = {}
+        self.replays = self._recordings = self._plain_calls = self._new_kinds = 0
+        self._reason: str | None = None
+        self._has_warned = False
+
+    def info(self) -> CacheInfo:
+        """Tell how the calls so far went."""
+        return CacheInfo(
+            self.replays, self._recordings, self._plain_calls, self._reason
+        )
+
+    def run(self, key: tuple[Any, ...], arguments: Arguments, given: Any) -> Any:
+        """Run the function for a call that no recording serves."""
+        if _watching.acquire(blocking=False):
+            try:
+                kind = self._kind(key, arguments)
+                if self._is_due(kind):
+                    result = self._watch(kind, arguments, given)
+                    self._warn_if_it_goes_on(kind)
+                    return result
+            finally:
+                _watching.release()
+        self._plain_calls += 1
+        invocation = Invocation(given, arguments.tensors, arguments.floats)
+        return evaluated(invocation.call(self.function))
+
+    def _kind(self, key: tuple[Any, ...], arguments: Arguments) -> _Kind:
+        self._new_kinds = 0 if key in self.kinds else self._new_kinds + 1
+        if key not in self.kinds:
+            self.kinds[key] = _Kind(arguments.objects)
+            if len(self.kinds) > MAX_RECORDINGS:
+                del self.kinds[next(iter(self.kinds))]
+        return self.kinds[key]
+
+    def _is_due(self, kind: _Kind) -> bool:
+        """Count a miss, and tell whether to watch it."""
+        kind.misses += 1
+        kind.pause -= 1
+        if self._new_kinds > _MAX_NEW_KINDS or kind.pause >= 0:
+            return False
+        kind.pause = min(max(kind.misses, kind.doubts) // _MAX_MISSES - 1, _MAX_PAUSE)
+        return True
+
+    def _watch(self, kind: _Kind, arguments: Arguments, given: Any) -> Any:
+        self._reason = kind.what_differs(arguments) or self._reason
+        for other in self.kinds.values():
+            other.forget_the_replaced()
+        firsts = [call for call in kind.first_calls if call[0].hold()]
+        self._plain_calls += 1  # unless it ends well
+        watch = Watch(self.function, arguments, is_second=bool(firsts))
+        result = watch.call(given)
+        if watch.recorder.reason is not None:
+            self._reason, kind.doubts = watch.recorder.reason, kind.doubts + 1
+        else:
+            self._plain_calls -= 1
+            self._recordings += 1
+            self._keep(kind, watch, firsts)
+        return result
+
+    def _keep(self, kind: _Kind, watch: Watch, firsts: list[_FirstCall]) -> None:
+        """Make a recording if an earlier call did the same. Otherwise wait for one."""
+        summary = watch.recorder.summary
+        first = next((call for call in firsts if call[1].agrees_with(summary)), None)
+        if first is not None:
+            kind.first_calls.remove(first)
+            kind.recordings = [watch.recording(), *kind.recordings][:_MAX_VARIANTS]
+            kind.doubts, kind.misses = 0, kind.misses - 1
+            return
+        if firsts:
+            is_tested = watch.recorder.tape.needs_exact_values()
+            self._reason = _EXACT_FLOATS if is_tested else "its calls do different work"
+        latest = watch.state.guards, summary
+        kind.first_calls = [latest, *kind.first_calls][:_MAX_VARIANTS]
+
+    def _warn_if_it_goes_on(self, kind: _Kind) -> None:
+        if self._new_kinds >= _MAX_NEW_KINDS:
+            self._reason = (
+                "each call has a new shape, object or int among its arguments. Pass a "
+                "counter as a float"
+            )
+        elif kind.doubts < _MAX_DOUBTS and kind.misses < _MAX_MISSES:
+            return
+        if not self._has_warned:
+            self._has_warned = True
+            name = getattr(self.function, "__qualname__", "the function")
+            message = f"compile runs {name} and does not replay it: {self._reason}."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+
+
+def compile(function: Callable[P, Any]) -> Compiled[P]:
     """Record what a function evaluates, and replay that in later calls.
 
     A replay skips building expressions and planning their evaluation, the two steps
-    that take most of the time on small arrays. Its results are bit for bit those of the
-    undecorated function. Despite the name, no compiler runs for CPU arrays.
+    that take most of the time on small arrays. Despite the name, no compiler runs for
+    CPU arrays.
+
+    Every call gives the results, bit for bit, and leaves the state that the function
+    itself would. The first two calls run it, and are recorded. Later ones are replayed
+    if that is sure to be right, and otherwise run it too. If that goes on, there is one
+    ``RuntimeWarning`` with the reason. A replay may skip printing and logging.
 
     The function is recorded again for each new combination of its array arguments'
     shapes, dtypes, strides and devices, and of its other arguments' values. The 64 most
@@ -46,139 +218,64 @@ def compile(function: Callable[P, Any]) -> Callable[P, Any]:
     replay takes their current values, so a changing learning rate needs no new
     recording.
 
-    Tensors that the function uses from an enclosing scope are read and written in place
-    by every replay. Everything else that the function does, such as printing or drawing
-    random numbers, happens only while it is being recorded.
-
     Parameters
     ----------
     function : callable
-        It takes arrays, floats and hashable values, or tuples, lists and dicts of
-        them. Array arguments arrive as tensors. The function may use them in
-        expressions and assign to them, but it cannot look at their values, or at those
-        of float arguments: ``float(e)``, ``e.numpy()`` and ``if rate > 1`` raise
-        ``TypeError``.
+        Its array arguments arrive as tensors, also inside tuples, lists and dicts.
 
     Returns
     -------
     callable
         It returns what ``function`` returns, with each expression evaluated into a new
-        tensor.
+        tensor. Its method ``cache_info()`` counts the ``replays``, ``recordings`` and
+        ``plain_calls`` so far, and gives the ``reason`` why the function last had to
+        run.
 
     Examples
     --------
     >>> w = sr.Tensor([1.0, 2.0])
     >>> @sr.compile
-    ... def step(gradient, rate):
-    ...     w[...] -= rate * gradient
+    ... def step(w, gradient, rate):
+    ...     w -= rate * gradient
     ...     return w * w
-    >>> step(np.ones(2), 0.5).numpy()
-    array([0.25, 2.25])
-    >>> step(np.ones(2), 0.25).numpy()  # replayed
-    array([0.0625, 1.5625])
+    >>> for rate in 0.5, 0.25, 0.125:
+    ...     print(step(w, np.ones(2), rate))
+    [0.25 2.25]
+    [0.0625 1.5625]
+    [0.015625 1.265625]
+    >>> step.cache_info()
+    CacheInfo(replays=1, recordings=2, plain_calls=0, reason=None)
     """
     if not callable(function):
         raise TypeError(f"compile takes a function, not {type(function).__name__}")
-    # Threads share it with no lock, so each change is one dictionary operation.
-    recordings: dict[tuple[Any, ...], tuple[Recording, ...]] = {}
+    cache = _Cache(function)
+    kinds, backend = cache.kinds, selection.chosen.get
+    is_inside_an_op, is_watched = ops._being_written.get, recorder.get
 
-    @functools.wraps(function)
+    @functools.wraps(function, updated=())
     def compiled(*args: P.args, **kwargs: P.kwargs) -> Any:
-        ops.refuse_evaluation_inside_an_op()
-        if symbols.recorder.get() is not None:  # it becomes part of that recording
-            return _inlined(function, args, kwargs)
+        if is_inside_an_op():
+            ops.refuse_evaluation_inside_an_op()
+        if is_watched() is not None:  # it becomes part of that recording
+            return _inlined(function, (args, kwargs))
         arguments = Arguments(args, kwargs)
-        key = (selection.get_backend(), *arguments.key)
-        for recording in recordings.get(key, ()):
-            numbers = recording.tape.replayed(arguments.floats)
-            if numbers is not None and recording.ties.hold_for(arguments.arrays):
-                return recording.replay(arguments, numbers)
-        recording = _record(function, args, kwargs, arguments)
-        recordings[key] = (recording, *recordings.pop(key, ()))[:_MAX_VARIANTS]
-        for oldest in list(recordings)[:-MAX_RECORDINGS]:
-            recordings.pop(oldest, None)
-        return recording.replay(arguments, recording.tape.recorded())
+        key = (backend(), *arguments.key)
+        if (kind := kinds.get(key)) is not None:
+            for recording in kind.recordings:
+                if (numbers := recording.numbers_for(arguments)) is not None:
+                    cache.replays += 1
+                    kind.misses = 0
+                    return recording.replay(arguments, numbers)
+        return cache.run(key, arguments, (args, kwargs))
 
-    return compiled
-
-
-def _record(
-    function: Callable[..., Any], args: Any, kwargs: Any, arguments: Arguments
-) -> Recording:
-    recorder, result = _called(function, args, kwargs, arguments)
-    gc.collect(_YOUNG)  # what the function left in cycles is not in use
-    if recorder.live_locals:
-        # It has stored a result somewhere. That is harmless unless its next call reads
-        # it, and then the recorder refuses.
-        recorder, result = _called(function, args, kwargs, arguments)
-        gc.collect(_YOUNG)
-    return Recording(recorder, result, arguments)
+    compiled.cache_info = cache.info  # type: ignore[attr-defined]
+    return cast("Compiled[P]", compiled)
 
 
-def _called(
-    function: Callable[..., Any], args: Any, kwargs: Any, arguments: Arguments
-) -> tuple[Recorder, Any]:
-    """Call the function on stand-ins. Each tensor of its result becomes its memory."""
-    recorder = Recorder()
-    tensors = iter([recorder.argument(as_tensor(array)) for array in arguments.arrays])
-
-    def stand_in(value: Any) -> Any:
-        if is_float(value):
-            return recorder.tape.symbol(value)
-        return next(tensors) if is_array(value) else value
-
-    args, kwargs = mapped((args, kwargs), stand_in)
-    given = leaves_of((args, kwargs))
-    token = symbols.recorder.set(recorder)
-    try:
-        result = _evaluated(function(*args, **kwargs), recorder)
-    finally:
-        symbols.recorder.reset(token)
-    if list(map(id, leaves_of((args, kwargs)))) != list(map(id, given)):
-        raise TypeError(
-            "compile: the function changed a list or a dict that it was given, which a "
-            "replay cannot do. Assign into the tensor, as in p['w'][...] = new, or "
-            "return the new value."
-        )
-    return recorder, mapped(
-        result, lambda x: x._buffer.memory if isinstance(x, Placeholder) else x
-    )
-
-
-def _inlined(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    args, kwargs = mapped((args, kwargs), lambda x: as_tensor(x) if is_array(x) else x)
-    return _evaluated(function(*args, **kwargs), symbols.recorder.get(), reuse=False)
-
-
-def _evaluated(result: Any, recorder: Recorder, reuse: bool = True) -> Any:
-    """Replace the expressions in a function's result with fresh tensors."""
-    leaves = leaves_of(result)
-    taken: set[Any] = set()
-    pending = []
-    for place, leaf in enumerate(leaves):
-        if isinstance(leaf, symbols.Symbol):
-            recorder.tape.place_of(leaf)  # which refuses another recording's
-        if reuse and _is_fresh(leaf, recorder) and leaf._buffer not in taken:
-            taken.add(leaf._buffer)
-        elif is_array(leaf):
-            pending.append(place)
-        elif not isinstance(leaf, _PLAIN):
-            raise TypeError(
-                f"compile: the function returned a {type(leaf).__name__}. Return None, "
-                "an expression, or tuples, lists and dicts of them."
-            )
-    for place, tensor in zip(
-        pending, evaluate(*[leaves[n] for n in pending]), strict=True
-    ):
-        leaves[place] = tensor
-    fresh = iter(leaves)
-    return mapped(result, lambda _: next(fresh))
-
-
-def _is_fresh(value: Any, recorder: Recorder) -> bool:
-    """Tell whether this is all of a tensor that the function has computed itself."""
-    if not isinstance(value, Placeholder):
-        return False
-    memory = recorder.memories[recorder.place_of(value)[0]]
-    is_whole = value._offset == 0 and value._layout == memory.signature.layout
-    return memory.is_local and memory.is_written and is_whole
+def _inlined(function: Callable[..., Any], given: tuple[Any, Any]) -> Any:
+    leaves = trees.leaves(given, trees.is_plain_container)
+    floats = [leaf for leaf in leaves if is_float(leaf)]
+    arrays = [leaf for leaf in leaves if not is_float(leaf) and is_array(leaf)]
+    tensors = {id(array): as_tensor(array) for array in arrays}
+    invocation = Invocation(given, [tensors[id(array)] for array in arrays], floats)
+    return evaluated(invocation.call(function))

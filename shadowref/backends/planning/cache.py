@@ -12,8 +12,9 @@ from shadowref.core.allocation import on_new_spare_limit
 #: Limits on the programs and on their nodes, which take a few kilobytes each.
 MAX_PROGRAMS, MAX_NODES = 2**10, 2**14
 
-#: A program, and what each back end that has run it made of it.
-Entry = tuple[Program, dict[Machine, Executable]]
+#: A program, what each back end that has run it made of it, the flow into each of its
+#: results, and their signatures.
+Entry = tuple[Program, dict[Machine, Executable], list[Any], list[Any]]
 #: Threads share it with no lock, so each change is one dictionary operation.
 programs: dict[tuple[Any, ...], Entry] = {}
 #: An upper bound on the nodes in it.
@@ -23,7 +24,7 @@ _nodes = 0
 def keep(key: tuple[Any, ...], entry: Entry) -> None:
     """Add a program, unless it alone would fill half the cache."""
     global _nodes
-    program, _ = entry
+    program = entry[0]
     if 2 * program.size <= MAX_NODES:
         programs[key] = entry
         _nodes += program.size
@@ -34,7 +35,7 @@ def keep(key: tuple[Any, ...], entry: Entry) -> None:
 def _halve() -> None:
     global _nodes
     _nodes = 0
-    for count, (key, (program, _)) in enumerate(reversed(programs.copy().items())):
+    for count, (key, (program, *_)) in enumerate(reversed(programs.copy().items())):
         if 2 * count < MAX_PROGRAMS and 2 * (_nodes + program.size) <= MAX_NODES:
             _nodes += program.size
         else:

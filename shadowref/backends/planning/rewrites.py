@@ -7,9 +7,10 @@ last step on it, an *epilogue*: add it to the destination, or scatter it there.
 from collections import Counter
 from dataclasses import replace
 
-from shadowref.backends.planning.aliasing import APART, SAME, Aliasing
+from shadowref.backends.planning.aliasing import Aliasing
 from shadowref.backends.planning.passes import Epilogue, Pass, plan_passes
 from shadowref.core import Exp, ops
+from shadowref.core.tracking.regions import APART, SAME
 
 _SIGNS = {ops.plus: 1, ops.minus: -1}
 

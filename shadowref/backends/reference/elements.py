@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shadowref.core import Exp, Index, Scalar, Tensor, ops, symbols
+from shadowref.core import Exp, Index, Scalar, Tensor, ops, recording
 
 Element: TypeAlias = tuple[Exp, Index]
 
@@ -91,7 +91,7 @@ _reader: ContextVar[Reader | None] = ContextVar("reader", default=None)
 def reading(reader: Reader) -> Iterator[None]:
     """Send every ``Exp.at`` in the block through ``reader``."""
     ops.refuse_evaluation_inside_an_op()
-    symbols.refuse_reading_while_recording()
+    recording.note_reading()
     token = _reader.set(reader)
     try:
         with np.errstate(all="ignore"):  # overflow and NaN are results, not warnings

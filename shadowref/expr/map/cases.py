@@ -40,9 +40,6 @@ _WRITTEN = (_leaky_relu, _swish, _hypotenuse, _descent, _multiply_add)
 OPS = {"plus": ops.plus, **ops.BUILT_IN} | {
     function.__name__[1:]: Op(function, function.__name__[1:]) for function in _WRITTEN
 }
-_CLASSIC = [
-    op for op in OPS.values() if op in ops.CLASSIC or op.name not in ops.BUILT_IN
-]
 #: ``F`` takes its operands by position. A case needs names for them.
 _NAMES = ("a", "b", "c")
 
@@ -69,8 +66,7 @@ def _other_gelu(case: Case) -> Iterator[Convention]:
 def draw_map(d: Drawer) -> Arguments:
     pinned = {name: d.pinned(name) for name in _NAMES if d.pinned(name) is not None}
     needed = max((_NAMES.index(name) + 1 for name in pinned), default=1)
-    known = OPS.values() if d.options.extended else _CLASSIC
-    op = d.pin("op", d.choice([op for op in known if _arity(op) >= needed]))
+    op = d.pin("op", d.choice([op for op in OPS.values() if _arity(op) >= needed]))
     op = OPS[op] if isinstance(op, str) else ops.FROM_NUMPY.get(op, op)
     names = _NAMES[: _arity(op)]
     shape, dtype = _common_type(d, op, list(pinned.values()))

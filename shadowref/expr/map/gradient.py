@@ -15,9 +15,9 @@ from shadowref.expr.scalar.reference import ScalarExp
 
 
 def vjp(node: MapExp, grad: Exp) -> Gradients:
-    name = node._rule or node._step.name
-    if name in STEP_FUNCTIONS:
+    if node._step in ops.STEP_FUNCTIONS:
         return [None] * len(node._operands)
+    name = node._rule or node._step.name
     g, casts = wide(grad), zip(node._operands, node._casts, strict=True)
     operands = [wide(in_dtype(e, dtype)) for e, dtype in casts]
     y = result_of(node, node._step) if name in _READ_THEIR_RESULT else node
@@ -34,8 +34,8 @@ def _share(g: Exp, loses: Exp, ties: Exp) -> Exp:
 def _at_base(g: Exp, y: Exp, base: Exp, exponent: Exp) -> Exp:
     number = exponent.scalar if isinstance(exponent, ScalarExp) else None
     if isinstance(number, np.generic) and number != 0:  # keeps x ** 2 a product
-        less_one = number - 1  # type: ignore[operator]
-        return g * (number * (base if number == 2 else base**less_one))
+        less_one = ScalarExp(number - 1, exponent.dtype)  # type: ignore[operator]
+        return g * (exponent * (base if number == 2 else base**less_one))
     return ops.where(exponent == 0, 0, g * (exponent * base ** (exponent - 1)))
 
 
@@ -59,8 +59,6 @@ def _gelu_tanh(g: Exp, y: Exp, x: Exp) -> Exp:
     return g * 0.5 * (1 + t + x * (1 - t * t) * factor * (1 + 3 * cubic * x * x))
 
 
-#: Ops that are flat, but for their jumps.
-STEP_FUNCTIONS = {"sign", "floor", "ceil", "round", "floor_divide", "relu_grad"}
 #: Ops whose rules read a result that was rounded.
 _READ_THEIR_RESULT = {
     "exp",

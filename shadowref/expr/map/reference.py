@@ -26,6 +26,7 @@ from shadowref.core.dtypes import is_float
 from shadowref.core.exp import checked_size, common_device
 from shadowref.core.indices import broadcast_index
 from shadowref.core.symbols import fixed, value_of
+from shadowref.core.tracking.history import clock
 from shadowref.expr.scalar.reference import ScalarExp
 
 
@@ -66,6 +67,8 @@ class MapExp(MakeTensorExp):
             shape=shape,
             size=checked_size(op.name, shape),
             dtype=dtype,
+            _built_at=clock.now,
+            _is_evaluated=False,  # a dict is slow to grow later
             _step=step,
             _casts=tuple(casts),
             _operands=tuple(map(_typed, inputs, casts, [op.name] * len(casts))),

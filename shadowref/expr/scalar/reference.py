@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike
 
 from shadowref.core import Index, Kind, MakeTensorExp, Number, Scalar, dtypes
 from shadowref.core.symbols import Symbol, value_of
+from shadowref.core.tracking import escapes
 
 
 class ScalarExp(MakeTensorExp):
@@ -41,6 +42,8 @@ class ScalarExp(MakeTensorExp):
     ) -> None:
         value = value_of(scalar)
         if isinstance(value, np.generic):
+            if dtype is None:  # NumPy made it, perhaps out of a tensor
+                self._set(_source=escapes.numpy.source, _is_numpys=True)
             dtype = dtypes.supported(value.dtype if dtype is None else dtype, "scalar")
             value = value.item()
         if not isinstance(value, int | float):
@@ -60,6 +63,7 @@ class ScalarExp(MakeTensorExp):
 
     scalar: Scalar
     is_weak: bool
+    _is_numpys = False
     #: The weak number that was rounded to give this one. A kernel may keep its digits.
     _written: Number | None = None
 

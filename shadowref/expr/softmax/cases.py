@@ -17,7 +17,7 @@ from shadowref.expr.softmax.reference import SoftmaxExp, softmax
 from shadowref.expr.stop_gradient.cases import with_slope
 
 
-@spec(softmax, "src", added=("axis",), extents=("N",), axes=layers.classes_axis)
+@spec(softmax, "src", extents=("N",), axes=layers.classes_axis)
 def draw_softmax(d: Drawer) -> Arguments:
     return layers.scores_and_axis(d)
 

@@ -50,7 +50,7 @@ def public_parameters(spec: Spec) -> dict[str, inspect.Parameter]:
     public = inspect.signature(function or spec.build).parameters
     if not public.keys() <= spec.parameters.keys():  # it takes a list of operands
         return dict(spec.parameters)
-    return {name: one for name, one in public.items() if name not in spec.added}
+    return dict(public)
 
 
 def positional_names(spec: Spec) -> list[str]:

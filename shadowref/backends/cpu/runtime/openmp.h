@@ -24,15 +24,12 @@ static void sr_run_alone(void) { sr_must_run_alone = 1; }
    PyTorch 2.6 is. A child then stays on one thread. */
 static void sr_survive_fork(void) {
     Dl_info library;
-    void *handle = NULL;
-    if (dladdr((void *)omp_get_max_threads, &library))
+    void* handle = NULL;
+    if (dladdr((void*)omp_get_max_threads, &library))
         handle = dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    if (handle)
-        sr_pause_all = (int (*)(int))dlsym(handle, "omp_pause_resource_all");
-    if (sr_pause_all)
-        pthread_atfork(sr_dismiss_threads, NULL, NULL);
-    else
-        pthread_atfork(NULL, NULL, sr_run_alone);
+    if (handle) sr_pause_all = (int (*)(int))dlsym(handle, "omp_pause_resource_all");
+    if (sr_pause_all) pthread_atfork(sr_dismiss_threads, NULL, NULL);
+    else pthread_atfork(NULL, NULL, sr_run_alone);
 }
 #else
 #define SR_HAS_OPENMP 0

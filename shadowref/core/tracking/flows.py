@@ -1,0 +1,95 @@
+"""Which tensors of an expression a gradient could reach.
+
+That depends only on the expression's structure, so it is kept with its program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from shadowref.core import late, ops
+from shadowref.core.dtypes import is_float
+from shadowref.core.graph import postorder_of_all
+from shadowref.core.tracking.notes import Flow
+
+if TYPE_CHECKING:
+    from shadowref.core.exp import Exp
+
+_SKIP_THEIR_FIRST = ops.where, ops.right
+_ADDITIONS = ops.plus, ops.minus
+
+
+def differentiable_operands(node: Exp) -> Sequence[Exp]:
+    """List the operands to which a node can hand a gradient."""
+    if node._step in ops.STEP_FUNCTIONS or type(node) is late.StopGradientExp:
+        return ()
+    operands = node._operands[node._step in _SKIP_THEIR_FIRST :]
+    floats = [e for e in operands if e.size and is_float(e.dtype)]
+    for _, index, _ in node._index_operands():
+        floats[:] = _without_one(floats, index)
+    return floats
+
+
+def _without_one(nodes: list[Exp], node: Exp) -> list[Exp]:
+    """One node may be both the index and the data."""
+    place = next((n for n, e in enumerate(nodes) if e is node), len(nodes))
+    return nodes[:place] + nodes[place + 1 :]
+
+
+class _Reach(NamedTuple):
+    """Sets of nodes below one node, as the bits of integers."""
+
+    direct: int = 0
+    in_gradient: int = 0
+    added_to: int = 0
+    computes: bool = False
+
+
+def _reach(node: Exp, below: list[_Reach]) -> _Reach:
+    direct = in_gradient = added_to = 0
+    computes = not node._only_moves()
+    for operand in below:
+        direct |= operand.direct
+        in_gradient |= operand.in_gradient
+        added_to |= operand.added_to
+        computes |= operand.computes
+    if node._is_a_gradient:
+        return _Reach(0, direct | in_gradient, 0, True)
+    added_to = direct if node._step in _ADDITIONS else added_to
+    return _Reach(direct, in_gradient, added_to, computes)
+
+
+def flows_into(roots: list[Exp], tensors: list[Any], nodes: list[Exp]) -> list[Flow]:
+    """Work out the flow into each root. ``nodes`` has all of theirs, in any order."""
+    scalars = [n for n, node in enumerate(nodes) if type(node) is late.ScalarExp]
+    leaves = [*tensors, *[nodes[n] for n in scalars]]
+    reaches = {leaf: _Reach(1 << bit) for bit, leaf in enumerate(leaves)}
+    for node in postorder_of_all(roots, differentiable_operands):
+        if node not in reaches:
+            below = [reaches[operand] for operand in differentiable_operands(node)]
+            reaches[node] = _reach(node, below)
+
+    def fields(root: Exp) -> tuple[Any, ...]:
+        reach = reaches[root] if is_float(root.dtype) else _Reach()
+        count, read = len(tensors), reach.direct | reach.in_gradient
+        added_to = _bits(reach.added_to, count)
+        return (
+            _bits(reach.direct, count),
+            _bits(read, count),
+            tuple(n for n in added_to if tensors[n].shape == root.shape),
+            tuple(scalars[n] for n in _bits(read >> count, len(scalars))),
+            bool(reach.in_gradient),
+            not reach.computes,
+        )
+
+    # Equal flows become one object, which lets their results share a record.
+    every = list(map(fields, roots))
+    distinct = {found: Flow(*found) for found in every}
+    return [distinct[found] for found in every]
+
+
+def _bits(number: int, count: int) -> tuple[int, ...]:
+    """List which of the lowest ``count`` bits are set."""
+    digits = f"{number:b}"[::-1][:count]
+    return tuple([place for place, digit in enumerate(digits) if digit == "1"])

@@ -1,0 +1,524 @@
+"""``compile`` never changes what a function computes, whatever state that has."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import gc
+import itertools
+import logging
+import random
+import textwrap
+import threading
+import time
+import types
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from properties import for_all
+
+import shadowref as sr
+from shadowref import op
+
+#: A module with state of every kind. Its function is made of some of ``STATEMENTS``.
+PROGRAM = """
+import itertools, random, types
+import numpy as np
+import shadowref as sr
+
+gain, table, offsets = 2.0, np.array([1.0, 2.0]), (np.array([0.5, 0.25]),)
+settings = {{"shift": 1, "order": [0, 1]}}
+config = types.SimpleNamespace(scale=0.5, unused=0)
+
+def helper(x, power=1):
+    return x ** power * gain
+
+class Model:
+    bias = 0.25
+
+    def __init__(self):
+        self.w, self.m = sr.Tensor([1.0, -1.0]), sr.Tensor([0.0, 0.0])
+        self.buffer, self.rng = np.array([0.0, 1.0]), np.random.default_rng(0)
+        self.coin, self.ticks = random.Random(0), itertools.count()
+        self.training, self.t, self.rate, self.last, self.kept = True, 0, 0.0, None, []
+
+    @property
+    def sign(self):
+        return 1 if self.training else -1
+
+def make():
+    count, cell = 0, sr.Tensor([0.5, 0.5])
+
+    def function(self, x, rate):
+        nonlocal count, cell
+        global gain, table
+        y = x * 1
+{body}
+        return y
+
+    def change(new_count=None, new_cell=None):
+        nonlocal count, cell
+        count = count if new_count is None else new_count
+        cell = cell if new_cell is None else new_cell
+        return count, cell
+
+    return function, change
+"""
+#: A replay can do these.
+REPLAYABLE = [
+    "y = y * self.w + cell",
+    "y = y * self.sign + self.bias",
+    "y = y + (self.t + count)",
+    "y = helper(y) + settings['shift'] * config.scale",
+    "y = y * table + offsets[0][::-1] + self.buffer",
+    "y = sr.stack([y[n] for n in settings['order']])",
+    "y = y * (rate if rate > 0.3 else 1 - rate)",
+    "y = sr.op.tanh(y).eval()",
+    "y = y.eval(); self.w -= rate * sr.op.tanh(y)",
+    "y = y.eval(); self.m[...] = 0.5 * self.m + y",
+    "y = y.eval(); x += 1",
+    "y = y.eval(); self.buffer -= sr.op.sigmoid(y)",
+    "z = sr.Tensor([1.0, 2.0]); z[1:] += y[0]; y = z * 0.5",
+    "z = sr.Tensor.zeros(2, float); z += y; y = z",
+    "y = y + np.arange(2.0)",
+    "y = y + sr.grad((self.w * self.w * sr.stop_gradient(x)).sum(), self.w).eval()",
+    "self.kept.append((y * 2).eval())",
+    "self.training = False",
+]
+#: Only the function can do these.
+OTHERS = [
+    "self.t += 1",
+    "count += 1",
+    "gain = gain * 0.5 + 1",
+    "self.rate = rate",
+    "self.last = y.eval()",
+    "self.m = (0.5 * self.m + y).eval()",
+    "cell = cell * 0.5 + 1",
+    "self.training = not self.training",
+    "settings['order'].reverse()",
+    "y = y * (self.rng.random(2) < 0.5)",
+    "y = y * (self.rng.random(2) < 0.5) if self.training else y",
+    "y = y + self.coin.random()",
+    "y = y + next(self.ticks)",
+    "y = y + len(self.kept)",
+    "y = y * 2 if float(y[0]) > 1 else y",
+    "y = y * (table / 2)",
+    "y = y + float(offsets[0][0])",
+    "y = y + 1 if self.buffer[0] > 0 else y",
+    "y = y.eval(); self.buffer[:] = 0",
+    "y = y.eval(); table += 1",
+    "z = np.zeros(2); y.eval(out=z); y = y + z.sum()",
+    "z = np.zeros(2); y = (y + z).eval(); z += 3; y = y + z",
+]
+#: What happens between two calls.
+CHANGES = [
+    "model.training = not model.training",
+    "model.t += 1",
+    "model.w = sr.Tensor([2.0, 3.0])",
+    "model.w[...] = 0.5",
+    "model.buffer[0] = -model.buffer[0] + 0.5",
+    "model.buffer = np.array([4.0, 5.0])",
+    "model.bias = 3",
+    "Model.bias += 1",
+    "Model.sign = 7",
+    "model.rng.random()",
+    "model.kept = []",
+    "gain += 1",
+    "table[0] += 1",
+    "table = table[::-1]",
+    "offsets[0][0] += 1",
+    "settings['shift'] += 1",
+    "settings['order'][0] ^= 1",
+    "config.scale = -config.scale",
+    "config.unused += 1",
+    "helper.__defaults__ = (2,)",
+    "helper = lambda y: -y",
+    "change(new_count=5)",
+    "change(new_cell=sr.Tensor([9.0, 8.0]))",
+    "x = sr.Tensor([0.25, 0.75])",
+    "x = model.w",
+    "rate = 0.75 - rate",
+    "rate *= 0.9",
+]
+SNAPSHOT = """[
+    x, gain, table, offsets, settings, change(), model.w, model.m, model.buffer,
+    model.training, model.t, model.rate, model.last, model.kept, repr(model.ticks),
+    model.rng.bit_generator.state, hash(model.coin.getstate()[1]),
+]"""
+
+
+def frozen(value):
+    """Copy some state, with its types and bits."""
+    if isinstance(value, sr.Exp | np.ndarray):
+        return type(value), np.asarray(value).tobytes()
+    if isinstance(value, dict):
+        return frozen(list(value.items()))
+    if isinstance(value, list | tuple):
+        return [frozen(item) for item in value]
+    return type(value), repr(value)
+
+
+def run_program(statements, changes, compiled):
+    """Return the function, and its result and the state after each call."""
+    scope = {"__name__": "program"}
+    exec(PROGRAM.format(body=textwrap.indent("\n".join(statements), " " * 8)), scope)
+    exec("model, x, rate = Model(), sr.Tensor([1.0, 0.5]), 0.5", scope)
+    function, scope["change"] = scope["make"]()
+    function, seen = sr.compile(function) if compiled else function, []
+    for change in changes:
+        exec(change, scope)
+        try:
+            result = function(scope["model"], scope["x"], scope["rate"]).eval()
+        except RuntimeError as error:  # an update has overtaken an expression
+            result = str(error)
+        seen.append(frozen([result, eval(SNAPSHOT, scope)]))
+    return function, seen
+
+
+@pytest.mark.filterwarnings("ignore:compile runs")
+def test_random_functions_with_state_give_the_plain_results_and_state():
+    statement = st.one_of(*[st.sampled_from(REPLAYABLE)] * 3, st.sampled_from(OTHERS))
+    bodies = st.lists(statement, min_size=1, max_size=4)
+    # Calls with no change between them let it get as far as replaying.
+    runs = st.lists(st.tuples(st.sampled_from(CHANGES), st.integers(0, 3)), max_size=5)
+    replays = []
+
+    @for_all(bodies, runs, examples=300)
+    def _(statements, runs):
+        changes = [""] * 3 + [c for change, n in runs for c in [change, *[""] * n]]
+        function, seen = run_program(statements, changes, compiled=True)
+        assert seen == run_program(statements, changes, compiled=False)[1]
+        replays.append(function.cache_info().replays)
+
+    assert np.mean(np.array(replays) > 0) > 0.3
+
+
+@pytest.mark.filterwarnings("ignore:compile runs")
+@pytest.mark.parametrize("statement", REPLAYABLE + OTHERS)
+def test_each_statement_meets_each_change(statement):
+    for change in CHANGES:
+        changes = ["", "", "", "", change, "", "", ""]
+        function, seen = run_program([statement], changes, compiled=True)
+        assert seen == run_program([statement], changes, compiled=False)[1], change
+        assert statement in OTHERS or function.cache_info().replays >= 1, change
+
+
+X = sr.Tensor([1.0])
+
+
+def results(function, count=4):
+    return [function(X).item() for _ in range(count)]
+
+
+class Mode(enum.Enum):
+    TRAIN, TEST = 1, 2
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: object
+
+
+class Base:
+    def forward(self, x):
+        return x * self.value
+
+
+class Derived(Base):
+    def __init__(self, value):
+        self.value, self.rng = value, np.random.default_rng()
+
+    def __call__(self, x):
+        return super().forward(x)
+
+
+class ByName(dict):
+    def __getattr__(self, name):
+        return self[name]
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "change"),
+    [
+        (lambda: Slotted(2), lambda s: s.value, lambda s: setattr(s, "value", 3)),
+        (lambda: Derived(2), lambda s: s(1), lambda s: setattr(s, "value", 3)),
+        (
+            lambda: Derived(2),
+            lambda s: getattr(s, "val" + "ue"),
+            lambda s: setattr(s, "value", 3),
+        ),
+        (
+            lambda: Derived(2),
+            lambda s: next(iter(vars(s).values())),
+            lambda s: setattr(s, "value", 3),
+        ),
+        (
+            lambda: Derived(2),
+            lambda s: 2 + hasattr(s, "new"),
+            lambda s: setattr(s, "new", 0),
+        ),
+        (
+            lambda: Derived(2),
+            lambda s: s.value,
+            lambda s: setattr(s, "__dict__", {"value": 3}),
+        ),
+        (lambda: ByName(value=2), lambda s: s.value, lambda s: s.update(value=3)),
+        (
+            lambda: [Mode.TRAIN],
+            lambda s: s[0].value + 1,
+            lambda s: s.insert(0, Mode.TEST),
+        ),
+        (lambda: {1, 2}, len, lambda s: s.add(0)),
+        (lambda: collections.deque([2]), lambda s: s[0], lambda s: s.appendleft(3)),
+        (lambda: collections.UserDict(a=2), lambda s: s["a"], lambda s: s.update(a=3)),
+        (
+            lambda: collections.OrderedDict(a=2, b=3),
+            lambda s: next(iter(s.values())),
+            lambda s: s.move_to_end("a"),
+        ),
+        (
+            lambda: functools.partial(max, 1, 2, key=None),
+            lambda s: s() + (s.keywords["key"] is not None) * 2,
+            lambda s: s.keywords.update(key=lambda n: -n),
+        ),
+        (
+            lambda: types.ModuleType("settings"),
+            lambda s: getattr(s, "value", 2),
+            lambda s: setattr(s, "value", 3),
+        ),
+        (lambda: np.zeros((2, 3)), len, lambda s: s.resize((3, 2), refcheck=False)),
+    ],
+)
+def test_a_change_outside_is_seen_and_then_replayed_too(make, read, change):
+    state = make()
+    function = sr.compile(lambda x: x * read(state))
+    assert results(function) == [2] * 4
+    change(state)
+    assert results(function) == [3] * 4
+    assert function.cache_info()[:3] == (4, 4, 0)
+
+
+def numbers():
+    yield from itertools.count()
+
+
+def imports_inside():
+    import time
+
+    return time.perf_counter_ns()
+
+
+GENERATOR, LOCAL, RAW = numbers(), threading.local(), bytearray(1)
+
+
+def count_in_a_thread():
+    LOCAL.n = getattr(LOCAL, "n", 0) + 1
+    return LOCAL.n
+
+
+def count_in_bytes():
+    RAW[0] += 1
+    return RAW[0]
+
+
+def count_in_a_default(seen=[]):  # noqa: B006
+    seen.append(None)
+    return len(seen)
+
+
+@pytest.mark.parametrize(
+    ("draw", "reason"),
+    [
+        (lambda: np.random.rand(), "random numbers"),  # noqa: NPY002
+        (lambda: random.gauss(), "random numbers"),
+        (lambda: np.random.default_rng().random(), "default_rng"),
+        (lambda: random.SystemRandom().random(), "SystemRandom"),
+        (lambda: time.perf_counter_ns(), "perf_counter_ns"),
+        (imports_inside, "perf_counter_ns"),
+        (lambda: next(GENERATOR), "GENERATOR"),
+        (count_in_a_thread, "LOCAL"),
+        (count_in_bytes, "RAW"),
+        (count_in_a_default, "it changes"),
+    ],
+)
+def test_what_differs_in_each_call_is_never_frozen(draw, reason):
+    function = sr.compile(lambda x: x * float(draw() % 2**40))
+    with pytest.warns(RuntimeWarning, match=reason):
+        assert len(set(results(function, 6))) == 6
+    assert reason in function.cache_info().reason
+
+
+def test_a_generator_that_is_seeded_inside_is_left_as_the_function_leaves_it():
+    rng = random.Random()
+
+    @sr.compile
+    def function(x):
+        rng.seed(0)
+        return x * 2
+
+    with pytest.warns(RuntimeWarning, match="may set the state"):
+        results(function)
+    rng.random()
+    function(X)
+    assert rng.getstate() == random.Random(0).getstate()
+
+
+def test_a_flag_that_goes_back_and_forth_keeps_both_recordings():
+    class Model:
+        def __init__(self):
+            self.training, self.steps, self.clock = True, 0, time.time
+
+        @sr.compile
+        def forward(self, x):
+            return x * (2 if self.training else 1)
+
+    model = Model()
+    for model.training in [True, False] * 6:
+        model.steps += 1  # which the method does not name
+        assert model.forward(X).item() == 1 + model.training
+    assert Model.forward.cache_info() == (
+        8,
+        4,
+        0,
+        "Model.training has changed",
+    )
+
+
+def test_a_global_that_changes_at_every_call_gets_one_warning():
+    state = types.SimpleNamespace(rate=0.0)
+    function = sr.compile(lambda x: x * state.rate)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for state.rate in map(float, range(500)):
+            assert function(X).item() == state.rate
+    assert ["state.rate has changed" in str(w.message) for w in caught] == [True]
+    assert function.cache_info().recordings < 100  # the rest were not even watched
+    results(function, 200)
+    assert function.cache_info().replays > 0
+
+
+def test_state_that_is_made_in_the_first_call_is_replayed_after_it():
+    state = {}
+
+    @sr.compile
+    def momentum(g):
+        if "m" not in state:
+            state["m"] = sr.Tensor.zeros(1)
+        state["m"] += g
+        return state["m"]
+
+    assert results(momentum, 6) == [1, 2, 3, 4, 5, 6]
+    assert momentum.cache_info() == (3, 2, 1, "it changes state")
+
+
+def test_weights_that_are_replaced_are_let_go():
+    model = Derived(sr.Tensor(2.0))
+    function, old = sr.compile(model), weakref.ref(model.value)
+    results(function)
+    function(np.ones(3))  # another kind of call, which does not come again
+    model.value = sr.Tensor(3.0)
+    assert results(function) == [3] * 4
+    gc.collect()
+    assert old() is None
+
+
+def test_a_replay_skips_notes_and_keeps_results(capsys, caplog):
+    notes, kept = [], []
+
+    @sr.compile
+    def function(x, rate):
+        print("called")
+        logging.getLogger(__name__).warning("called")
+        notes.append(("called", rate))
+        kept.append({"y": (x * rate).eval(), "rate": rate})
+
+    for rate in 1.0, 2.0, 3.0, 4.0:
+        function(X, rate)
+    assert [(e["y"].item(), e["rate"]) for e in kept] == [(n, n) for n in (1, 2, 3, 4)]
+    assert {type(e["rate"]) for e in kept} | {type(n[1]) for n in notes} == {float}
+    assert (
+        capsys.readouterr().out.count("called")
+        == len(notes)
+        == len(caplog.records)
+        == 2
+    )
+
+
+def test_arrays_are_put_back_also_after_an_error():
+    array = np.ones(1)
+    weights = {"pair": (array, array)}
+
+    @sr.compile
+    def function(x, rate):
+        return x * weights["pair"][0] / (1 / rate)
+
+    pair = weights["pair"]
+    function(X, 1.0)
+    with pytest.raises(ZeroDivisionError):
+        function(X, 0.0)
+    assert weights["pair"] is pair
+
+
+def test_no_stand_in_is_left_in_what_a_second_call_stores():
+    model = types.SimpleNamespace(array=np.ones(1), stored=None)
+
+    @sr.compile
+    def function(x, rate):
+        if rate > 1:
+            model.stored = [rate * 2, (model.array[::-1],)]
+
+    function(X, 0.5)
+    function(X, 1.5)
+    number, (view,) = model.stored
+    assert (type(number), type(view), type(model.array)) == (float, *[np.ndarray] * 2)
+
+
+def test_a_cached_table_is_read_where_it_lives():
+    table = functools.cache(lambda n: np.tri(n))
+    function = sr.compile(lambda x: (x * table(2)).sum())
+    assert results(function) == [3] * 4
+    table(2)[0, 1] = 5
+    assert (function(X).item(), function.cache_info().replays) == (8, 3)
+
+
+class Adam:
+    """With gradient accumulation, as a PyTorch user would write it."""
+
+    def __init__(self, weights):
+        self.weights = weights
+        self.state = {
+            w: [sr.Tensor.zeros(w.shape, w.dtype) for _ in "gmv"] for w in weights
+        }
+
+    def accumulate(self, x):
+        loss, slopes = sr.value_and_grad(lambda ws: ((x * ws[0] + ws[1]) ** 2).sum())(
+            self.weights
+        )
+        for w, slope in zip(self.weights, slopes, strict=True):
+            self.state[w][0] += slope
+        return loss
+
+    def step(self, rate, t):
+        for w, (g, m, v) in self.state.items():
+            m[...] = 0.9 * m + 0.1 * g
+            v[...] = 0.99 * v + 0.01 * g * g
+            w -= rate * m / (1 - 0.9**t) / (op.sqrt(v / (1 - 0.99**t)) + 1e-8)
+            g[...] = 0
+
+
+def test_adam_with_gradient_accumulation_replays():
+    adam, batches = Adam([sr.Tensor([1.0]), sr.Tensor([0.5])]), np.array([[1.0], [2.0]])
+    accumulate, step = sr.compile(adam.accumulate), sr.compile(adam.step)
+    w, m, v = np.array([1.0, 0.5]), 0, 0
+    for t in range(1, 11):
+        for batch in batches:
+            accumulate(batch)
+        step(0.1 / t, float(t))
+        g = sum(2 * (x * w[0] + w[1]) * np.array([x, 1]) for x in batches[:, 0])
+        m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g
+        w = w - 0.1 / t * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8)
+    np.testing.assert_allclose(np.ravel(adam.weights), w, 1e-12)
+    assert (accumulate.cache_info().replays, step.cache_info().replays) == (18, 8)
