@@ -174,6 +174,7 @@ _late.bind(
     ScalarExp=ScalarExp,
     StopGradientExp=StopGradientExp,
     TransposeExp=TransposeExp,
+    TypecastExp=TypecastExp,
     broadcast_to=broadcast_to,
     concatenate=concatenate,
     cumsum=cumsum,

@@ -40,6 +40,19 @@ CROSS_CHECKS = [
     "tests/core/test_assignables.py",
     "tests/cpu/test_process.py::test_results_do_not_depend_on_the_thread_count",
 ]
+#: What reaches the compiled Python modules, and the lines for Ctrl-C and ``fork``.
+AROUND_THE_KERNELS = [
+    "tests/core/test_compile.py",
+    "tests/core/test_compile_state.py",
+    "tests/core/test_core.py",
+    "tests/core/test_evaluate.py",
+    "tests/core/test_extending.py",
+    "tests/core/test_methods.py",
+    "tests/core/test_prototypes.py",
+    "tests/core/test_updates.py",
+    "tests/gradients/test_cuts.py",
+    "tests/cpu/test_interrupts.py",
+]
 
 #: A source file and a line number.
 Place = tuple[str, int]
@@ -96,6 +109,8 @@ def coverage(folder: Path, arguments: list[str]) -> int:
     for counts in folder.rglob("*.gcda"):
         counts.unlink()
     failed = run_tests(folder, arguments)
+    if not arguments:
+        failed |= run_tests(folder, AROUND_THE_KERNELS)
     missed = unreached(folder)
     print("\n".join(missed) or "Every line of the kernels was reached.")
     return failed or bool(missed)

@@ -7,10 +7,10 @@ current value of ``wrt``, the chain rule would stop there, and give a wrong answ
 from collections.abc import Iterator
 from typing import Any
 
-from shadowref.core.tracking.history import Computation, is_current
+from shadowref.core.tracking.history import Cause, Computation, is_current
 from shadowref.core.tracking.regions import Region
 
-#: A tensor in ``wrt``: its name, and its region.
+#: A tensor in ``wrt``, or behind an expression there: that name, and its region.
 Variable = tuple[str, Region]
 
 
@@ -26,28 +26,51 @@ def refuse_cuts(
     sources = [*scalars, *_sources(by_tensor, leaves)]
     if not sources or not variables:
         return
-    since = min([r.history().unchanged_since(r) for _, r in variables])
-    everything = Computation(None, (), tuple(sources))
-    for computation in everything.ancestors(since):
-        cause = computation.blame
-        for read in computation.reads:
+    # Whatever was computed from a lazy ``wrt`` has read all the tensors behind it.
+    unseen: dict[str, set[Region]] = {}
+    for name, region in variables:
+        unseen.setdefault(name, set()).add(region)
+    for name, region, cause in _reads(by_tensor, leaves, sources):
+        unseen[name].discard(region)
+        if not unseen[name]:
+            raise ValueError(
+                f"grad: output depends on {name} through {cause.what}, which cuts the "
+                f"gradient. {cause.remedy}. To cut it on purpose, use sr.stop_gradient."
+            )
+
+
+def _reads(
+    by_tensor: dict[Any, list[Variable]],
+    leaves: list[Region],
+    sources: list[Computation],
+) -> Iterator[tuple[str, Region, Cause]]:
+    """Yield each variable whose current value went into ``sources``, and how."""
+    regions = [region for group in by_tensor.values() for _, region in group]
+    since = min([region.history().unchanged_since(region) for region in regions])
+    for computation in Computation(None, (), tuple(sources)).ancestors(since):
+        reads = computation.reads
+        # Trained weights are plain data, unless that leaves ``wrt`` no path at all.
+        if computation.moved_by:
+            reached = {leaf.history for leaf in leaves}
+            reads += tuple(r for r in computation.moved_by if r.history not in reached)
+        for read in reads:
             for name, region in by_tensor.get(read.history, ()):
                 if read.overlaps(region) and is_current(read, computation.time):
-                    raise ValueError(
-                        f"grad: output depends on {name} through {cause.what}, which "
-                        f"cuts the gradient. {cause.remedy}. To cut it on purpose, "
-                        "use sr.stop_gradient."
-                    )
+                    yield name, region, computation.blame
 
 
 def _sources(
     by_tensor: dict[Any, list[Variable]], leaves: list[Region]
 ) -> Iterator[Computation]:
     for leaf in leaves:
-        for source in leaf.history().sources(leaf):
+        history = leaf.history()
+        for source in history.sources(leaf):
             # Layers often start as copies of one another, and are then on their own.
             if not (source.is_copy and leaf.history in by_tensor):
                 yield source
+        memory = history.memory
+        if memory and memory.inflow and memory.writer not in (None, leaf.history):
+            yield memory.inflow  # its array was written to in another way
 
 
 def _refuse_twins(by_tensor: dict[Any, list[Variable]], leaves: list[Region]) -> None:

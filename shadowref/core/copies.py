@@ -55,16 +55,17 @@ def _family_name(original: tensor.Tensor) -> Any:
 
 def reduced(original: tensor.Tensor) -> tuple[Any, ...]:
     """Answer ``__reduce__``."""
-    escapes.pickles.add([original], escapes.PICKLE)
+    values = original.numpy()
+    escapes.pickles.add(original, values)
     family, is_base = _family_name(original), original._origin is None
-    return unpickled, (original.numpy(), original.device, family, is_base)
+    return unpickled, (values, original.device, family, is_base)
 
 
 def unpickled(
     array: NDArray[Any], device: str, family: Family, is_base: bool
 ) -> tensor.Tensor:
     """Undo :func:`reduced`."""
-    result = _tensor(array, device, escapes.pickles.source)
+    result = _tensor(array, device, escapes.pickles.source_of(array))
     family.add(result, is_base)
     return result
 

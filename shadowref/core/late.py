@@ -11,6 +11,7 @@ F: Any
 ScalarExp: Any
 StopGradientExp: Any
 TransposeExp: Any
+TypecastExp: Any
 broadcast_to: Any
 concatenate: Any
 cumsum: Any

@@ -9,7 +9,7 @@ from shadowref import core
 from shadowref.core import late, ops
 
 if TYPE_CHECKING:
-    from shadowref.core.exp import Exp, Operand
+    from shadowref.core.exp import Exp, Operand  # uncounted: only for type checkers
 
 
 def _operator(op: ops.Op) -> Callable[[Any, Operand], Exp]:

@@ -1,5 +1,6 @@
 """Walking *trees*: lists, tuples and dicts, nested to any depth, and their *leaves*."""
 
+import operator
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -31,6 +32,15 @@ def mapped(
     pairs = tree.items() if isinstance(tree, Mapping) else enumerate(tree)
     items = [mapped(change, item, is_branch, (*path, key)) for key, item in pairs]
     return rebuilt(tree, items)
+
+
+def replaced(change: Callable[[Any], Any], tree: Any) -> Any:
+    """Change the leaves of plain containers. One with no new leaf is not copied."""
+    if not is_plain_container(tree):
+        return change(tree)
+    old = list(tree.values() if isinstance(tree, dict) else tree)
+    new = [replaced(change, item) for item in old]
+    return tree if all(map(operator.is_, old, new)) else rebuilt(tree, new)
 
 
 def rebuilt(container: Any, items: list[Any]) -> Any:

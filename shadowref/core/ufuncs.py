@@ -28,7 +28,8 @@ def dispatch_function(
     if function in _COPY_A_SHAPE and args and isinstance(args[0], exp.Exp):
         args = (np.broadcast_to(np.zeros((), args[0].dtype), args[0].shape), *args[1:])
     writes_first = function in _WRITE_THEIR_FIRST
-    return _eagerly(function, function.__name__, args, kwargs, writes_first)
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    return _eagerly(function, name, args, kwargs, writes_first)
 
 
 def dispatch(

@@ -10,7 +10,7 @@ import pytest
 
 import shadowref as sr
 from shadowref import op
-from shadowref.backends.compiling.compile import MAX_RECORDINGS
+from shadowref.backends.compiling.cache import MAX_RECORDINGS
 from shadowref.core import signatures
 
 #: Two calls are recorded, so the third is the first to be replayed.
@@ -294,7 +294,7 @@ def test_recordings_are_bounded():
 
 def test_a_counter_that_is_an_int_gets_a_warning():
     function = sr.compile(lambda x, n: x + n)
-    with pytest.warns(RuntimeWarning, match="Pass a counter as a float"):
+    with pytest.warns(RuntimeWarning, match="a counter as a float"):
         assert [float(function(np.zeros(1), n)) for n in range(200)] == [*range(200)]
 
 
@@ -426,3 +426,27 @@ def test_a_numpy_scalar_may_be_returned_beside_a_result():
         total, *scalars = function(np.ones(1))
         assert total.numpy() == [2]
         assert [(type(s), s) for s in scalars] == [(np.int32, 3), (np.float32, 0.5)]
+
+
+def test_a_buffer_and_a_bound_method_may_be_arguments():
+    @dataclass
+    class Scale:
+        factor: int
+
+        def of(self, x):
+            return x * self.factor
+
+    function, scale = sr.compile(lambda f, x: f(x)), Scale(2)
+    swapped = np.array([1.5], np.dtype(float).newbyteorder())
+    assert [function(scale.of, swapped).item() for _ in THRICE] == [3] * 3
+    scale.factor = 4
+    assert (function(scale.of, swapped).item(), replays(function)) == (6, 1)
+
+
+def test_a_variable_that_is_deleted_is_missed():
+    factor = 2
+    function = sr.compile(lambda x: x * factor)  # noqa: F821
+    assert [function(np.ones(1)).item() for _ in THRICE] == [2] * 3
+    del factor
+    with pytest.raises(NameError):
+        function(np.ones(1))

@@ -1,17 +1,20 @@
 """``compile`` never changes what a function computes, whatever state that has."""
 
 import collections
+import copy
 import dataclasses
 import enum
 import functools
 import gc
 import itertools
 import logging
+import pickle
 import random
 import textwrap
 import threading
 import time
 import types
+import typing
 import warnings
 import weakref
 
@@ -265,6 +268,26 @@ class ByName(dict):
             lambda s: s.value,
             lambda s: setattr(s, "__dict__", {"value": 3}),
         ),
+        (
+            lambda: Derived(2),
+            lambda s: s.__getattribute__("val" + "ue"),
+            lambda s: setattr(s, "value", 3),
+        ),
+        (
+            lambda: Derived(2),
+            lambda s: int("{0.value}".format(s)),  # noqa: UP030, UP032
+            lambda s: setattr(s, "value", 3),
+        ),
+        (
+            lambda: logging.Logger("own", logging.CRITICAL),
+            lambda s: 2 + s.isEnabledFor(logging.INFO),
+            lambda s: (s.setLevel(logging.INFO), s._cache.clear()),
+        ),
+        (
+            lambda: [types.SimpleNamespace(k=1), types.SimpleNamespace(k=2)],
+            lambda s: 2 + (s[0] == s[1]),
+            lambda s: setattr(s[0], "k", 2),
+        ),
         (lambda: ByName(value=2), lambda s: s.value, lambda s: s.update(value=3)),
         (
             lambda: [Mode.TRAIN],
@@ -342,6 +365,7 @@ def count_in_a_default(seen=[]):  # noqa: B006
         (count_in_a_thread, "LOCAL"),
         (count_in_bytes, "RAW"),
         (count_in_a_default, "it changes"),
+        (lambda tick=np.frompyfunc(next, 1, 1): tick(GENERATOR), "cannot see"),  # noqa: B008
     ],
 )
 def test_what_differs_in_each_call_is_never_frozen(draw, reason):
@@ -476,12 +500,163 @@ def test_no_stand_in_is_left_in_what_a_second_call_stores():
     assert (type(number), type(view), type(model.array)) == (float, *[np.ndarray] * 2)
 
 
-def test_a_cached_table_is_read_where_it_lives():
-    table = functools.cache(lambda n: np.tri(n))
-    function = sr.compile(lambda x: (x * table(2)).sum())
-    assert results(function) == [3] * 4
-    table(2)[0, 1] = 5
-    assert (function(X).item(), function.cache_info().replays) == (8, 3)
+def test_a_replay_appends_the_arguments_that_the_function_does():
+    memory, ends = [], []
+    keep = sr.compile(lambda state, reward: memory.append((state, reward)))
+    for n in range(5):
+        keep(sr.Tensor([n]), n / 2)
+    assert [(s.item(), reward) for s, reward in memory] == [
+        (n, n / 2) for n in range(5)
+    ]
+    assert keep.cache_info().replays == 3
+    keep_the_end = sr.compile(lambda state: ends.append(state[-1]))
+    with pytest.warns(RuntimeWarning, match="logs"):
+        list(map(keep_the_end, sr.Tensor(np.arange(5)[:, None])))
+    assert [end.item() for end in ends] == [0, 1, 2, 3, 4]
+
+
+def test_a_list_of_the_state_is_returned_itself():
+    history = []
+    function = sr.compile(lambda x: (x * 2, history))
+    with pytest.warns(RuntimeWarning, match="list"):
+        assert all(function(X)[1] is history for _ in range(5))
+
+
+def test_what_a_cached_function_returns_is_state():
+    settings = functools.cache(lambda: {"rate": 2})
+    function = sr.compile(lambda x: x * settings()["rate"])
+    with pytest.warns(RuntimeWarning, match="settings"):
+        assert results(function) == [2] * 4
+    settings()["rate"] = 3
+    assert function(X).item() == 3
+
+
+def test_the_methods_of_a_named_tuple_are_searched():
+    flags = {"gain": 2}
+
+    class Layer(typing.NamedTuple):
+        w: object
+
+        def __call__(self, x):
+            return x * self.w * flags["gain"]
+
+    function, found = sr.compile(lambda layer, x: layer(x)), []
+    for flags["gain"] in 2, 2, 2, 3, 3, 3:
+        found.append(function(Layer(sr.Tensor(5.0)), X).item())
+    assert (found, function.cache_info().replays) == ([10] * 3 + [15] * 3, 2)
+
+
+def test_frozen_dataclasses_differ_in_more_than_their_fields():
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        width: dataclasses.InitVar[int]
+
+        def __post_init__(self, width):
+            object.__setattr__(self, "scale", 1 / width)
+
+    function = sr.compile(lambda x, settings: x * settings.scale)
+    found = [function(X, Settings(width)).item() for width in (2, 2, 2, 4)]
+    assert found == [0.5, 0.5, 0.5, 0.25]
+
+
+def test_a_compiled_function_has_the_attributes_of_what_it_wraps():
+    @sr.compile
+    def step(x):
+        """Scale."""
+        return x * step.scale
+
+    step.scale = 2
+    assert results(step) == [2] * 4
+    step.scale = 3
+    assert (step(X).item(), step.__name__, step.__doc__) == (3, "step", "Scale.")
+    del step.scale
+    assert not hasattr(step, "scale")
+    assert sr.compile(Derived(2)).forward(5) == 10
+
+
+def test_the_id_of_an_array_is_its_own():
+    weights = [np.zeros(1), np.zeros(1)]
+    frozen = {id(weights[0])}
+
+    @sr.compile
+    def step(x):
+        for w in weights:
+            if id(w) not in frozen:
+                w -= x
+
+    with pytest.warns(RuntimeWarning, match=r"id\(\)"):
+        list(map(step, [X] * 5))
+    assert [w.item() for w in weights] == [0, -5]
+
+
+def test_a_dict_may_be_both_an_argument_and_state():
+    shared = {"w": np.ones(1), "n": 0, "old": None}
+
+    def step(given):
+        shared["n"] += 1
+        given["new"] = given.pop("old")
+
+    sr.compile(step)(shared)
+    assert (list(shared), shared["n"]) == (["w", "n", "new"], 1)
+
+
+class Trainer:
+    """Its counters have the names of methods, and its model has ``vars(self)``."""
+
+    class Model:
+        def __init__(self):
+            self.w, self.rng = sr.Tensor([0.0]), np.random.default_rng()
+
+        def parameters(self):
+            return [x for x in vars(self).values() if isinstance(x, sr.Tensor)]
+
+        def step(self, x):
+            for w in self.parameters():
+                w -= x
+
+    def __init__(self):
+        self.model, self.state, self.step, self.epoch = self.Model(), 1, 0, 0
+        self.train = sr.compile(self._train)
+
+    def _train(self, x):
+        self.model.step(x * self.state)
+
+
+def test_counters_that_only_the_outer_loop_uses_stop_no_replay():
+    trainer = Trainer()
+    for trainer.step in range(6):
+        trainer.epoch += 1
+        trainer.train(X)
+    assert (trainer.model.w.item(), trainer.train.cache_info().replays) == (-6, 4)
+    trainer.model.v = sr.Tensor([0.0])
+    trainer.train(X)
+    assert trainer.model.v.item() == -1
+
+
+@sr.compile
+def doubled(x):
+    return x * 2
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_of_a_model_trains_itself(clone):
+    original = Trainer()
+    twin = clone(original)
+    twin.train(X)
+    assert (original.model.w.item(), twin.model.w.item()) == (0, -1)
+    assert clone(doubled) is doubled
+
+
+def test_a_path_is_harmless_until_its_file_may_be_used(tmp_path):
+    path = tmp_path / "rate.txt"
+    by_name = sr.compile(lambda x: x * len(path.suffix))
+    assert (results(by_name), by_name.cache_info().replays) == ([4] * 4, 2)
+    path.write_text("2")
+    by_contents = sr.compile(lambda x: x * int(path.read_text()))
+    with pytest.warns(RuntimeWarning, match="the file at path"):
+        assert results(by_contents) == [2] * 4
 
 
 class Adam:

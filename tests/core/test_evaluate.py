@@ -102,3 +102,8 @@ def test_two_far_slices_of_a_product_store_only_themselves(fast_backend):
 def test_slices_that_overlap_share_one_product():
     p = sr.Tensor.zeros((100, 4)) @ sr.Tensor.zeros((4, 100))
     assert str(sr.make_plan(p[:10] - p[1:11])).count("fuses: dot") == 1
+
+
+def test_back_ends_share_a_program():
+    e = sr.Tensor([1.0, 2.0]) * 3 + 1
+    assert [e.numpy(name).tolist() for name in ("cython", "cuda-sim")] == [[4, 7]] * 2

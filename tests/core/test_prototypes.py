@@ -73,3 +73,13 @@ def test_trees_of_several_blocks_round_as_numpy_does(size, dtype):
     t = sr.Tensor(a)
     t -= 0.1 * (t + abs(sr.Tensor(b)))
     assert a.tobytes() == wanted.tobytes()
+
+
+def test_a_list_may_stand_on_the_left_of_a_product():
+    assert ([[1.0, 2.0]] @ sr.Tensor([[3.0], [4.0]])).tolist() == [[11]]
+
+
+def test_an_op_of_the_users_is_called_for_each_node():
+    factors = [2, 3]
+    scaled, x = sr.Op(lambda x: x * factors.pop()), sr.Tensor([1.0])
+    assert [scaled(x).item() for _ in "ab"] == [3, 2]

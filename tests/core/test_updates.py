@@ -229,3 +229,22 @@ def test_a_replay_is_an_update_and_sees_those_of_others():
     with pytest.raises(RuntimeError, match=ASSIGNMENT):
         copy_old()
     assert grow.cache_info().replays == 1
+
+
+@pytest.mark.parametrize(
+    "clipped", [lambda e: np.clip(e, -9, 9), lambda e: e.eval().clip(-9, 9).eval()]
+)
+def test_weights_that_come_back_by_any_way_are_updated(clipped):
+    w, b = sr.Tensor([1.0]), sr.Tensor([2.0])
+    at_w, at_b = sr.grad((w * b).sum(), [w, b])
+    w[...] = clipped(w - at_w)
+    with pytest.raises(RuntimeError, match="this gradient is lazy"):
+        b[...] = clipped(b - at_b)
+
+
+def test_columns_are_told_apart_among_more_pairs_than_are_remembered():
+    table = sr.Tensor.full((2, 1100), 1)
+    waiting = table[:, 0] * 2
+    for column in range(1, 1100):
+        table[:, column] += waiting
+    assert np.array_equal(table, [[1] + [3] * 1099] * 2)

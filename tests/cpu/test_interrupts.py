@@ -30,7 +30,17 @@ import shadowref as sr
         ("cython", "sr.pool(ones(10**12, 2), 'sum', (10**12, 1))"),
         ("cython", "sr.chpool(ones(10**12, 1, 2), 'sum', 10**12, 1, 0)"),
         ("cython", "sr.take_grad(ones(10**7), sr.op.tanh(ones(10**7, 10**5)), 2)"),
+        ("cython", "sr.take_grad(ones(10**5), sr.op.tanh(ones(10**5, 10**6)), 2)"),
         ("cython", "sr.take(ones(10**12), ones(2, 0))"),
+        (
+            "cython",
+            "sr.pack_col2patch(ones(10**6, 1001**2), (1, 2000, 2000), 1000)",
+        ),
+        (
+            "cython",
+            "sr.grad(sr.conv(ones(10**6, 1, 999, 999), w := sr.Tensor(ones(1, 1, 3, 3)))"
+            ", w, ones(10**6, 1, 997, 997))",
+        ),
         ("reference", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),
         ("cuda-sim", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),
     ],
@@ -52,6 +62,11 @@ def test_ctrl_c_stops_work_that_would_take_minutes(name, endless):
                 print("stopped", small.numpy({name!r}).sum())
     """
     assert in_a_child(code).splitlines() == ["stopped 64.0"] * 2
+
+
+def test_work_that_is_long_enough_to_be_watched_gives_its_result():
+    ones = np.broadcast_to(np.int32(1), (2 * 10**9,))
+    assert sr.Tensor(ones).sum().item() == len(ones)
 
 
 def blas_with_two_threads():

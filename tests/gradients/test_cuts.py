@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import tracemalloc
+import types
 import weakref
 
 import numpy as np
@@ -53,6 +54,31 @@ def added_to_an_ndarray(e):
     return array
 
 
+def assigned_to_an_ndarray(e):
+    holder = types.SimpleNamespace(rows=np.zeros((2, *e.shape)))
+    holder.rows[1] = e
+    return holder.rows[1]
+
+
+def assigned_to_an_unnamed_ndarray(e):
+    arrays = [np.zeros(e.shape)]
+    arrays[0][:] = e
+    return arrays[0]
+
+
+def behind_a_tensors_back(e):
+    array = np.zeros(e.shape)
+    tensor = sr.Tensor(array)
+    e.eval(out=array)
+    return tensor
+
+
+def through_a_wrapper(e):
+    array = np.zeros(e.shape)
+    sr.Tensor(array)[...] = e
+    return array
+
+
 def copied_by_numpy(e, out):
     np.copyto(out, e)
     return out
@@ -85,6 +111,12 @@ CUTS = {
     "buffer": (by_way_of_a_buffer, "copy"),
     "out=": (into_an_ndarray, "an assignment"),
     "ndarray +=": (added_to_an_ndarray, "an assignment"),
+    "ndarray[1] =": (assigned_to_an_ndarray, "an assignment to an ndarray"),
+    "arrays[0][:] =": (assigned_to_an_unnamed_ndarray, "ndarray.__setitem__"),
+    "a wrapped ndarray": (behind_a_tensors_back, "an assignment"),
+    "a wrapper": (through_a_wrapper, "an assignment"),
+    "ndarray.dot": (lambda e: np.eye(len(e)).dot(e), "ndarray.dot"),
+    "np.linalg": (lambda e: np.linalg.solve(np.eye(3), e), r"np\.linalg\.solve"),
     "chain": (after_a_long_chain, "eval"),
     "list": (lambda e: sr.Tensor([e[n] for n in range(len(e))]), "a list"),
     "compile": (lambda e: sr.compile(lambda x: x * 1)(e), "sr.compile"),
@@ -209,6 +241,67 @@ def test_a_second_derivative_and_a_step_are_not_cut_quietly():
     for loss, wrt in (at_x**2, w), ((at_x * w).eval(), x), (moved, w), (moved, rate):
         with pytest.raises(ValueError, match="cuts the gradient"):
             sr.grad(loss.sum(), wrt)
+
+
+@pytest.mark.parametrize(
+    "residual",
+    [lambda u, du, x: du - x, lambda u, du, x: du + u, lambda u, du, x: x * du],
+)
+def test_a_residual_is_not_taken_for_a_step(residual):
+    x, w = sr.Tensor([1.0, 2.0]), sr.Tensor([2.0, 3.0])
+    u = w * x * x
+    cut = residual(u, sr.grad(u.sum(), x), x).eval()
+    with pytest.raises(ValueError, match="cuts the gradient"):
+        sr.grad((cut**2 + w).sum(), w)
+
+
+@pytest.mark.parametrize("first", [lambda e: e, lambda e: e.eval()])
+def test_a_step_that_is_the_only_path_is_a_cut(first):
+    q, w = sr.Tensor([1.0]), sr.Tensor([2.0])
+    moved = (q - 0.5 * first(sr.grad((w * q * q).sum(), q))).eval()
+    with pytest.raises(ValueError, match="cuts the gradient"):
+        sr.grad((moved**2).sum(), w)
+
+
+def test_setting_one_row_hides_no_cut():
+    table = sr.Tensor(np.ones((4, 2)))
+    rows = table[np.array([1, 2])].eval()
+    table[0] = 0
+    with pytest.raises(ValueError, match="cuts the gradient"):
+        sr.grad(rows.sum(), table)
+
+
+def test_an_update_of_one_row_outdates_what_read_the_table():
+    table = sr.Tensor(np.ones((2, 1)))
+    carried = table.sum().eval()
+    table[0] -= 0.5
+    assert sr.grad((table * carried).sum(), table).tolist() == [[2], [2]]
+
+
+def test_a_target_that_shares_an_input_with_a_lazy_wrt_is_no_cut():
+    x, w = sr.Tensor([2.0]), sr.Tensor([3.0])
+    h = x * w
+    assert sr.grad(((h - (x / 2).eval()) ** 2).sum(), h).item() == 10
+
+
+def test_another_checkpoint_is_no_cut():
+    stored, w = pickle.dumps(sr.Tensor([5.5])), sr.Tensor([1.25])
+    pickle.dumps(w)
+    assert sr.grad((w * pickle.loads(stored)).sum(), w).item() == 5.5
+
+
+def test_a_pickle_is_a_cut_however_many_follow_it():
+    w = sr.Tensor([-7.5])
+    stored = pickle.dumps(w)
+    pickle.dumps([sr.Tensor(n + 0.125) for n in range(1100)])
+    with pytest.raises(ValueError, match="a pickle"):
+        sr.grad(pickle.loads(stored).sum(), w)
+
+
+def test_filling_an_ndarray_with_predictions_is_no_cut_for_the_next_batch():
+    w, predictions = sr.Tensor([1.0, 2.0]), np.zeros((3, 2))
+    predictions[0] = w * 2
+    assert sr.grad((w * np.array([3.0, 4.0])).sum(), w).tolist() == [3, 4]
 
 
 @pytest.mark.parametrize(

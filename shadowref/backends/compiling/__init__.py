@@ -4,7 +4,8 @@ There is one rule: where a replay cannot be shown to be right, the function runs
 Whatever stands in the way is called a *doubt*.
 
 =============  ====================================================================
-``compile``    The decorator: whether to replay a call, watch it, or just run it
+``compile``    The decorator, which looks for a recording that serves a call
+``cache``      If there is none: whether to watch the call, or just run it
 ``arguments``  Finding the tensors and floats among a call's arguments
 ``calling``    Calling the function on them, and evaluating what it returns
 ``watching``   One watched call, from start to finish

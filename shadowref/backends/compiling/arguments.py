@@ -106,6 +106,8 @@ class Arguments:
                 self._add(item)
         elif kind is list or kind is tuple or trees.is_plain_container(value):
             self.key += kind, len(value)
+            if kind is not list and kind is not tuple:  # it may have methods
+                self.objects.append(kind)
             for item in value:
                 self._add(item)
         elif kind in _BY_VALUE:
@@ -154,6 +156,10 @@ class Arguments:
             return kind, self._constant((value.__func__, value.__self__))
         self.objects.append(value)
         if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
-            items = [getattr(value, field.name) for field in fields(value)]
+            names = [field.name for field in fields(value)]
+            items = [getattr(value, name) for name in names]
+            items += [
+                x for x in getattr(value, "__dict__", {}).items() if x[0] not in names
+            ]
             return kind, self._constant(tuple(items))
         return id(value)

@@ -53,8 +53,8 @@ class Watched:
 
     def report(self) -> None:
         """Say that NumPy has used the elements."""
-        if (recording := recorder.get()) is not None:
-            recording.doubt(
+        if (watching := recorder.get()) is not None:
+            watching.doubt(
                 f"NumPy computes with the array {self._name}. Wrap that in sr.Tensor"
             )
 
@@ -62,7 +62,7 @@ class Watched:
         """Do something to the array. With an expression in it, shadowref does it."""
         if not any(isinstance(x, Exp) for x in args):
             self.report()
-        result = function(*unwrapped(args), **unwrapped(kwargs))
+        result = function(*_with_arrays(args), **_with_arrays(kwargs))
         return self if result is self._array else result
 
     def _view(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -101,7 +101,7 @@ class Watched:
         interface = getattr(target, "__array_interface__", None)
         if interface is None or interface != value._array.__array_interface__:
             self.report()
-        self._array[key] = unwrapped(value)
+        self._array[key] = _with_arrays(value)
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
@@ -113,7 +113,7 @@ class Watched:
             return self._view(function, self._array, *args[1:], **kwargs)
         if function not in (np.shape, np.ndim, np.size):
             self.report()
-        return function(*unwrapped(args), **unwrapped(kwargs))
+        return function(*_with_arrays(args), **_with_arrays(kwargs))
 
 
 def _delegated(name: str) -> Callable[..., Any]:
@@ -142,18 +142,17 @@ def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-def _original(leaf: Any, _: trees.Path = ()) -> Any:
+def _array_of(leaf: Any) -> Any:
     return leaf._array if type(leaf) is Watched else leaf
 
 
-def unwrapped(tree: Any) -> Any:
-    """Put the arrays back in some arguments."""
-    return trees.mapped(_original, tree, trees.is_plain_container)
+def _with_arrays(tree: Any) -> Any:
+    return trees.replaced(_array_of, tree)
 
 
-def without_stand_ins(leaf: Any, _: trees.Path = ()) -> Any:
+def real_value(leaf: Any) -> Any:
     """Return the array or the float that a stand-in stands for."""
-    return value_of(_original(leaf))
+    return value_of(_array_of(leaf))
 
 
 class Substitution:
@@ -189,5 +188,5 @@ def remove_stand_ins(slots: Iterable[Slot]) -> None:
     for slot in slots:
         found: list[Any] = []
         _replaced(slot.read(), found.append)
-        if any(without_stand_ins(leaf) is not leaf for leaf in found):
-            slot.write(_replaced(slot.read(), without_stand_ins))
+        if any(real_value(leaf) is not leaf for leaf in found):
+            slot.write(_replaced(slot.read(), real_value))

@@ -6,6 +6,7 @@ So a counter that only other code uses may change without a new recording.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from shadowref.backends.compiling.bytecode import Use
 from shadowref.backends.compiling.slots import Slot
 
 CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
@@ -21,41 +22,49 @@ class Attributes:
         self.takes_any = False
         #: Whether some code reads all of an instance's own, as ``vars`` does.
         self.takes_fields = False
-        #: Each name, with whether its only use is ``name.append``.
-        self._names: dict[str, bool] = dict.fromkeys(_HOOKS, False)
-        self._waiting: dict[str, list[tuple[Slot, bool]]] = defaultdict(list)
-        self._given_as_logs: set[Slot] = set()
+        #: The classes whose methods do that to ``self``.
+        self.takes_fields_of: set[type] = set()
+        self._names = dict.fromkeys(_HOOKS, Use.OTHER)
+        self._waiting: dict[str, list[tuple[Slot, type | None]]] = defaultdict(list)
+        self._passed: set[tuple[Slot, Use]] = set()
 
-    def note_names(self, names: Iterable[str], only_appends: bool = False) -> None:
+    def note_names(self, names: Iterable[str], use: Use = Use.OTHER) -> None:
         """Add some names that code uses."""
         for name in names:
-            self._names[name] = only_appends and self._names.get(name, True)
+            self._names[name] = self._names.get(name, Use.NONE) | use
 
     def has_any_name(self, *names: str) -> bool:
         """Tell whether some code uses one of these."""
         return any(name in self._names for name in names)
 
-    def offer(self, name: str, slot: Slot, is_field: bool) -> None:
-        """Add an attribute. A *field* is an instance's own."""
-        self._waiting[name].append((slot, is_field))
+    def offer(self, name: str, slot: Slot, owner: type | None = None) -> None:
+        """Add an attribute. For a *field*, an instance's own, give its class."""
+        self._waiting[name].append((slot, owner))
 
     def named(self) -> list[Slot]:
         """Hand over those that have become the function's concern."""
         found = []
         for name, waiting in self._waiting.items():
-            is_named = self._names.get(name) is False
-            if is_named or (self.takes_any and name not in CONSTRUCTORS):
-                found += [slot for slot, _ in waiting]
-                waiting.clear()
-            elif self.takes_fields:
-                found += [slot for slot, is_field in waiting if is_field]
-                waiting[:] = [pair for pair in waiting if not pair[1]]
+            wanted = [pair for pair in waiting if self._is_wanted(name, *pair)]
+            found += [slot for slot, _ in wanted]
+            if wanted:
+                waiting[:] = [p for p in waiting if not self._is_wanted(name, *p)]
         return found
 
-    def appended_to(self) -> Iterator[Slot]:
-        """Yield the rest that are named. They stay, as more code may be found."""
-        for name, only_appends in list(self._names.items()):
-            for slot, _ in list(self._waiting.get(name, ())) if only_appends else ():
-                if slot not in self._given_as_logs:
-                    self._given_as_logs.add(slot)
+    def _is_wanted(self, name: str, slot: Slot, owner: type | None) -> bool:
+        use = self._names.get(name, Use.NONE)
+        if Use.OTHER in use or (self.takes_any and name not in CONSTRUCTORS):
+            return True
+        if Use.CALLS in use and (owner is None or callable(slot.read())):
+            return True
+        return owner is not None and (
+            self.takes_fields or not self.takes_fields_of.isdisjoint(owner.__mro__)
+        )
+
+    def only_used_as(self, use: Use) -> Iterator[Slot]:
+        """Yield the rest that have this use. They stay, as more code may be found."""
+        for name, uses in list(self._names.items()):
+            for slot, _ in list(self._waiting.get(name, ())) if use in uses else ():
+                if (slot, use) not in self._passed:
+                    self._passed.add((slot, use))
                     yield slot

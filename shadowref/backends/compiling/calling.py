@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from shadowref.backends.compiling.arguments import COMPILED, is_array, is_float
-from shadowref.backends.compiling.arrays import without_stand_ins
+from shadowref.backends.compiling.arrays import real_value
 from shadowref.backends.compiling.guards import same
 from shadowref.backends.evaluate import computed
 from shadowref.core import Exp, trees
@@ -57,20 +57,31 @@ class Invocation:
             for container, before in self._containers:
                 if not same(_contents(container), before):
                     self.changes_a_container = True
-                    self._copy_back(container)
+                    self._copy_back(container, before)
 
     def _original(self, value: Any) -> Any:
         entry = self._originals.get(id(value))
-        return without_stand_ins(value) if entry is None else entry[1]
+        return real_value(value) if entry is None else entry[1]
 
-    def _copy_back(self, container: Any) -> None:
+    def _copy_back(self, container: Any, before: tuple[Any, ...]) -> None:
         original = self._original(container)
-        if isinstance(container, dict):
-            items = {key: self._original(item) for key, item in container.items()}
-            original.clear()
-            original.update(items)
-        else:
+        if not isinstance(container, dict):
             original[:] = map(self._original, container)
+            return
+        # Only its changes, since it may also have reached the original by a name.
+        old = dict(zip(before, before[len(before) // 2 :], strict=False))
+        for key in old.keys() - container.keys():
+            original.pop(key, None)
+        for key, item in list(container.items()):
+            if key not in old or old[key] is not item:
+                original[key] = self._original(item)
+
+
+def run(
+    function: Callable[..., Any], given: Any, tensors: list[Any], floats: list[Any]
+) -> Any:
+    """Make a call that nothing watches."""
+    return evaluated(Invocation(given, tensors, floats).call(function))
 
 
 def evaluated(result: Any, is_fresh: Callable[[Exp], bool] = lambda e: False) -> Any:
@@ -88,4 +99,4 @@ def evaluated(result: Any, is_fresh: Callable[[Exp], bool] = lambda e: False) ->
     for place, tensor in zip(places, tensors, strict=True):
         leaves[place] = tensor
     fresh = iter(leaves)
-    return trees.mapped(lambda *_: next(fresh), result, trees.is_plain_container)
+    return trees.replaced(lambda _: next(fresh), result)

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from shadowref.backends.compiling.guards import same
+from shadowref.core import trees
 from shadowref.core.dtypes import BFLOAT16
 from shadowref.core.recording import recorder
-from shadowref.core.symbols import Symbol, value_of
+from shadowref.core.symbols import Symbol, fixed, value_of
 
 _FLOATS = float, np.floating, BFLOAT16.type
 _NUMBERS = int, float, np.generic
@@ -50,13 +51,13 @@ class Tape:
 
     def apply(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         """Call ``function`` now, and again in each replay."""
-        recording = recorder.get()
-        if recording is None or recording.tape is not self:
+        watching = recorder.get()
+        if watching is None or watching.tape is not self:
             return function(*map(value_of, arguments))
         try:
             value = function(*map(value_of, arguments))
         except Exception:
-            recording.doubt("arithmetic on a float argument raised an error")
+            watching.doubt("arithmetic on a float argument raised an error")
             raise
         places, is_test = tuple(map(self.place_of, arguments)), not _is_float(value)
         if (function, places) not in self._places:  # one rate may serve many weights
@@ -177,6 +178,10 @@ class Traced(Symbol):
             return result
         values = [x._fixed() if type(x) is Traced else x for x in inputs]
         return getattr(ufunc, method)(*values, **options)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = trees.replaced(fixed, (args, kwargs))
+        return function(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._value, name)

@@ -9,8 +9,8 @@ import copy
 import dataclasses
 import enum
 import functools
-import logging
 import operator
+import pathlib
 import random
 import re
 import sys
@@ -45,8 +45,8 @@ _ATOMS = (
     *(bool, int, float, complex, str, bytes, range, slice, re.Pattern),
 )
 _INERT = (
-    *(np.number, np.bool, np.str_, BFLOAT16.type, np.dtype, np.ufunc),
-    *(types.GenericAlias, types.UnionType, logging.Logger, Symbol),
+    *(np.number, np.bool, np.str_, BFLOAT16.type, np.dtype),
+    *(types.GenericAlias, types.UnionType, Symbol),
     *(types.MemberDescriptorType, types.GetSetDescriptorType),
     *(types.WrapperDescriptorType, types.MethodDescriptorType),
     type(collections.namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
@@ -66,11 +66,14 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset", "fdel"),
     functools.partial: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
-    type(functools.cache(len)): ("__wrapped__",),
 }
 GENERATORS = np.random.Generator, np.random.BitGenerator, np.random.RandomState
 #: With these, a function can draw numbers and leave a generator as it found it.
-REWINDING_NAMES = {"seed", "state", "setstate", "set_state", "deepcopy"}
+REWINDING_NAMES = {"seed", "bit_generator", "setstate", "set_state", "deepcopy"}
+#: With these, a path leads to a file.
+FILE_METHODS = set(dir(pathlib.Path)) - set(dir(pathlib.PurePath))
+#: These methods are to an object what ``getattr`` and its kin are.
+ANY_ATTRIBUTE_METHODS = "__getattribute__", "__getattr__", "__setattr__", "__delattr__"
 #: These read any attribute of an object, whether or not the code names it.
 READ_ANY_ATTRIBUTE = (
     *(getattr, setattr, delattr, dir),
@@ -143,6 +146,8 @@ def is_searchable(value: Any) -> bool:
 
 def is_inert(value: Any) -> bool:
     """Tell whether nothing in an object can change a result."""
+    if isinstance(value, np.ufunc):  # np.frompyfunc makes one that calls anything
+        return not value.__name__.endswith("(vectorized)")
     is_stream = value is sys.stdout or value is sys.stderr
     is_an_op = isinstance(value, Op) and ops.is_built_in(value)
     return type(value) in _ATOMS or isinstance(value, _INERT) or is_stream or is_an_op

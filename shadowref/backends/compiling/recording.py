@@ -135,9 +135,9 @@ class Step:
         flows, values = self._flows, frame.values
         if self._cause is None:
             part = self._results[0]
-            target, updates = frame.region(part), self.statement.is_an_update
+            target, is_an_update = frame.region(part), self.statement.is_an_update
             source = notes.source_of(flows[0], regions, values, ASSIGNMENT, target)
-            notes.note_write(frame.tensors[part[0]], target, source, updates)
+            notes.note_write(frame.tensors[part[0]], target, source, is_an_update)
             return
         tensors = [frame.tensors[part[0]] for part in self._results]
         notes.note_results(tensors, flows, regions, values, self._cause)

@@ -6,6 +6,8 @@ closures, the globals and the attributes that code names, and the items of conta
 
 import builtins
 import dataclasses
+import logging
+import pathlib
 import sys
 import types
 from collections import defaultdict, deque
@@ -17,7 +19,7 @@ import numpy as np
 
 from shadowref.backends.compiling import library, slots
 from shadowref.backends.compiling.attributes import CONSTRUCTORS, Attributes
-from shadowref.backends.compiling.bytecode import Names, names_in
+from shadowref.backends.compiling.bytecode import Names, Use, names_in
 from shadowref.backends.compiling.slots import Slot
 from shadowref.backends.compiling.state import State
 from shadowref.core import Exp, Tensor
@@ -43,6 +45,10 @@ def _is_empty(cell: types.CellType) -> bool:
     return cell == types.CellType()
 
 
+def _is_callable(slot: Slot) -> bool:
+    return callable(slot.read())
+
+
 def _own_attributes(node: Exp) -> tuple[str, ...]:
     """List what a user has stored in an expression of a class of their own."""
     return tuple(k for k in vars(node) if k != "_data" and not hasattr(Tensor, k))
@@ -58,6 +64,10 @@ class _Search:
         self._classes: set[type] = set()
         self._pending: list[tuple[str, Any]] = []
         self._items_seen = 0
+        #: The name of each path that was met.
+        self._paths: list[str] = []
+        #: The functions that have ``vars(self)``.
+        self._field_readers: list[Any] = []
 
     def finished(self) -> State:
         """Visit all that has been added, and all that it leads to."""
@@ -66,12 +76,25 @@ class _Search:
             while self._pending and state.doubt is None:
                 self._visit(*self._pending.pop())
             self._take_attributes()
-        if state.generators and attributes.has_any_name(*library.REWINDING_NAMES):
-            state.doubt = f"it may set the state of {state.generators[0][0]}"
+        self._check_names()
         if not self._reaches(id):
             state.integers.clear()
         state.handles_errors |= attributes.has_any_name("suppress")
+        state.asks_types |= self._reaches(id) and bool(state.arrays)
+        state.containers = {
+            n for n, x in self._seen.items() if isinstance(x, list | dict)
+        }
         return state
+
+    def _check_names(self) -> None:
+        """Some objects are harmless unless code uses certain of their attributes."""
+        state, has_any_name = self._state, self._attributes.has_any_name
+        for name, generator, _ in state.generators:
+            sets_state = hasattr(generator, "state") and has_any_name("state")
+            if sets_state or has_any_name(*library.REWINDING_NAMES):
+                state.doubt = f"it may set the state of {name}"
+        if self._paths and has_any_name(*library.FILE_METHODS):
+            state.doubt = f"it may use the file at {self._paths[0]}"
 
     def _reaches(self, *values: Any) -> bool:
         return any(id(value) in self._seen for value in values)
@@ -79,20 +102,34 @@ class _Search:
     def _take_attributes(self) -> None:
         attributes = self._attributes
         attributes.takes_any |= self._reaches(*library.READ_ANY_ATTRIBUTE)
+        attributes.takes_any |= attributes.has_any_name(*library.ANY_ATTRIBUTE_METHODS)
         attributes.takes_fields |= self._reaches(*library.READ_ALL_FIELDS)
+        for function in self._field_readers:
+            owners = {
+                c for c in self._classes if vars(c).get(function.__name__) is function
+            }
+            attributes.takes_fields_of |= owners
+            attributes.takes_fields |= not owners
         attributes.takes_fields |= attributes.has_any_name("__dict__")
         if self._reaches(*library.COPY_FIELDS) or attributes.has_any_name("__class__"):
             attributes.note_names(CONSTRUCTORS)
+        # ``==`` reads all the fields of two namespaces, if they have the same names.
+        spaces = [x for x in self._seen.values() if type(x) is types.SimpleNamespace]
+        if len({frozenset(vars(space)) for space in spaces}) < len(spaces):
+            attributes.takes_fields_of.add(types.SimpleNamespace)
         for slot in attributes.named():
             self._take(slot)
         if not self._pending:  # only now is it known which lists nothing reads
-            for slot in attributes.appended_to():
-                self._take(slot, only_appends=True)
+            for slot in attributes.only_used_as(Use.APPENDS):
+                self._take(slot, Use.APPENDS)
+            # ``self.step`` may count on, if code only calls ``optimizer.step()``.
+            for slot in attributes.only_used_as(Use.CALLS):
+                self._guard(slot.name, partial(_is_callable, slot))
 
-    def _take(self, slot: Slot, only_appends: bool = False) -> None:
+    def _take(self, slot: Slot, use: Use = Use.OTHER) -> None:
         """Guard a slot, and follow it."""
         value = self._guard(slot.name, slot.read)
-        if only_appends and type(value) is list:
+        if use is Use.APPENDS and type(value) is list:
             self._state.logs[id(value)] = value, len(value)
         else:
             self.follow(slot, value)
@@ -125,6 +162,10 @@ class _Search:
             self._guard(name, partial(_LAYOUT, value))
         elif library.is_generator(value):
             self._state.add_generator(name, value)
+        elif isinstance(value, logging.Logger):
+            self._guard(name, value.getEffectiveLevel)
+        elif isinstance(value, pathlib.PurePath):
+            self._paths.append(name)
         elif library.is_plain_function(value):
             self._function(name, value)
         elif type(value) in library.WRAPPERS:
@@ -146,7 +187,8 @@ class _Search:
             self.add(name, owner)
         else:
             for key in library.WRAPPERS[type(wrapper)]:
-                self.add(name, getattr(wrapper, key))
+                label = type(owner).__name__ if key == "__self__" else name
+                self.add(label, getattr(wrapper, key))
         if type(wrapper) is classmethod:
             self._attributes.note_names(CONSTRUCTORS)
 
@@ -164,18 +206,20 @@ class _Search:
         self._state.handles_errors |= names.handles_errors
         self._state.asks_types |= names.asks_types
         self._attributes.takes_any |= names.matches_classes
-        for name, only_appends in names.attributes.items():
-            self._attributes.note_names([name], only_appends)
+        if names.reads_own_fields:
+            self._field_readers.append(function)
+        for name, use in names.attributes.items():
+            self._attributes.note_names([name], use)
         self._globals(function, names)
         self._closure(function, names)
         for key in "__code__", "__defaults__", "__kwdefaults__":
             if getattr(function, key):
                 self._take(slots.attribute(f"{label}.{key}", function, key))
-        self._fields(label, vars(function))
+        self._fields(label, vars(function), type(function))
 
     def _globals(self, function: Any, names: Names) -> None:
-        for name, only_appends in names.globals.items():
-            self._take(slots.entry(name, function.__globals__, name), only_appends)
+        for name, use in names.globals.items():
+            self._take(slots.entry(name, function.__globals__, name), use)
             if name not in function.__globals__:
                 self.add(name, vars(builtins).get(name))
         for module in names.imports:
@@ -193,7 +237,7 @@ class _Search:
                 self._class(name, cell.cell_contents, is_called=False)
             else:
                 slot = slots.attribute(name, cell, "cell_contents")
-                self._take(slot, names.cells.get(name, False))
+                self._take(slot, names.cells.get(name, Use.OTHER))
 
     def _module(self, name: str, module: types.ModuleType) -> None:
         members = vars(module)
@@ -202,7 +246,7 @@ class _Search:
         for key in list(members):
             if not key.startswith("__"):
                 slot = slots.entry(f"{module.__name__}.{key}", members, key)
-                self._attributes.offer(key, slot, is_field=False)
+                self._attributes.offer(key, slot)
 
     def _class(self, name: str, cls: type, is_called: bool) -> None:
         if is_called and library.is_compiled(cls) and not library.is_pure(cls):
@@ -222,7 +266,7 @@ class _Search:
         self._guard(cls.__name__, partial(len, vars(cls)))
         for key, value in list(vars(cls).items()):
             if key in CONSTRUCTORS or not key.startswith(("__", "_abc_")):
-                self._attributes.offer(key, slots.member(cls, key), is_field=False)
+                self._attributes.offer(key, slots.member(cls, key))
             elif dataclasses.is_dataclass(cls) and library.is_generated(value):
                 self._attributes.note_names(f.name for f in dataclasses.fields(cls))
             elif callable(value) and key not in _NOT_SEARCHED:
@@ -240,7 +284,7 @@ class _Search:
             self._class(name, kind, is_called=False)
         fields = self._slots(name, value)
         if kind.__dictoffset__:
-            fields += self._fields(name, self._guard(name, partial(vars, value)))
+            fields += self._fields(name, self._guard(name, partial(vars, value)), kind)
         for slot in fields if library.keeps_fields(kind) else ():
             self._take(slot)
         if isinstance(value, dict | list | deque | tuple | set | frozenset):
@@ -253,14 +297,14 @@ class _Search:
             for key, member in vars(cls).items():
                 if type(member) is types.MemberDescriptorType and key[:2] != "__":
                     found.append(slots.attribute(f"{name}.{key}", value, key))
-                    self._attributes.offer(key, found[-1], is_field=True)
+                    self._attributes.offer(key, found[-1], type(value))
         return found
 
-    def _fields(self, name: str, fields: dict[str, Any]) -> list[Slot]:
+    def _fields(self, name: str, fields: dict[str, Any], owner: type) -> list[Slot]:
         keys = self._guard(f"the attributes of {name}", partial(tuple, fields))
         found = [slots.entry(f"{name}.{key}", fields, key) for key in keys]
         for key, slot in zip(keys, found, strict=True):
-            self._attributes.offer(key, slot, is_field=True)
+            self._attributes.offer(key, slot, owner)
         return found
 
     def _container(self, name: str, container: Any) -> None:
@@ -295,4 +339,4 @@ class _Search:
                 read = partial(_own_attributes, node)
             for key in self._guard(f"the attributes of {name}", read) or ():
                 slot = slots.entry(f"{name}.{key}", vars(node), key)
-                self._attributes.offer(key, slot, is_field=True)
+                self._attributes.offer(key, slot, type(node))

@@ -26,9 +26,11 @@ class State:
     generators: list[tuple[str, Any, bytes]] = field(default_factory=list)
     #: The integers that may be the ``id`` of a tensor, as in ``moments[id(w)]``.
     integers: set[int] = field(default_factory=set)
+    #: The ``id`` of each list and dict.
+    containers: set[int] = field(default_factory=set)
     #: Whether some code has ``except`` or ``finally``.
     handles_errors: bool = False
-    #: Whether some code may call ``type`` on a stand-in, and so see through it.
+    #: Whether some code may call ``type`` or ``id`` on a stand-in, and see through it.
     asks_types: bool = False
 
     def add_generator(self, name: str, generator: Any) -> None:

@@ -7,10 +7,10 @@ from shadowref.backends.compiling import library
 from shadowref.backends.compiling.arguments import Arguments
 from shadowref.backends.compiling.arrays import (
     Substitution,
+    real_value,
     remove_stand_ins,
-    without_stand_ins,
 )
-from shadowref.backends.compiling.calling import Invocation, evaluated
+from shadowref.backends.compiling.calling import Invocation, evaluated, run
 from shadowref.backends.compiling.floats import Tape, Traced
 from shadowref.backends.compiling.recorder import Recorder
 from shadowref.backends.compiling.recording import Output, Recording
@@ -41,26 +41,26 @@ class Watch:
             self.recorder.doubt(self.state.doubt)
         elif self.state.asks_types and self.state.arrays:
             self.recorder.doubt(
-                "it calls type() and can reach an ndarray. Wrap that in sr.Tensor"
+                "it calls type() or id(), and can reach an ndarray. Wrap that in "
+                "sr.Tensor"
             )
 
     def call(self, given: tuple[Any, Any]) -> Any:
         """Call the function, and return what the compiled function is to return."""
         arguments, watching = self._arguments, self.recorder
         if watching.reason is not None:
-            invocation = Invocation(given, arguments.tensors, arguments.floats)
-            return evaluated(invocation.call(self._box[0]))
+            return run(self._box[0], given, arguments.tensors, arguments.floats)
         floats = watching.tape.inputs if self._uses_stand_ins else arguments.floats
         invocation = Invocation(given, arguments.tensors, floats)
         extras = [tensor._extras for tensor in arguments.tensors]
-        result = self._recorded(invocation)
+        result = self._call_recording(invocation)
         watching.finish()
         if invocation.changes_a_container:
             watching.doubt("it changes a list or a dict that it is given")
         if extras != [tensor._extras for tensor in arguments.tensors]:
             watching.doubt("it sets an attribute of a tensor that it is given")
-        self._result = trees.mapped(self._output, result, _is_branch)
-        return _plain(result)
+        self._result = self._outputs(result)
+        return trees.replaced(real_value, result)
 
     def recording(self) -> Recording:
         """Return the recording of a second call that raised no doubt."""
@@ -68,7 +68,7 @@ class Watch:
             self.recorder, self.state, self._arguments, self._result, self._logs
         )
 
-    def _recorded(self, invocation: Invocation) -> Any:
+    def _call_recording(self, invocation: Invocation) -> Any:
         slots = self.state.array_slots if self._uses_stand_ins else []
         substitution, token = Substitution(slots), recorder.set(self.recorder)
         try:
@@ -91,11 +91,10 @@ class Watch:
             self.recorder.doubt(f"it draws random numbers from {generator}")
         for log, length in self.state.logs.values():
             for entry in log[length:]:
-                if any(map(self._is_computed, trees.leaves(entry, _is_branch))):
-                    self._logs.append(
-                        (log, trees.mapped(self._output, entry, _is_branch))
-                    )
-            log[length:] = map(_plain, log[length:])
+                # A note, like those that it prints, may be skipped. Data may not.
+                if not all(map(library.is_inert, trees.leaves(entry, _is_branch))):
+                    self._logs.append((log, self._outputs(entry)))
+            log[length:] = trees.replaced(real_value, log[length:])
 
     def _is_fresh(self, e: Exp) -> bool:
         """Tell whether this is all of a tensor that the function has filled itself."""
@@ -103,25 +102,22 @@ class Watch:
         buffer = self.recorder.temporary(e) if is_whole else None  # type: ignore[arg-type]
         return buffer is not None and buffer.is_written and e._is_built_in
 
-    def _is_computed(self, leaf: Any) -> bool:
-        """Tell a result, which must not be lost, from a note like those it prints."""
-        is_given = self.recorder.argument(leaf) is not None
-        return not (is_given or library.is_inert(leaf))
+    def _outputs(self, tree: Any) -> Any:
+        """Say how a replay makes what the function returned or logged."""
+        known = self.state.containers  # which a replay must not hand out as copies
+        return trees.mapped(
+            self._output, tree, lambda x: _is_branch(x) and id(x) not in known
+        )
 
     def _output(self, leaf: Any, _: trees.Path) -> Any:
         if type(leaf) is Traced:
             return Output(self.recorder.tape.place_of(leaf), is_tensor=False)
         if isinstance(leaf, Exp) and self._is_fresh(leaf):
             return Output(self.recorder.part(leaf)[0], is_tensor=True)  # type: ignore[arg-type]
+        for place, tensor in enumerate(self._arguments.tensors):
+            if leaf is tensor:
+                return Output(place, is_tensor=True)
         if not library.is_inert(leaf):
             kind = leaf.__class__.__name__
             self.recorder.doubt(f"it returns or logs an object of the type {kind}")
         return leaf
-
-
-def _plain(tree: Any) -> Any:
-    """Take the stand-ins out of a tree. One that has none stays the same object."""
-    leaves = trees.leaves(tree, _is_branch)
-    if all(without_stand_ins(leaf) is leaf for leaf in leaves):
-        return tree
-    return trees.mapped(without_stand_ins, tree, _is_branch)

@@ -9,6 +9,7 @@ formula. The other is an expression that waits while an update changes its opera
 ``flows``    Which tensors of an expression a gradient could reach
 ``notes``    Taking down one evaluation
 ``escapes``  Values that leave for NumPy or a pickle, and may come back
+``callers``  Which of an ndarray's methods is asking for an expression's values
 ``updates``  Refusing an expression that an update has overtaken
 ===========  ======================================================================
 

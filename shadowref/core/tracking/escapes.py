@@ -2,8 +2,8 @@
 
 NumPy's arithmetic cannot be followed. So once ``np.mean(e)`` has given floats, all the
 floats that come from NumPy afterwards are taken to depend on ``e``, until the tensors
-in it change. Likewise, every unpickled tensor is taken to depend on all that was
-pickled. ``e.numpy()`` and ``float(e)`` leave on purpose, and are not noted here.
+in it change. An unpickled tensor is taken to depend on each that was pickled with such
+values. ``e.numpy()`` and ``float(e)`` leave on purpose, and are not noted here.
 """
 
 from __future__ import annotations
@@ -15,19 +15,22 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from shadowref.core.dtypes import is_float
+from shadowref.core.tracking import callers
 from shadowref.core.tracking.history import Cause, Computation, joined
-from shadowref.core.tracking.notes import known_memory, region_of
+from shadowref.core.tracking.notes import known_memory, note_inflow, region_of
 
 if TYPE_CHECKING:
     from shadowref.core.tensor import Tensor
 
-PICKLE = Cause("a pickle", "Call grad first, and pickle its result", is_outside=True)
+_PICKLE = Cause("a pickle", "Call grad first, and pickle its result", is_outside=True)
 _LIST = Cause("a list of expressions", "Join them with sr.stack")
+_INTO_AN_ARRAY = Cause("an assignment to an ndarray", "Join the parts with sr.stack")
 _IN_NUMPY = (
     "If output needs that result, compute it with a method such as e.mean(), or a "
     "function of sr or sr.op. If it is only printed or logged, give NumPy e.numpy(): "
     "NumPy's floats cannot be told apart, so all that came after it are suspected"
 )
+_MAX_PICKLES, _SAMPLE_SIZE = 2**10, 16
 _PYTHON_NUMBERS = {bool, int, float}
 #: Where NumPy converts the items of a list for a function, as in ``np.mean([a, b])``.
 _CONVERTERS = "numpy._core.", "numpy.lib.", "numpy.linalg."
@@ -57,7 +60,31 @@ class Outside:
         self.source = source
 
 
-numpy, pickles = Outside(), Outside()
+class Pickles:
+    """The tensors that were pickled. Each is known by a sample of its values."""
+
+    def __init__(self) -> None:
+        self._recent: dict[bytes, Outside] = {}
+        self._forgotten: Computation | None = None
+
+    def add(self, tensor: Tensor, values: Any) -> None:
+        """Note that a tensor has been pickled."""
+        self._recent.setdefault(_sample(values), Outside()).add([tensor], _PICKLE)
+        if len(self._recent) > _MAX_PICKLES:
+            oldest = self._recent.pop(next(iter(self._recent))).source
+            self._forgotten = joined([s for s in (self._forgotten, oldest) if s])
+
+    def source_of(self, values: Any) -> Any:
+        """Return the source of a tensor that is being unpickled."""
+        known = self._recent.get(_sample(values))
+        return self._forgotten if known is None else known.source
+
+
+def _sample(values: Any) -> bytes:
+    return bytes(values.flat[:: values.size // _SAMPLE_SIZE + 1].tobytes())
+
+
+numpy, pickles = Outside(), Pickles()
 
 
 def inflow_of(array: Any) -> Any:
@@ -109,6 +136,14 @@ def note_conversion(tensor: Tensor) -> None:
         while frame.f_back and _module(frame.f_back).startswith(_CONVERTERS):
             frame = frame.f_back
         through_numpy(frame.f_code.co_name, [tensor])
+    elif callers.calls_dot(frame):
+        through_numpy("ndarray.dot", [tensor])
+    elif callers.assigns_an_item(frame) and is_float(tensor.dtype):
+        array = callers.assigned_array(frame)
+        if array is None:
+            through_numpy("ndarray.__setitem__", [tensor])
+        else:
+            note_inflow(array, copied([tensor], _INTO_AN_ARRAY))
 
 
 def _module(frame: FrameType) -> str:

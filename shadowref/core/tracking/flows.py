@@ -5,7 +5,9 @@ That depends only on the expression's structure, so it is kept with its program.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shadowref.core import late, ops
@@ -42,6 +44,8 @@ class _Reach(NamedTuple):
 
     direct: int = 0
     in_gradient: int = 0
+    #: Those that it only scales, casts or adds to, as a step does to weights.
+    scaled: int = 0
     added_to: int = 0
     computes: bool = False
 
@@ -55,20 +59,47 @@ def _reach(node: Exp, below: list[_Reach]) -> _Reach:
         added_to |= operand.added_to
         computes |= operand.computes
     if node._is_a_gradient:
-        return _Reach(0, direct | in_gradient, 0, True)
-    added_to = direct if node._step in _ADDITIONS else added_to
-    return _Reach(direct, in_gradient, added_to, computes)
+        return _Reach(0, direct | in_gradient, computes=True)
+    scaled = 0
+    for operand in _scaled_operands(node, below):
+        scaled |= operand.scaled
+    added_to |= scaled if node._step in _ADDITIONS else 0
+    return _Reach(direct, in_gradient, scaled, added_to, computes)
+
+
+def _scaled_operands(node: Exp, below: list[_Reach]) -> list[_Reach]:
+    """In ``w * decay - g`` that is ``w``. In a residual ``g - x``, it is not ``x``."""
+    if node._step is ops.minus:
+        return below[: is_float(node._operands[0].dtype)]
+    is_scaling = node._step is ops.mul and any(e.size == 1 for e in node._operands)
+    is_cast = type(node) is late.TypecastExp
+    is_kept = node._step is ops.plus or is_scaling or is_cast or node._only_moves()
+    return below if is_kept else []
+
+
+def _reaches(roots: list[Exp], places: dict[Exp, int]) -> dict[Exp, _Reach]:
+    """Each is dropped after its last use, or a long chain would take O(n²) memory."""
+    order = postorder_of_all(roots, differentiable_operands)
+    operands = [differentiable_operands(node) for node in order]
+    uses = Counter(chain(roots, *operands))
+    reaches: dict[Exp, _Reach] = {}
+    for node, own in zip(order, operands, strict=True):
+        if node in places:
+            reaches[node] = _Reach(1 << places[node], scaled=1 << places[node])
+            continue
+        reaches[node] = _reach(node, [reaches[operand] for operand in own])
+        for operand in own:
+            uses[operand] -= 1
+            if not uses[operand]:
+                del reaches[operand]
+    return reaches
 
 
 def flows_into(roots: list[Exp], tensors: list[Any], nodes: list[Exp]) -> list[Flow]:
     """Work out the flow into each root. ``nodes`` has all of theirs, in any order."""
     scalars = [n for n, node in enumerate(nodes) if type(node) is late.ScalarExp]
     leaves = [*tensors, *[nodes[n] for n in scalars]]
-    reaches = {leaf: _Reach(1 << bit) for bit, leaf in enumerate(leaves)}
-    for node in postorder_of_all(roots, differentiable_operands):
-        if node not in reaches:
-            below = [reaches[operand] for operand in differentiable_operands(node)]
-            reaches[node] = _reach(node, below)
+    reaches = _reaches(roots, {leaf: place for place, leaf in enumerate(leaves)})
 
     def fields(root: Exp) -> tuple[Any, ...]:
         reach = reaches[root] if is_float(root.dtype) else _Reach()

@@ -29,7 +29,7 @@ cdef class Cause:
 @cython.no_gc
 cdef class Computation:
     cdef public object cause, walk, blame
-    cdef public tuple reads, parents
+    cdef public tuple reads, parents, moved_by
     cdef public Py_ssize_t time, depth, max_depth
     cdef public bint holds_gradient, is_step, is_copy
 
@@ -57,7 +57,7 @@ cdef class Write:
 @cython.no_gc
 cdef class Memory:
     cdef public tuple updates
-    cdef public object inflow
+    cdef public object inflow, writer
 
 
 @cython.final
@@ -90,9 +90,5 @@ cdef _named_first(Cause later, Cause earlier)
 cdef tuple _distinct(list reads)
 
 
-@cython.locals(history=History)
+@cython.locals(history=History, update=Write)
 cpdef bint is_current(Region read, Py_ssize_t time) except -1
-
-
-@cython.locals(write=Write)
-cdef bint _is_written(tuple writes, Region region, Py_ssize_t since) except -1

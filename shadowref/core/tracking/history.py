@@ -60,6 +60,8 @@ class Computation:
         self.holds_gradient = False
         #: Whether they are weights after a step of descent.
         self.is_step = False
+        #: For a step into a new tensor: what its gradient was computed from.
+        self.moved_by: tuple[Region, ...] = ()
         #: Whether they were only copied or rearranged.
         self.is_copy = False
         self.walk: Any = None
@@ -167,6 +169,8 @@ class Memory:
         self.updates: tuple[Write, ...] = ()
         #: The source with which a new tensor around this array starts.
         self.inflow = inflow
+        #: What last wrote to it: ``"NumPy"``, or the ``history`` of a region.
+        self.writer: Any = None
 
 
 class History:
@@ -208,17 +212,16 @@ class History:
 
 
 def is_current(read: Region, time: int) -> bool:
-    """Tell whether what was read at ``time`` is still there."""
+    """Tell whether what was read at ``time`` is still there.
+
+    An update of any part outdates it. Setting only a part, such as the padding row of
+    an embedding, does not.
+    """
     history = read.history()
-    if history is None or _is_written(history.writes, read, time):
+    if history is None or history.unchanged_since(read) > time:
         return False
-    return history.memory is None or not _is_written(history.memory.updates, read, time)
-
-
-def _is_written(writes: tuple[Write, ...], region: Region, since: int) -> bool:
-    for write in reversed(writes):
-        if write.time <= since:
-            break
-        if write.region.overlaps(region):
-            return True
-    return False
+    updates = () if history.memory is None else history.memory.updates
+    for update in updates:
+        if update.time > time and update.region.overlaps(read):
+            return False
+    return True

@@ -22,6 +22,7 @@ cpdef Region region_of(tensor)
 
 cpdef owner_of(array)
 cpdef known_memory(array)
+cdef _base(tensor)
 
 
 @cython.locals(history=History)
@@ -42,11 +43,15 @@ cdef bint _has_weights(list regions, tuple places) except -1
 cdef _after_a_step(list reads, list parents, cause, bint is_in_place)
 
 
+@cython.locals(parent=Computation)
+cdef tuple _with_gradients_reads(list reads, list parents)
+
+
 @cython.locals(place=Py_ssize_t)
 cpdef note_results(list results, list flows, list regions, values, cause)
 
 
-@cython.locals(region=Region)
+@cython.locals(region=Region, read=Region, computation=Computation)
 cpdef bint is_update(list regions, Region target) except -1
 
 

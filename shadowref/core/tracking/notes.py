@@ -17,6 +17,7 @@ from shadowref.core.tracking.history import (
     Memory,
     Write,
     clock,
+    is_current,
     joined,
     with_write,
 )
@@ -104,13 +105,24 @@ def memory_of(tensor: Any) -> Memory:
     if history.memory is None and tensor._device != "cpu":
         history.memory = Memory(None)
     elif history.memory is None:
-        history.memory = known_memory(tensor._data) or _new_memory(tensor)
+        array, inflow = tensor._data, _base(tensor)._inflow
+        history.memory = known_memory(array) or _new_memory(array, inflow)
     return history.memory  # type: ignore[no-any-return]
 
 
-def _new_memory(tensor: Any) -> Memory:
-    base = tensor if tensor._origin is None else tensor._origin[0]
-    owner, memory = owner_of(tensor._data), Memory(base._inflow)
+def _base(tensor: Any) -> Any:
+    return tensor if tensor._origin is None else tensor._origin[0]
+
+
+def note_inflow(array: Any, source: Computation) -> None:
+    """Take down that NumPy has written the values of ``source`` into an ndarray."""
+    memory = known_memory(array) or _new_memory(array, None)
+    memory.inflow = joined([one for one in (memory.inflow, source) if one])
+    memory.writer = "NumPy"
+
+
+def _new_memory(array: Any, inflow: Any) -> Memory:
+    owner, memory = owner_of(array), Memory(inflow)
     forget = partial(_memories.pop, id(owner))  # the reference becomes its default
     _memories[id(owner)] = weakref.ref(owner, forget), memory
     return memory
@@ -142,8 +154,11 @@ def source_of(
     for parent in parents:
         holds_gradient |= parent.holds_gradient
     if holds_gradient and (moves_weights or _has_weights(regions, flow.added_to)):
-        reads = [regions[place] for place in flow.direct]
-        return _after_a_step(reads, parents[:of_values], cause, target is not None)
+        direct = [regions[place] for place in flow.direct]
+        source = _after_a_step(direct, parents[:of_values], cause, target is not None)
+        if target is None:
+            source.moved_by = _with_gradients_reads(reads, parents)
+        return source
     if not reads and not parents:
         return None
     source = Computation(cause, tuple(reads), tuple(parents))
@@ -174,6 +189,15 @@ def _after_a_step(
     return source
 
 
+def _with_gradients_reads(
+    reads: list[Region], parents: list[Computation]
+) -> tuple[Region, ...]:
+    for parent in parents:
+        if parent.holds_gradient:
+            reads += parent.reads
+    return tuple(reads)
+
+
 def note_results(
     results: list[Any],
     flows: list[Flow],
@@ -197,11 +221,13 @@ def is_update(regions: list[Region], target: Region) -> bool:
     if not target.history().is_differentiated:
         return False
     # It may store weights that were moved elsewhere, as in ``w[...] = (w - g).eval()``.
-    for region in regions:
-        for source in region.history().sources(region):
-            for read in source.reads if source.is_step else ():
-                if read.overlaps(target):
-                    return True
+    sources = [s for region in regions for s in region.history().sources(region)]
+    since = target.history().unchanged_since(target)
+    behind = Computation(None, (), tuple(sources)).ancestors(since)
+    for computation in behind:
+        for read in computation.reads:
+            if read.overlaps(target) and is_current(read, computation.time):
+                return True
     return False
 
 
@@ -213,5 +239,9 @@ def note_write(tensor: Any, region: Region, source: Any, updates: bool) -> None:
         memory = history.memory or memory_of(tensor)
         memory.updates = with_write(memory.updates, Write(region, time, None))
         clock.last_update = time
-    if tensor._is_borrowed:  # it is about to go, and its array will be wrapped anew
-        memory_of(tensor).inflow = joined(history.sources(history.whole))
+    # The array behind it may be wrapped anew. Updates are left out only for speed:
+    # their targets are weights, which stay wrapped.
+    if tensor._is_borrowed or (not updates and "_inflow" in _base(tensor).__dict__):
+        memory = history.memory or memory_of(tensor)
+        memory.inflow = joined(history.sources(history.whole))
+        memory.writer = region.history

@@ -76,7 +76,7 @@ def _interleaved_relation(first: Signature, second: Signature, distance: int) ->
     assert first.layout is not None
     assert second.layout is not None
     if first.layout.device != second.layout.device:
-        return APART
+        return APART  # uncounted: a GPU would have to use the host's addresses
     one = first.layout.at(SOMEWHERE)
     other = second.layout.at(SOMEWHERE + distance)
     if one.__array_interface__ == other.__array_interface__:

@@ -43,7 +43,7 @@ cdef void find_winners(
     cdef bint wins
     for y in range(top, end_of(&plan.down, block.row % plan.height)):
         if plan.cancellation.requested:
-            return
+            return  # uncounted: Ctrl-C would have to hit one window
         row = <const real*>plan.src.read(
             (plane_top + y) * across.extent + left, right - left,
             scratch, scratch + plan.slot,

@@ -104,7 +104,7 @@ cdef class Groups(Job):
         memset(starts, 0, groups * sizeof(int64_t))
         for i in range(count):
             if self.cancellation.requested:
-                return
+                return  # uncounted: Ctrl-C would have to hit this short pass
             starts[index[i] >> bits] += 1
         self.largest = starts[0]
         for i in range(1, groups):  # now each is where its group ends
@@ -113,7 +113,7 @@ cdef class Groups(Job):
         starts[groups] = count
         for i in reversed(range(count)):  # and now where it starts
             if self.cancellation.requested:
-                return
+                return  # uncounted: the same
             starts[index[i] >> bits] -= 1
             order[starts[index[i] >> bits]] = i
 

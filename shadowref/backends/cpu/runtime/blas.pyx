@@ -63,9 +63,9 @@ cdef void release() noexcept:
 def _after_fork():
     """Forget the products of threads that the child does not have."""
     global products
-    if products:
-        products = 1
-        release()
+    if products:  # uncounted: a forked child saves no counts
+        products = 1  # uncounted: the same
+        release()  # uncounted: the same
 
 
 find_functions()
