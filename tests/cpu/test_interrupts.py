@@ -38,8 +38,8 @@ import shadowref as sr
         ),
         (
             "cython",
-            "sr.grad(sr.conv(ones(10**6, 1, 999, 999), w := sr.Tensor(ones(1, 1, 3, 3)))"
-            ", w, ones(10**6, 1, 997, 997))",
+            "sr.grad(sr.conv(ones(10**8, 1, 99, 99), w := sr.Tensor(ones(1, 1, 3, 3)))"
+            ", w, ones(10**8, 1, 97, 97))",
         ),
         ("reference", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),
         ("cuda-sim", "sr.pool(ones(2000, 2000), 'maximum', 1000, 1)"),

@@ -120,7 +120,7 @@ def training_step() -> Row:
     tensors = [sr.Tensor(array).to("cuda") for array in arrays]
     plain = partial(step_in_shadowref, sr)
     compiled = sr.compile(plain)
-    for _ in "recorded", "replayed":
+    for _ in "recorded", "recorded again", "replayed":
         compiled(*tensors)
         step_in_numpy(np, *arrays)
     for tensor, array in zip(tensors, arrays, strict=True):
