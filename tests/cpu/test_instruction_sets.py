@@ -3,6 +3,7 @@
 QEMU stands in for the older processors, so the copies tested are the ones that ship.
 """
 
+import os
 import platform
 import shutil
 import subprocess
@@ -20,7 +21,9 @@ pytestmark = pytest.mark.skipif(
 
 def lines(*emulator):
     command = [*emulator, sys.executable, SCRIPT]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # A core type that suits this machine would make NumPy's BLAS crash on the other.
+    env = {k: v for k, v in os.environ.items() if k != "OPENBLAS_CORETYPE"}
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
     assert done.returncode == 0, done.stderr[-6000:]
     return done.stdout.splitlines()
 
