@@ -46,7 +46,18 @@ def _inside(code: CodeType, offset: int) -> list[dis.Instruction]:
     """List the instructions whose source lies within that of the one at ``offset``."""
     steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
     start, end = _span(steps[-1])
-    return [s for s in steps if start <= _span(s)[0] and _span(s)[1] <= end]
+    inside = [s for s in steps if start <= _span(s)[0] and _span(s)[1] <= end]
+    # From Python 3.13 on, one instruction may load two variables.
+    before, first = steps[steps.index(inside[0]) - 1], inside[0]
+    if "_LOAD_FAST" in before.opname and not _loads_the_target(first, start):
+        return [before._replace(argval=before.argval[1]), *inside]
+    if "_LOAD_FAST" in first.opname:
+        inside[0] = first._replace(argval=first.argval[0])
+    return inside
+
+
+def _loads_the_target(step: dis.Instruction, start: tuple[int, int]) -> bool:
+    return _span(step)[0] == start and step.opname not in ("LOAD_ATTR", "STORE_SUBSCR")
 
 
 def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
