@@ -7,6 +7,7 @@ NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py' setup.py)
 # The longest of the tests that CI runs. Without them, `make test` stays under eight minutes.
 LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
+	tests/gradients/test_torch_operators.py \
 	tests/expressions/test_hostile.py tests/project/test_examples.py \
 	tests/cpu/test_instruction_sets.py
 # The files with tests that `make test` skips unless PyTorch, JAX or ONNX Runtime is there.

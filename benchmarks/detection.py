@@ -13,7 +13,7 @@ from shadowref import testing
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from zoo import RIGHT, WRONG, backward
+from zoo import RIGHT, WRONG, backward, real
 from zoo.baseline import allclose_objects
 
 TOLERANCES = {
@@ -63,14 +63,15 @@ def measure_allclose(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--backward", action="store_true", help="the backward kernels")
+    parser.add_argument("--backward", dest="only", action="store_const", const=backward)
+    parser.add_argument("--real", dest="only", action="store_const", const=real)
     options = parser.parse_args()
     seeds = options.seeds
     print("| method | seed | wrong kernels caught | false alarms | median time |")
     print("|---|---|---|---|---|")
-    if options.backward:
+    if kernels := options.only:
         for seed in seeds:
-            measure_check(seed, backward.WRONG, backward.RIGHT)
+            measure_check(seed, kernels.WRONG, kernels.RIGHT)
         return
     for seed in seeds:
         measure_check(seed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import shadowref as sr
@@ -14,6 +15,14 @@ from shadowref.core.layers import to_last
 
 #: PyTorch's numbers for ``reduction="none"`` and ``"mean"``. The third is a sum.
 _NONE, _MEAN = 0, 1
+
+
+@dataclass
+class WithWrites:
+    """An operator's result, and the new elements of the arguments that it changes."""
+
+    result: Exp
+    writes: dict[str, Exp]
 
 
 def dtype_of(out: Any) -> DType:
@@ -34,11 +43,13 @@ def linear(out: Any, x: Exp, weight: Exp, bias: Exp | None) -> Exp:
 def product_added(
     out: Any, base: Exp, a: Exp, b: Exp, beta: float, alpha: float
 ) -> Exp:
+    if not out.is_floating_point():  # PyTorch casts the two factors too
+        alpha, beta = int(alpha), int(beta)
     product = a @ b if alpha == 1 else (a @ b) * alpha
     return product + (base if beta == 1 else base * beta) if beta else product
 
 
-def embedding(out: Any, table: Exp, index: Exp, padding: int, *_: Any) -> Exp:
+def embedding(out: Any, table: Exp, index: Exp, padding: int) -> Exp:
     rows = sr.take(index, table)
     if padding < 0:
         return rows
@@ -84,7 +95,7 @@ def avg_pool(count: int) -> Callable[..., Any]:
 
 
 def adaptive_avg_pool(count: int) -> Callable[..., Exp]:
-    return lambda out, x, _: sr.adaptive_avg_pool(x, tuple(out.shape[-count:]))
+    return lambda out, x: sr.adaptive_avg_pool(x, tuple(out.shape[-count:]))
 
 
 def _flattened(x: Exp, row: list[int], *vectors: Exp | None) -> list[Any]:
@@ -96,7 +107,7 @@ def _flattened(x: Exp, row: list[int], *vectors: Exp | None) -> list[Any]:
 
 
 def layer_norm(
-    out: Any, x: Exp, row: list[int], weight: Any, bias: Any, eps: float, *_: Any
+    out: Any, x: Exp, row: list[int], weight: Any, bias: Any, eps: float
 ) -> Exp:
     return sr.layer_norm(*_flattened(x, row, weight, bias), eps=eps).reshape(x.shape)
 
@@ -109,29 +120,64 @@ def rms_norm(out: Any, x: Exp, row: list[int], weight: Any, eps: float | None) -
 
 
 def batch_norm(
-    out: Any, x: Exp, weight: Any, bias: Any, mean: Any, var: Any, *settings: Any
-) -> Exp:
-    is_training, _, eps, _ = settings
-    given = {} if is_training else {"mean": mean, "var": var}
-    return sr.batch_norm(x, weight, bias, **given, eps=eps)
+    out: Any,
+    x: Exp,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    var: Any,
+    is_training: bool,
+    momentum: float,
+    eps: float,
+) -> Any:
+    if not is_training:
+        return sr.batch_norm(x, weight, bias, mean=mean, var=var, eps=eps)
+    others = (0, *range(2, x.ndim))
+    own = wide(x).mean(others), wide(x).var(others, ddof=1)
+    result = sr.batch_norm(x, weight, bias, eps=eps)
+    return _with_running_statistics(result, (mean, var), own, momentum)
 
 
-def instance_norm(out: Any, x: Exp, weight: Any, bias: Any, *settings: Any) -> Exp:
-    _, _, uses_own_statistics, _, eps, _ = settings
-    if uses_own_statistics:
-        return sr.group_norm(x, x.shape[1], weight, bias, eps=eps)
-    return batch_norm(out, x, weight, bias, *settings)
+def instance_norm(
+    out: Any,
+    x: Exp,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    var: Any,
+    uses_own_statistics: bool,
+    momentum: float,
+    eps: float,
+) -> Any:
+    if not uses_own_statistics:
+        return sr.batch_norm(x, weight, bias, mean=mean, var=var, eps=eps)
+    image = tuple(range(2, x.ndim))
+    own = wide(x).mean(image).mean(0), wide(x).var(image, ddof=1).mean(0)
+    result = sr.group_norm(x, x.shape[1], weight, bias, eps=eps)
+    return _with_running_statistics(result, (mean, var), own, momentum)
+
+
+def _with_running_statistics(
+    result: Exp, running: tuple[Any, Any], own: tuple[Exp, Exp], momentum: float
+) -> WithWrites:
+    every = zip(("running_mean", "running_var"), running, own, strict=True)
+    writes: dict[str, Exp] = {
+        name: sr.stop_gradient((1 - momentum) * wide(old) + momentum * new)
+        for name, old, new in every
+        if old is not None
+    }
+    return WithWrites(result, writes)
 
 
 def along_dim(function: Callable[..., Exp]) -> Callable[..., Exp]:
-    def apply(out: Any, x: Exp, dim: int, *_: Any) -> Exp:
+    def apply(out: Any, x: Exp, dim: int) -> Exp:
         x = in_dtype(x, dtype_of(out))
         return function(x, dim) if x.ndim else function(x[None])[0]
 
     return apply
 
 
-def logsumexp(out: Any, x: Exp, dims: list[int], *_: Any) -> Exp:
+def logsumexp(out: Any, x: Exp, dims: list[int]) -> Exp:
     x = in_dtype(x, dtype_of(out))
     inner = sorted(dim % x.ndim for dim in dims) if x.ndim else []
     moved = (
@@ -143,9 +189,18 @@ def logsumexp(out: Any, x: Exp, dims: list[int], *_: Any) -> Exp:
 
 
 def attention(
-    out: Any, q: Exp, k: Exp, v: Exp, mask: Exp | None, *settings: Any
+    out: Any,
+    q: Exp,
+    k: Exp,
+    v: Exp,
+    mask: Exp | None,
+    dropout: float,
+    causal: bool,
+    *,
+    scale: float | None,
+    enable_gqa: bool,
 ) -> Any:
-    dropout, causal, scale, _ = settings
+    del enable_gqa  # without it, PyTorch has refused heads that do not broadcast
     if dropout:
         return NotImplemented
     q = (

@@ -1,8 +1,9 @@
 """The table from PyTorch's operators to expressions.
 
-An entry gets a description of the result, with its shape and dtype, and then all the
-operator's arguments in order. Its result is cast to that dtype. It may return
-``NotImplemented``, and PyTorch's decomposition is then used.
+An entry gets a description of the result, with its shape and dtype, and then the
+operator's arguments, as ``arguments.py`` says. It must use each one that it takes. Its
+result is cast to that dtype. It may return ``NotImplemented``, and PyTorch's
+decomposition is then used.
 """
 
 import math
@@ -17,7 +18,7 @@ from shadowref._pytorch import layers
 from shadowref._pytorch.layers import dtype_of
 from shadowref.autodiff.adjoints import along, full, wide
 from shadowref.core import Exp, ops
-from shadowref.core.call import as_exp, in_dtype
+from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.core.layers import to_last
 
@@ -47,14 +48,29 @@ def _divide(out: Any, a: Exp, b: Any, mode: str | None = None) -> Any:
     )
 
 
+def _pieces(x: Exp) -> tuple[Exp, Exp]:
+    """Split at 0. Choosing by the sign would loosen the bound near there."""
+    upper = ops.differentiated_as("upper piece", op.relu(x))
+    return upper, ops.differentiated_as("lower piece", op.minimum(x, 0))
+
+
+def _kink(x: Exp, jump: Exp | float) -> Exp:
+    """Return 0, with a gradient that may be up to ``jump`` where ``x`` is 0."""
+    return jump * ops.differentiated_as("only a kink", op.right(x, x.dtype.type(0)))
+
+
 def _leaky(x: Exp, slope: Exp | float) -> Exp:
-    # Not a choice by the sign, which the checker could not bound near 0.
-    return op.relu(x) + slope * x.clip(None, 0)
+    upper, lower = _pieces(x)
+    return upper + slope * lower + _kink(x, 1 - slope)
 
 
 def _elu(x: Exp, alpha: float, scale: float = 1, input_scale: float = 1) -> Exp:
-    negative = op.exp(_times(x.clip(None, 0), input_scale)) - 1  # as many kernels do
-    return _times(op.relu(x) + _times(negative, alpha), scale)  # type: ignore[no-any-return]
+    upper, lower = _pieces(x)
+    negative = op.exp(_times(lower, input_scale)) - 1  # as many kernels do
+    result = upper + _times(negative, alpha)
+    if alpha * input_scale != 1:
+        result = result + _kink(x, 1 - alpha * input_scale)
+    return _times(result, scale)  # type: ignore[no-any-return]
 
 
 def _softplus(x: Exp, beta: float, threshold: float) -> Exp:
@@ -76,7 +92,8 @@ def _sign(out: Any, x: Exp) -> Exp:
     return op.where(op.isnan(x), x.dtype.type(0), op.sign(x))
 
 
-def _filled(out: Any, value: Any) -> Exp:
+def _overwritten(out: Any, x: Exp, value: Any) -> Exp:
+    del x  # of which only the shape and the dtype are left
     return (
         sr.broadcast_to(value, out.shape)
         if isinstance(value, Exp)
@@ -84,13 +101,9 @@ def _filled(out: Any, value: Any) -> Exp:
     )
 
 
-def _reshaped(out: Any, x: Exp, *_: Any) -> Any:
+def _reshaped(out: Any, x: Exp, *, dim: Any = None) -> Any:
+    del dim  # which the result's shape shows
     return x.reshape(out.shape)
-
-
-def _view(out: Any, x: Exp, *_: Any) -> Any:
-    """A view in another dtype has the same bits, and not the same values."""
-    return x.reshape(out.shape) if x.dtype == dtype_of(out) else NotImplemented
 
 
 def _triangle(keep: Callable[..., Exp]) -> Callable[..., Exp]:
@@ -107,11 +120,12 @@ def _axes(x: Exp, dim: Any) -> Any:
 
 
 def _reduction(method: str) -> Callable[..., Exp]:
-    def reduced(out: Any, x: Exp, dim: Any = None, *_: Any) -> Exp:
+    def reduced(out: Any, x: Exp, *, dim: Any = None) -> Exp:
         if method in ("sum", "mean"):
             x = in_dtype(x, dtype_of(out))
-        is_axis = isinstance(dim, int | list)  # or else it is the dtype of a total
-        result: Exp = getattr(x, method)(_axes(x, dim if is_axis else None))
+        if method in ("any", "all") and dim == []:  # here alone, that means no axis
+            return in_dtype(x, bool)
+        result: Exp = getattr(x, method)(_axes(x, dim))
         return result.reshape(out.shape)
 
     return reduced
@@ -127,7 +141,7 @@ def _first_extreme(method: str, x: Exp, dim: int) -> Any:
 
 
 def _extreme(method: str, pairwise: Callable[..., Exp]) -> Callable[..., Any]:
-    def extreme(out: Any, x: Exp, dim: Any = None, *_: Any) -> Any:
+    def extreme(out: Any, x: Exp, dim: Any = None) -> Any:
         if dim is None or isinstance(dim, Exp):
             return getattr(x, method)() if dim is None else pairwise(x, dim)
         rows = x if x.ndim else x[None]
@@ -138,24 +152,24 @@ def _extreme(method: str, pairwise: Callable[..., Exp]) -> Callable[..., Any]:
 
 
 def _spread(method: str) -> Callable[..., Any]:
-    def spread(out: Any, x: Exp, dim: Any, correction: Any = None, *_: Any) -> Any:
-        if isinstance(dim, bool):  # the overload var(x, unbiased)
-            dim, correction = None, dim
-        ddof = 1 if correction is None else float(correction)
-        return getattr(x, method)(_axes(x, dim), ddof=ddof).reshape(out.shape)
+    def spread(
+        out: Any,
+        x: Exp,
+        *,
+        dim: Any = None,
+        correction: Any = None,
+        unbiased: bool = True,
+    ) -> Any:
+        ddof = float(unbiased if correction is None else correction)
+        if not isinstance(out, tuple):
+            return getattr(x, method)(_axes(x, dim), ddof=ddof).reshape(out.shape)
+        own = spread(out[0], x, dim=dim, correction=ddof)
+        return own, x.mean(_axes(x, dim)).reshape(out[1].shape)
 
     return spread
 
 
-def _with_mean(method: str) -> Callable[..., Any]:
-    def both(out: Any, x: Exp, dim: Any, *settings: Any) -> Any:
-        mean = x.mean(_axes(x, None if isinstance(dim, bool) else dim))
-        return _spread(method)(out[0], x, dim, *settings), mean.reshape(out[1].shape)
-
-    return both
-
-
-def _vector_norm(out: Any, x: Exp, order: float, dim: Any, *_: Any) -> Exp:
+def _vector_norm(out: Any, x: Exp, order: float, dim: Any) -> Exp:
     size, axes = abs(wide(x)), _axes(x, dim)
     if math.isinf(order):
         result = size.max(axes) if order > 0 else size.min(axes)
@@ -163,9 +177,14 @@ def _vector_norm(out: Any, x: Exp, order: float, dim: Any, *_: Any) -> Exp:
         result = (size if order else size != 0).sum(axes)
     elif order == 2:
         result = ops.differentiated_as("std", op.sqrt(op.square(wide(x)).sum(axes)))
-    else:
-        result = (size**order).sum(axes) ** (1 / order)
+    else:  # where an element or the total is 0, PyTorch's gradient is too
+        total = _power(size, order).sum(axes)
+        result = _power(total, 1 / order)
     return result.reshape(out.shape)
+
+
+def _power(base: Exp, exponent: float) -> Exp:
+    return ops.differentiated_as("power, flat at zero", op.power(base, exponent))
 
 
 def _slice(out: Any, x: Exp, dim: int, start: Any, end: Any, step: int) -> Exp:
@@ -175,6 +194,8 @@ def _slice(out: Any, x: Exp, dim: int, start: Any, end: Any, step: int) -> Exp:
 def _index(out: Any, x: Exp, indices: list[Any]) -> Exp:
     """Merge the axes that arrays index, so that one array does."""
     axes = [axis for axis, index in enumerate(indices) if index is not None]
+    if len(axes) == 1:
+        return x[(*[slice(None)] * axes[0], indices[axes[0]])]
     flat: Any = 0
     for axis in axes:  # the lookup checks each index, and counts from the end
         flat = (
@@ -192,7 +213,16 @@ def _index(out: Any, x: Exp, indices: list[Any]) -> Exp:
     return merged[(*[slice(None)] * place, flat)]
 
 
-def _gather(out: Any, x: Exp, dim: int, index: Exp, *_: Any) -> Exp:
+def _picked(out: Any, x: Exp, dim: int, index: Exp) -> Exp:
+    if not index.size:
+        return full(out.shape, 0, x.dtype)
+    rows = x if x.ndim else x[None]
+    return rows[(*[slice(None)] * (dim % rows.ndim), index.ravel())].reshape(out.shape)
+
+
+def _gather(out: Any, x: Exp, dim: int, index: Exp) -> Exp:
+    if not (index.size and x.ndim and index.ndim):
+        return _picked(out, x, 0, index)
     kept = [slice(None if a == dim % x.ndim else n) for a, n in enumerate(index.shape)]
     return sr.take_along_axis(x[tuple(kept)], index, dim)
 
@@ -245,7 +275,7 @@ _SAME_NAME = """
     relu silu floor ceil maximum minimum remainder floor_divide mul lt le gt ge eq ne
     isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where
 """
-_RESHAPES = "_unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
+_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     # Arithmetic
@@ -294,19 +324,18 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "min": _extreme("min", op.minimum),
     "var": _spread("var"),
     "std": _spread("std"),
-    "var_mean": _with_mean("var"),
-    "std_mean": _with_mean("std"),
+    "var_mean": _spread("var"),
+    "std_mean": _spread("std"),
     "linalg_vector_norm": _vector_norm,
-    "cumsum": lambda out, x, dim, *_: (
+    "cumsum": lambda out, x, dim: (
         in_dtype(x, dtype_of(out)).cumsum(dim).reshape(out.shape)
     ),
     # Views and copies
     **dict.fromkeys(_RESHAPES.split(), _reshaped),
-    "view": _view,
     "permute": lambda out, x, dims: x.transpose(dims),
     "transpose": lambda out, x, a, b: x.swapaxes(a, b) if x.ndim else x,
     "t": lambda out, x: x.transpose(),
-    "expand": lambda out, x, *_: sr.broadcast_to(x, out.shape),
+    "expand": lambda out, x: sr.broadcast_to(x, out.shape),
     "slice": _slice,
     "select": lambda out, x, dim, i: x[(*[slice(None)] * (dim % x.ndim), i)],
     "flip": _flipped,
@@ -321,21 +350,17 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "triu": _triangle(op.ge),
     "index": _index,
     "_unsafe_index": _index,
-    "index_select": lambda out, x, dim, index: x[
-        (*[slice(None)] * (dim % x.ndim), index.ravel())
-    ],
+    "index_select": _picked,
     "gather": _gather,
     "embedding": layers.embedding,
     "one_hot": lambda out, index, classes: sr.one_hot_encode(index, classes, np.int64),
-    "copy": lambda out, x, value, *_: _filled(out, as_exp(value)),
-    "fill": lambda out, x, value: _filled(out, value),
-    "full_like": lambda out, x, value, *_: _filled(out, value),
-    "new_full": lambda out, x, size, value, *_: _filled(out, value),
+    **dict.fromkeys(("copy", "fill", "full_like"), _overwritten),
+    "new_full": lambda out, x, *, fill_value: _overwritten(out, x, fill_value),
     **dict.fromkeys(
         ("zero", "zeros_like", "new_zeros", "empty_like", "new_empty"),
-        lambda out, *_: _filled(out, 0),
+        lambda out, x: _overwritten(out, x, 0),
     ),
-    **dict.fromkeys(("ones_like", "new_ones"), lambda out, *_: _filled(out, 1)),
+    **dict.fromkeys(("ones_like", "new_ones"), lambda out, x: _overwritten(out, x, 1)),
     # Products
     **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), _map(sr.matmul)),
     "linear": layers.linear,
@@ -347,7 +372,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **{f"adaptive_avg_pool{n}d": layers.adaptive_avg_pool(n) for n in (1, 2, 3)},
     "layer_norm": layers.layer_norm,
     "rms_norm": layers.rms_norm,
-    "group_norm": lambda out, x, groups, weight, bias, eps, *_: sr.group_norm(
+    "group_norm": lambda out, x, groups, weight, bias, eps: sr.group_norm(
         x, groups, weight, bias, eps=eps
     ),
     "batch_norm": layers.batch_norm,

@@ -1,6 +1,7 @@
 """``TorchSpec``: a PyTorch function, callable on arrays and expressions."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from shadowref._pytorch.stand_in import StandIn
 from shadowref._pytorch.tracing import Constants, Replay, stand_in
 from shadowref.core import Exp
 from shadowref.core.call import as_exp
@@ -48,21 +50,16 @@ class TorchSpec:
         with (
             torch.inference_mode(),
             torch.enable_grad(),
-            _restored(self._torch_function),
+            restored(self._torch_function),
         ):
             stand_ins = {
                 name: stand_in(as_exp(x)) if isinstance(x, Exp | np.ndarray) else x
                 for name, x in given.items()
             }
-            with Constants() as constants, Replay(constants):
+            with _no_subclasses(), Constants() as constants, Replay(constants):
                 result = self._torch_function(**stand_ins)
             several = isinstance(result, tuple | list)
-            for item in result if several else [result]:
-                if not torch.is_tensor(item):
-                    raise TypeError(
-                        f"from_torch: {self.__name__} must return tensors only, not "
-                        f"{type(item).__name__}. Pick them out with a lambda."
-                    )
+            results_in(result, f"from_torch: {self.__name__}")
             result = constants.swapped(result)
         return tuple(x.read() for x in result) if several else result.read()
 
@@ -70,21 +67,69 @@ class TorchSpec:
         return f"from_torch({self.__name__})"
 
 
+def results_in(result: Any, function: str) -> list[torch.Tensor]:
+    """List a function's results, which must be one tensor or several."""
+    items = list(result) if isinstance(result, tuple | list) else [result]
+    for item in items:
+        if not torch.is_tensor(item):
+            raise TypeError(
+                f"{function} must return tensors only, not {type(item).__name__}. Pick "
+                "them out with a lambda."
+            )
+    return items
+
+
 @contextmanager
-def _restored(function: Callable[..., Any]) -> Iterator[None]:
-    """Undo what modules assign to themselves, or they would keep stand-ins."""
-    before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
-
-    def remember(root: Any, *_: Any) -> None:
-        for module in root.modules() if isinstance(root, torch.nn.Module) else ():
-            for state in vars(module), module._parameters, module._buffers:
-                before.setdefault(id(state), (state, dict(state)))
-
-    remember(getattr(function, "__self__", function))
+def _no_subclasses() -> Iterator[None]:
+    """PyTorch cannot turn a stand-in into an instance of another class."""
     try:
-        with torch.nn.modules.module.register_module_forward_pre_hook(remember):
+        yield
+    except RuntimeError as error:
+        if not (found := re.match(r"Creating a new Tensor subclass (\w+)", str(error))):
+            raise
+        raise NotImplementedError(
+            f"from_torch: a {found[1]} cannot be made inside the function. Make it "
+            "outside, or use a plain tensor."
+        ) from None
+
+
+@contextmanager
+def restored(function: Callable[..., Any]) -> Iterator[None]:
+    """Undo what modules assign to themselves, or they would keep stand-ins.
+
+    What something else has put back since, as ``functional_call`` does, is left alone.
+    """
+    before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+    after: dict[int, dict[str, Any]] = {}
+
+    def note_before(root: Any, *_: Any) -> None:
+        for state in _states_of(root):
+            before.setdefault(id(state), (state, dict(state)))
+
+    def note_after(root: Any, *_: Any) -> None:
+        after.update((id(state), dict(state)) for state in _states_of(root))
+
+    owner, hooks = getattr(function, "__self__", function), torch.nn.modules.module
+    note_before(owner)
+    try:
+        with (
+            hooks.register_module_forward_pre_hook(note_before),
+            hooks.register_module_forward_hook(note_after, always_call=True),
+        ):
             yield
     finally:
-        for state, items in before.values():
+        note_after(owner)
+        for key, (state, items) in before.items():
+            left = after.get(key, state)
+            kept = {k: x for k, x in state.items() if _is_replaced(x, left.get(k, x))}
             state.clear()
-            state.update(items)
+            state.update(items | kept)
+
+
+def _states_of(root: Any) -> Iterator[dict[str, Any]]:
+    for module in root.modules() if isinstance(root, torch.nn.Module) else ():
+        yield from (vars(module), module._parameters, module._buffers)
+
+
+def _is_replaced(now: Any, left: Any) -> bool:
+    return now is not left and not isinstance(now, StandIn)

@@ -9,26 +9,23 @@ PyTorch, into simpler ones.
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch._decomp import decomposition_table
+from torch.nn.attention.bias import CausalBias
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import shadowref as sr
-from shadowref._pytorch.layers import dtype_of
+from shadowref._pytorch.arguments import by_name, for_entry
+from shadowref._pytorch.layers import WithWrites, dtype_of
 from shadowref._pytorch.operators import OPERATORS
 from shadowref._pytorch.stand_in import StandIn, unfollowed
 from shadowref.core import Exp
 from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import any_dtype, normal_range
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _META = torch.device("meta")
-_COMPARISONS = {"lt", "le", "gt", "ge", "eq", "ne"}
-#: In these PyTorch keeps a scalar in float32, beside float16 elements.
-_ARITHMETIC = {"add", "sub", "rsub", "mul", "div"}
 
 
 def stand_in(value: Exp, *, is_constant: bool = False) -> StandIn:
@@ -57,7 +54,7 @@ class Constants(TorchFunctionMode):
         if id(tensor) not in self._by_id:
             with _disable_current_modes():
                 # A copy, so that further training of the module changes no case.
-                copy = tensor.detach().to("cpu", copy=True).contiguous()
+                copy = _plain(tensor).detach().to("cpu", copy=True).contiguous()
                 self._by_id[id(tensor)] = (
                     tensor,
                     stand_in(sr.Tensor(copy), is_constant=True),
@@ -68,7 +65,34 @@ class Constants(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         self.is_grad_enabled = torch.is_grad_enabled()
+        if getattr(func, "__name__", None) == "__set__":
+            _refuse_to_set(func.__self__.__name__)
         return func(*self.swapped(args), **self.swapped(kwargs or {}))
+
+
+def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    """The elements of a subclass need not be what it stands for."""
+    if isinstance(tensor, CausalBias):
+        return tensor._materialize()
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        kind = type(tensor).__name__
+        raise NotImplementedError(
+            f"from_torch: shadowref has no counterpart of {kind}."
+        )
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_complex():
+        raise NotImplementedError(
+            f"from_torch: shadowref has no {tensor.layout} tensor of {tensor.dtype}."
+        )
+    return tensor
+
+
+def _refuse_to_set(attribute: str) -> None:
+    """No operator is dispatched for ``x.data = y``, so it would be lost."""
+    if attribute != "requires_grad":
+        raise NotImplementedError(
+            f"from_torch: shadowref has no counterpart of assigning to .{attribute}. "
+            "Give the new tensor a name, or write x[...] = y."
+        )
 
 
 class Replay(TorchDispatchMode):
@@ -94,6 +118,11 @@ class Replay(TorchDispatchMode):
             return args[0]
         if name == "detach":
             return args[0].detached()
+        if func is torch.ops.aten.view.dtype and args[0].dtype != args[1]:
+            raise NotImplementedError(
+                f"from_torch: shadowref has no view of {args[0].dtype} as another "
+                f"dtype, such as {args[1]}."
+            )
         if name == "as_strided":
             return _strided_view(
                 func(args[0].meta, *args[1:], **kwargs), args[0].memory
@@ -104,11 +133,13 @@ class Replay(TorchDispatchMode):
             if result is not NotImplemented:
                 return result
         elif name.endswith("_") and torch.Tag.inplace_view not in func.tags:
-            plain = getattr(
-                getattr(torch.ops.aten, name[:-1], None), func._overloadname, None
-            )
-            if plain is not None:
-                args[0].write(self._replayed(plain, args, kwargs))
+            plain = getattr(torch.ops.aten, name[:-1], None)
+            if plain and isinstance(args[0], StandIn) and not _is_random(func):
+                _described(
+                    func, args, kwargs
+                )  # which refuses a result that does not fit
+                with self:
+                    args[0].write(plain(*args, **kwargs))
                 return args[0]
         return self._decomposed(func, args, kwargs)
 
@@ -188,14 +219,19 @@ def _from_the_table(
         x.dtype == torch.bool for x in _tensors_in(args[1:])
     ):
         return NotImplemented  # x[mask]
-    meta, given = _described(func, args, kwargs), _in_order(func, args, kwargs)
-    if torch.Tag.pointwise in func.tags:
-        given = _promoted(func.overloadpacket.__name__, given, meta)
-    first, *rest = tree_map_only(StandIn, StandIn.read, given)
+    meta, given = _described(func, args, kwargs), by_name(func, args, kwargs)
     try:
-        value = entry(meta, first, *rest)
-    except TypeError as error:  # which PyTorch's operators would swallow
-        raise NotImplementedError(f"from_torch: {func}: {error}") from error
+        (first, *rest), keywords = for_entry(entry, func, given, meta)
+        value = entry(meta, first, *rest, **keywords)
+        for one in tree_leaves(meta):
+            dtype_of(one)
+    except (TypeError, ValueError) as error:  # though PyTorch has accepted the call
+        words = str(error).removeprefix("from_torch: ")
+        raise NotImplementedError(f"from_torch: {func}: {words}") from error
+    if isinstance(value, WithWrites):
+        for name, new in value.writes.items():
+            given[name].write(StandIn.of(given[name].meta, new, False))
+        value = value.result
     if value is NotImplemented:
         return NotImplemented
     if not is_followed:
@@ -206,7 +242,7 @@ def _from_the_table(
         value = in_dtype(value, dtype_of(meta)).eval()  # an index or a mask is exact
     result = tree_map(lambda one, e: StandIn.of(one, e, is_constant), meta, value)
     if func.is_view and torch._C._is_alias_of(meta, args[0].meta):
-        steps = (*args[0].steps, lambda x: entry(meta, x, *rest))
+        steps = (*args[0].steps, lambda x: entry(meta, x, *rest, **keywords))
         result.viewing(args[0].memory, steps)
     return result
 
@@ -216,36 +252,3 @@ def _described(func: Any, args: Any, kwargs: Any) -> Any:
     args, kwargs = tree_map_only(StandIn, lambda x: x.meta, (args, kwargs))
     args, kwargs = tree_map_only(torch.device, lambda _: _META, (args, kwargs))
     return func(*args, **kwargs)
-
-
-def _in_order(func: Any, args: Any, kwargs: Any) -> list[Any]:
-    """List every argument in the order of the operator's schema."""
-    rest = func._schema.arguments[len(args) :]
-    return [*args, *(kwargs.get(one.name, one.default_value) for one in rest)]
-
-
-def _promoted(name: str, operands: list[Any], result: torch.Tensor) -> list[Any]:
-    """Cast as PyTorch does: NumPy would take an int64 and a float32 to float64."""
-    metas = tree_map_only(StandIn, lambda x: x.meta, operands)
-    common = torch.result_type(*metas[:2]) if name in _COMPARISONS else result.dtype
-    if not common.is_floating_point:
-        return operands
-    if name in _ARITHMETIC and common == torch.half and any(map(_too_wide, metas)):
-        common = torch.float32
-    dtype = any_dtype(common, "from_torch")
-    return [
-        in_dtype(x.read(), dtype)
-        if isinstance(x, StandIn) and x.dtype != torch.bool
-        else x
-        for x in operands
-    ]
-
-
-def _too_wide(operand: Any) -> bool:
-    """Tell whether this may be a scalar that float16 cannot hold."""
-    if torch.is_tensor(operand):
-        return not operand.ndim and operand.dtype != torch.half
-    least, most = normal_range(np.dtype(np.float16))
-    return isinstance(operand, int | float) and not (
-        operand == 0 or least <= abs(operand) <= most
-    )

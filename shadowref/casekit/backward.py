@@ -1,9 +1,10 @@
 """The spec of another spec's gradient."""
 
 import inspect
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from shadowref.autodiff.grad import grad
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
-from shadowref.casekit.nodes import gradient_slips
-from shadowref.casekit.specs import Arguments, Case, Convention, Spec
-from shadowref.core import Exp, Tensor
+from shadowref.casekit.nodes import gradient_slips, slips_of
+from shadowref.casekit.specs import Arguments, Case, Convention, Spec, results_of
+from shadowref.core import Exp, Shape, Tensor, ops
 from shadowref.core.dtypes import accumulator, is_float, normal_range
 from shadowref.core.graph import postorder, replaced
 from shadowref.core.origins import base_of
@@ -29,6 +30,8 @@ class BackwardSpec(Spec):
 
     forward: Spec
     wrt: str | tuple[str, ...]
+    #: Whether the forward results come first, before the gradients.
+    has_results: bool
 
     @property
     def is_custom(self) -> bool:
@@ -39,15 +42,17 @@ class BackwardSpec(Spec):
         return self.forward.function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return backward_spec, (self.forward, self.wrt)
+        return backward_spec, (self.forward, self.wrt, self.has_results)
 
     def __repr__(self) -> str:
         return self.name
 
 
-def backward_spec(forward: Spec, wrt: str | tuple[str, ...]) -> BackwardSpec:
+def backward_spec(
+    forward: Spec, wrt: str | tuple[str, ...], has_results: bool = False
+) -> BackwardSpec:
     """Derive the spec. It draws as ``forward`` does, and then the cotangent."""
-    rule = _Gradient(forward, wrt)
+    rule = _Gradient(forward, wrt, has_results)
 
     def build(**arguments: Any) -> Any:
         return rule.expression(arguments)
@@ -56,19 +61,23 @@ def backward_spec(forward: Spec, wrt: str | tuple[str, ...]) -> BackwardSpec:
     operands = dict.fromkeys([*forward.operands, *rule.names, rule.cotangent])
     inherited = {field.name: getattr(forward, field.name) for field in fields(Spec)}
     own: dict[str, Any] = {
-        "name": f"backward({forward.name}, {wrt!r})",
+        "name": forward.name if has_results else f"backward({forward.name}, {wrt!r})",
         "build": build,
         "draw": rule.draw,
         "operands": tuple(operands),
         "conventions": (rule.slips,),
         "cotangent": rule.cotangent,
     }
-    return BackwardSpec(**inherited | own, forward=forward, wrt=wrt)
+    return BackwardSpec(
+        **inherited | own, forward=forward, wrt=wrt, has_results=has_results
+    )
 
 
 class _Gradient:
-    def __init__(self, forward: Spec, wrt: str | tuple[str, ...]) -> None:
-        self.forward, self.wrt = forward, wrt
+    def __init__(
+        self, forward: Spec, wrt: str | tuple[str, ...], has_results: bool
+    ) -> None:
+        self.forward, self.wrt, self.has_results = forward, wrt, has_results
         self.names = (wrt,) if isinstance(wrt, str) else wrt
         self.cotangent = "grad"
         while self.cotangent in forward.parameters:  # it is itself a gradient
@@ -93,16 +102,28 @@ class _Gradient:
                 raise TypeError(f"backward: {name}={own.get(name)!r} is not an array")
             own[name] = +own[name] if isinstance(own[name], Exp) else Tensor(own[name])
         case = Case(self.forward, own)
-        if isinstance(case.expression, tuple):
+        if isinstance(case.expression, tuple) and not self.has_results:
             raise TypeError(
                 f"backward: {self.forward.name} returns several results. Write a spec "
                 "that returns one, or that concatenates them."
             )
         return case
 
-    def of(self, output: Exp, case: Case, cotangent: Any) -> Any:
-        found = grad(output, tuple(case.arguments[k] for k in self.names), cotangent)
-        return found[0] if isinstance(self.wrt, str) else found
+    def of(self, output: Any, case: Case, cotangent: Any) -> Any:
+        wrt = tuple(case.arguments[k] for k in self.names)
+        if not self.has_results:
+            found = grad(output, wrt, cotangent)
+            return found[0] if isinstance(self.wrt, str) else found
+        results = output if isinstance(output, tuple) else (output,)
+        floats = [e for e in results if is_float(e.dtype)]
+        seeds = cotangents(np.asarray(cotangent), [e.shape for e in floats])
+        parts = [
+            grad(e, wrt, x.astype(e.dtype)) for e, x in zip(floats, seeds, strict=True)
+        ]
+        totals = [reduce(ops.plus, shares) for shares in zip(*parts, strict=True)]
+        for total in totals:
+            total._set(_is_a_gradient=True)
+        return *results, *totals
 
     def expression(self, arguments: Arguments) -> Any:
         case = self.forward_case(arguments)
@@ -118,8 +139,10 @@ class _Gradient:
             d.require(
                 hasattr(x, "ndim") and is_float(dtype_of(x)), f"{name} must hold floats"
             )
-        output = self.forward_case(arguments).expression
-        d.require(is_float(output.dtype), f"{self.forward.name} must give floats")
+        results = results_of(self.forward_case(arguments))
+        floats = [e for e in results if is_float(e.dtype)]
+        d.require(bool(floats), f"{self.forward.name} must give floats")
+        output = max(floats, key=lambda e: e.size)
         return arguments | {self.cotangent: self._drawn_cotangent(d, output)}
 
     def _drawn_cotangent(self, d: Drawer, output: Exp) -> Data:
@@ -136,6 +159,8 @@ class _Gradient:
         """Yield the mistakes of each node, and then the forward pass's own."""
         forward = self.forward_case(case.arguments)
         output, cotangent = forward.expression, case.arguments[self.cotangent]
+        if isinstance(output, tuple):
+            return
         right = self.of(output, forward, cotangent)
         roots = right if isinstance(right, tuple) else (right,)
         nodes = dict.fromkeys(postorder(output), True)
@@ -155,11 +180,28 @@ class _Gradient:
             return wrong if isinstance(right, tuple) else wrong[0]
 
         for node in nodes:
-            for cause, build in gradient_slips(node):
+            for cause, build in (
+                *gradient_slips(node),
+                *(slips_of(node) if nodes[node] else ()),
+            ):
                 yield cause, partial(with_other, node, build)
         for conventions in self.forward.conventions:
             for cause, build in conventions(forward):
-                yield cause, partial(differentiated, build)
+                words = getattr(cause, "in_gradient", cause)
+                yield words, partial(differentiated, build)
+
+
+def cotangents(drawn: Any, shapes: Sequence[Shape]) -> list[Any]:
+    """Give each of several results a part of one cotangent, in any library's array.
+
+    It has the shape of the largest, and the others take its first or last elements.
+    """
+    flat, parts = drawn.reshape(-1), []
+    for place, shape in enumerate(shapes):
+        size = math.prod(shape)
+        start = (len(flat) - size) * (place % 2)
+        parts.append(flat[start : start + size].reshape(shape))
+    return parts
 
 
 def _moderated(cotangent: Array) -> Array:

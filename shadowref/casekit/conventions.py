@@ -27,6 +27,25 @@ class Unstable(str):
     """
 
 
+class Miscount(str):
+    """A cause that is a count off by one, which a long sum's bound does not show."""
+
+
+class Mirrored(str):
+    """A cause that has other words in a gradient, which runs the other way."""
+
+    in_gradient: str
+
+    def __new__(cls, forward: str, in_gradient: str) -> "Mirrored":
+        """Take the words for each direction."""
+        cause = super().__new__(cls, forward)
+        cause.in_gradient = in_gradient
+        return cause
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
 def mixed_up(*names: str) -> Callable[[Case], Iterator[Convention]]:
     """Return the conventions that confuse y and x in the pairs ``names``."""
 
@@ -80,7 +99,7 @@ def norm_slips(
     x: Exp, axes: tuple[int, ...], node: Any, shape: Shape, *, centred: bool = True
 ) -> Iterator[Convention]:
     """Yield a norm's usual mistakes. In ``shape`` its weight broadcasts with ``x``."""
-    x = x.astype(dtypes.accumulator(x.dtype))
+    own, x = x.dtype, x.astype(dtypes.accumulator(x.dtype))
     mean = x.mean(axes, keepdims=True)
     distance = x - mean if centred else x
     count, eps = math.prod(x.shape[axis] for axis in axes), node.eps
@@ -95,15 +114,22 @@ def norm_slips(
 
     yield "it adds eps outside the root", over(ops.sqrt(variance) + eps)
     yield "it leaves out eps", over(ops.sqrt(variance))
-    unbiased = variance * count / max(count - 1, 1)
-    yield "its variance is the unbiased one, over n - 1", over(ops.sqrt(unbiased + eps))
+    for words, other in ("the unbiased one, over n - 1", -1), ("over n + 1", 1):
+        miscounted = variance * (count / max(count + other, 1))
+        yield Miscount(f"its variance is {words}"), over(ops.sqrt(miscounted + eps))
     if not centred:
         centred_variance = x.var(axes, keepdims=True)
         yield "it takes off the mean", over(ops.sqrt(centred_variance + eps), x - mean)
         return
+    if own != x.dtype:
+        saved_mean, saved_scale = (
+            e.astype(own).astype(x.dtype) for e in (mean, ops.rsqrt(variance + eps))
+        )
+        cause = f"it keeps a row's mean in {own}, which needs float32"
+        yield Unstable(cause), over(1 / saved_scale, x - saved_mean)
     one_pass = ops.square(x).mean(axes, keepdims=True) - mean * mean
     cause = "its variance is mean(x * x) - mean(x) ** 2, which cancels far from 0"
-    yield Unstable(cause), over(ops.sqrt(ops.maximum(one_pass, 0) + eps))
+    yield Unstable(cause), over(ops.sqrt(one_pass + eps))
 
 
 def overwriting(grad: Exp, targets: Array, shape: Shape) -> Iterator[Convention]:

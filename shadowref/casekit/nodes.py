@@ -49,3 +49,24 @@ def gradient_slips(node: object) -> Iterator[tuple[str, Callable[[], Exp]]]:
     The node may be one of the forward pass, or of its gradient.
     """
     return iter(())
+
+
+@singledispatch
+def slips_of(node: object) -> Iterator[tuple[str, Callable[[], Exp]]]:
+    """Yield mistakes in computing ``node``, each with what then stands for it.
+
+    Unlike a spec's conventions, they are tried in every formula that has the node.
+    """
+    return iter(())
+
+
+@singledispatch
+def is_statistic(node: object) -> bool:
+    """Tell whether a node sums up a whole row, as a mean or a maximum does."""
+    return False
+
+
+@singledispatch
+def at_its_kink(node: object) -> tuple[Exp, Exp] | None:
+    """Return a test in a gradient, and a form of it that is close only at the kink."""
+    return None

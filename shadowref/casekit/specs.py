@@ -1,13 +1,14 @@
 """Specs, which draw a function's arguments, and the cases that they give."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from shadowref.casekit.drawing.common import Configuration
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.core import Exp, Tensor
 
@@ -49,6 +50,8 @@ class Spec:
     extents: tuple[str, ...] = ()
     axes: Callable[[Arguments], AxisNames] = lambda arguments: {}
 
+    #: The configurations that real kernels have special code for.
+    common: Sequence[Configuration] = ()
     #: The gradient at another spec's result, which is cut to fit as that shrinks.
     cotangent: str | None = None
 

@@ -161,6 +161,10 @@ def refuse_evaluation_inside_an_op() -> None:
         )
 
 
+#: Stands as the rule of a test in a gradient that picks one side of a kink.
+KINK = "kink"
+
+
 def differentiated_as(name: str, node: Exp) -> Exp:
     """Give a new map another rule of ``expr/map/gradient.py``, for its kink's sake."""
     node._set(_rule=name)

@@ -18,13 +18,15 @@ if find_spec("hypothesis") is None:
     raise ImportError("shadowref.testing needs Hypothesis: pip install hypothesis")
 
 from shadowref.casekit.specs import Case
-from shadowref.testing._check import check, check_case
+from shadowref.testing._check import check
+from shadowref.testing._check_case import check_case
 from shadowref.testing._domain.derived import backward, from_torch
-from shadowref.testing._domain.strategies import arrays, cases
+from shadowref.testing._domain.strategies import arrays, cases, indices
 from shadowref.testing._files.export import export
 from shadowref.testing._files.replay import replay
 from shadowref.testing._files.results import judge
 from shadowref.testing._matches import assert_matches
+from shadowref.testing._modules import check_module
 from shadowref.testing._outcomes import Inconclusive, Mismatch, Report, Unsupported
 from shadowref.testing._running.executable import Executable
 
@@ -41,8 +43,10 @@ __all__ = [
     "cases",
     "check",
     "check_case",
+    "check_module",
     "export",
     "from_torch",
+    "indices",
     "judge",
     "replay",
 ]

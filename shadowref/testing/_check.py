@@ -1,52 +1,36 @@
 """``check``: find the smallest input on which an implementation is wrong."""
 
-import contextlib
 import difflib
 import secrets
-import warnings
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shadowref.casekit import records
-from shadowref.casekit.specs import Arguments, Case, Spec
+from shadowref.casekit.specs import Case, Spec
 from shadowref.core import Call
 from shadowref.testing._domain.domain import Domain, function_option
-from shadowref.testing._domain.recording import same_buffers
 from shadowref.testing._domain.registry import (
     SpecLike,
     find_spec,
-    positional_names,
-    public_parameters,
 )
+from shadowref.testing._finding import first_mismatch
 from shadowref.testing._outcomes import (
-    Inconclusive,
-    Mismatch,
     NothingCompared,
     Report,
-    Unsupported,
 )
-from shadowref.testing._reports import text
-from shadowref.testing._reports.mismatch import mismatch
+from shadowref.testing._reports.advice import for_a_wide_bound
+from shadowref.testing._running.budget import Budget
+from shadowref.testing._running.calling import mistakes_as_they_are
 from shadowref.testing._running.database import Database
-from shadowref.testing._running.executable import Executable
-from shadowref.testing._running.judging import JUDGING_OPTIONS, Judge
-from shadowref.testing._running.search import Found, Search
-from shadowref.testing._running.shrinking import smallest
+from shadowref.testing._running.judging import JUDGING_OPTIONS, NOT_IN_PLACE, Judge
+from shadowref.testing._running.search import Search
 from shadowref.testing._running.signature import (
+    called_with,
     named_arguments,
     own_parameters,
-    takes_anything,
 )
+from shadowref.testing._wrapping import MEASURABLE, wrapped
 
-_ADVICE = (
-    "Allow shorter axes in dims, or a magnitude that has the integers 1 and 2. If the "
-    "spec has several layers, check fewer at a time."
-)
-_NOT_IN_PLACE = (
-    "the operand that inplace names has not the shape and dtype of the result"
-)
 #: Names that are this alike differ by a slip of the fingers.
 _MISSPELT = 0.9
 
@@ -57,6 +41,8 @@ def check(
     *,
     max_examples: int = 200,
     seed: int | None = None,
+    time_limit: float | None = None,
+    shrink: bool = True,
     **options_and_pins: Any,
 ) -> Report:
     """Test an implementation of one of shadowref's functions on generated inputs.
@@ -88,6 +74,11 @@ def check(
     seed : int, optional
         The same seed draws the same cases. By default it is random, and the report or
         the failure message states it.
+    time_limit : float, optional
+        The seconds for the whole call, the search for a cause included. A call of
+        ``impl`` is never interrupted. A run that is cut short says so in its report.
+    shrink : bool
+        With ``False``, the first failing case is reported as it is, with no cause.
     **options_and_pins
         A *pin* is a keyword that fixes an argument of ``spec``, or a field of a pooling
         layer's ``info``, to a value or a Hypothesis strategy, as in ``ksize=2``. The
@@ -100,10 +91,8 @@ def check(
             such as ``M``, ``K`` and ``N`` for ``"dot"``, or from :func:`arrays`.
         min_extent, max_extent : int
             The shortest and longest axis. By default axes have 1 to 300 elements, but
-            one case in five has a longer axis, of up to 65,537. If ``impl`` raises an
-            exception on such a case, the case counts as unsupported and not as a
-            failure. If you give ``max_extent``, no axis is longer, and an exception is
-            always a failure. ``min_extent=0`` adds empty arrays.
+            one case in five has a longer axis, of up to 65,537. If you give
+            ``max_extent``, no axis is longer. ``min_extent=0`` adds empty arrays.
         max_size, max_work : int
             Roughly how many elements an operand may have, and how many element reads a
             case may take. The defaults are 6,000 and 20,000, with some larger cases
@@ -143,16 +132,28 @@ def check(
             name for each of several results.
         precision : {"tf32", "bfloat16", "float16"}
             The format to which ``impl`` may round or truncate the factors of a matrix
-            product, as tensor cores do.
+            product, as tensor cores do. That excuses no overflow in float16.
+        intermediates : dtype
+            The dtype to which ``impl`` may round any value that it saves or passes on,
+            except running sums and a row's statistics, such as its mean.
+        grad : str or tuple of str
+            Also differentiate ``impl`` with respect to these operands, with PyTorch's
+            or JAX's autograd, and check the gradients. They follow the results.
+        bound : {"rigorous", "measured"}
+            ``"measured"`` is for a spec from :func:`from_torch` that is deep, or has an
+            operator that shadowref lacks. The right result is then PyTorch's in
+            float64, and the bound a small multiple of PyTorch's own error at the
+            operands' precision. That is no proof. ``values`` is then ``"finite"`` by
+            default, and ``magnitude`` 100.
         accumulate : dtype
             The float dtype in which ``impl`` accumulates sums. By default it is the
             result's dtype, or float32 for a 16-bit float.
         atol : float
             An absolute tolerance to add to each element's error bound. By default 0.
         ties : {"exact", "any"}
-            For the gradient of a maximum or minimum that several elements attain.
-            ``"exact"``, the default, requires the spec's own rule for which of them get
-            the gradient. ``"any"`` accepts any way of giving it to those elements.
+            For the index or the gradient of a maximum or minimum that several elements
+            attain. ``"exact"``, the default, requires the spec's own rule for which of
+            them is chosen. ``"any"`` accepts any of them.
         isolate : bool or float
             Run each case in a forked child process, so that a crash or a hang is
             reported as a failure. ``True`` waits 5 seconds for a result, and a number
@@ -174,13 +175,14 @@ def check(
         With the smallest failing case found.
     ValueError
         If no case could be compared, for example because ``impl`` skipped them all.
+    NameError, ImportError, AttributeError, TypeError
+        ``impl``'s own, if it is from a misspelt name or a wrong keyword.
 
     Warns
     -----
     Inconclusive
         If the error bounds were so loose that a result of all zeros or all NaN, or one
-        10% off, would have passed too. Also if ``impl`` crashed or hung on an axis
-        longer than 300 and ``max_extent`` was not given.
+        10% off, would have passed too.
 
     Examples
     --------
@@ -195,102 +197,47 @@ def check(
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     count = Call("check").integer("max_examples", max_examples, least=1)
-    seed = (
-        secrets.randbelow(10**6)
-        if seed is None
-        else Call("check").integer("seed", seed)
+    seed = new_seed() if seed is None else Call("check").integer("seed", seed)
+    budget, given = Budget(time_limit), wrapped(impl, find_spec(spec), options_and_pins)
+    domain = Domain(
+        given.spec, (MEASURABLE if given.is_measured else {}) | options_and_pins
     )
-    domain = Domain(spec, options_and_pins)
     progress = function_option("progress", domain.take("progress").get("progress"))
     folder = domain.take("database")
-    judge = _judge_for(impl, domain)
-    search = Search(domain, judge, count, seed, progress)
+    judge = _judge_for(given.impl, domain)
+    given.make_known_to(judge)
+    search = Search(domain, judge, count, seed, progress, budget)
     database = Database(domain, folder, (seed, count))
-    if error := _kept_mismatch(database, search):
-        raise error
-    search.run()
-    if search.failures:
-        found = smallest(domain, judge, search.failures)
-        database.keep(*found)
-        origin = f"Example {search.report.examples + 1} of seed={seed} failed."
-        notes = [
-            f"{origin} This is the smallest failure found.",
-            *_unheard(domain, judge),
-        ]
-        raise mismatch(judge, [found, *search.witnesses()], notes)
+    with mistakes_as_they_are():
+        if error := first_mismatch(search, database, shrink, given.notes()):
+            raise error
     if search.report.examples == 0:
         raise NothingCompared(
             f"no example of {domain.spec.name} was compared: {domain.obstacle}"
         )
-    if search.crash:
-        warnings.warn(
-            f"{domain.spec.name} passed, but on a very long axis {search.crash}\n"
-            "Give max_extent the longest axis that it should take, and that will fail.",
-            Inconclusive,
-            stacklevel=2,
-        )
     search.coverage.warn_if_inconclusive(
-        _ADVICE, operands_were_drawn=search.has_refilled
+        for_a_wide_bound(domain.spec, given.is_measured, domain.options),
+        operands_were_drawn=search.has_refilled,
     )
     return search.report
 
 
-def check_case(
-    impl: Callable[..., Any], spec: SpecLike, arguments: Arguments, **options: Any
-) -> None:
-    """Check an implementation on one given set of arguments.
-
-    The script that reproduces a :class:`Mismatch` calls this function.
-
-    Parameters
-    ----------
-    impl, spec
-        As for :func:`check`.
-    arguments : dict
-        Every argument of the spec, by name, as in ``Mismatch.case.arguments``.
-    **options
-        Any of ``convert``, ``inplace``, ``out_layout``, ``precision``, ``accumulate``,
-        ``atol``, ``ties`` and ``isolate``, as for :func:`check`. The further option
-        ``before`` is a second dict of arguments, with the same shapes, dtypes and
-        strides. ``impl`` is called with those first, in the same buffers, to reproduce
-        a failure that depends on an earlier call.
-    """
-    __tracebackhide__ = True
-    calls = [options.pop("before", None), arguments]
-    found_spec = find_spec(spec)
-    cases = [Case(found_spec, dict(call)) for call in calls if call is not None]
-    if not same_buffers(cases[0], cases[-1]):
-        raise ValueError("before must have the shapes, dtypes and strides of arguments")
-    judge = Judge(impl, _names(impl, found_spec, set(arguments)), **options)
-    if not judge.fits_in_place(cases[-1]):
-        raise ValueError(_NOT_IN_PLACE)
-    for layout in judge.out_layouts:
-        if found := _first_failure(judge, cases, layout):
-            raise mismatch(judge, [found])
-
-
-def _names(impl: Callable[..., Any], spec: Spec, pinned: Collection[str]) -> list[str]:
-    """List what ``impl`` is called with."""
-    names = named_arguments(impl, spec.parameters, spec.name)
-    pinned = [name for name in spec.parameters if name in pinned]
-    if isinstance(impl, Executable):
-        return [*positional_names(spec), *pinned, "out"]
-    return (
-        [*names, *public_parameters(spec), *pinned] if takes_anything(impl) else names
-    )
+def new_seed() -> int:
+    """Return a seed that is short enough to type."""
+    return secrets.randbelow(10**6)
 
 
 def _judge_for(impl: Callable[..., Any], domain: Domain) -> Judge:
     """Make the judge, and narrow the domain to the calls that ``impl`` can take."""
     spec, vary = domain.spec, domain.take_vary()
-    names = _names(impl, spec, [*domain.given, *vary])
+    names = called_with(impl, spec, [*domain.given, *vary])
     judge = Judge(impl, names, **domain.take(*JUDGING_OPTIONS))
     _refuse_misspelt(impl, spec, names)
     domain.vary_only(names)
     named = set(named_arguments(impl, spec.parameters, spec.name))
     for name in sorted(named & spec.parameters.keys()) if not spec.is_custom else ():
         domain.demand(partial(_has_value, name), f"no case has a value for {name}")
-    domain.demand(judge.fits_in_place, _NOT_IN_PLACE)
+    domain.demand(judge.fits_in_place, NOT_IN_PLACE)
     return judge
 
 
@@ -307,39 +254,3 @@ def _refuse_misspelt(impl: Callable[..., Any], spec: Spec, names: list[str]) -> 
 
 def _has_value(name: str, case: Case) -> bool:
     return case.arguments.get(name) is not None
-
-
-def _first_failure(judge: Judge, cases: list[Case], out_layout: str) -> Found | None:
-    answers = [judge.standard.answer(case.expression) for case in cases]
-    for place, failure in enumerate(judge.failures(cases, answers, out_layout)):
-        if failure:
-            return cases[place], replace(failure, before=cases[0] if place else None)
-    return None
-
-
-def _kept_mismatch(database: Database, search: Search) -> Mismatch | None:
-    """Try the cases that failed in earlier runs."""
-    judge = search.judge
-    for path, cases, layout in database.kept():
-        with contextlib.suppress(Unsupported):
-            if layout in judge.out_layouts and (
-                found := _first_failure(judge, cases, layout)
-            ):
-                note = f"This case failed in an earlier run, and is kept in {path}."
-                return mismatch(judge, [found, *search.witnesses_of(found)], [note])
-    return None
-
-
-def _unheard(domain: Domain, judge: Judge) -> list[str]:
-    """Point out where the spec's arguments and the implementation's do not meet."""
-    spec, names = domain.spec, judge.caller.names
-    settled = {*names, *domain.pins, *spec.operands, *spec.defaults, *records.RECORDS}
-    notes = [
-        f"Note: {name} varies, but the implementation does not take it. Pin it."
-        for name in sorted(spec.parameters.keys() - settled)
-    ]
-    if own := own_parameters(judge.caller.impl, names):
-        notes += text.wrapped(
-            f"Note: {spec.name} has no {', '.join(own)}, so none was passed."
-        )
-    return notes

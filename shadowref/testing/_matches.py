@@ -1,6 +1,7 @@
 """``assert_matches``: one result against one expression, at any size."""
 
 import inspect
+import time
 import warnings
 from typing import Any
 
@@ -10,7 +11,7 @@ from shadowref.core import Call, Exp, Operand, Tensor
 from shadowref.core.graph import postorder
 from shadowref.testing._outcomes import Inconclusive, Mismatch, Report
 from shadowref.testing._reports import text
-from shadowref.testing._reports.diagnosis import likely_cause
+from shadowref.testing._reports.diagnosis import DIAGNOSIS_SECONDS, diagnosis
 from shadowref.testing._reports.suspect import Suspect
 from shadowref.testing._running.converting import on_host
 from shadowref.testing._running.coverage import Coverage
@@ -36,6 +37,7 @@ def assert_matches(
     accumulate: Any = None,
     ties: str | None = None,
     precision: str | None = None,
+    intermediates: Any = None,
     bound: str = "rigorous",
 ) -> Report:
     """Check that an array equals an expression's value, up to rounding error.
@@ -51,7 +53,7 @@ def assert_matches(
     expr : Exp
         The right result. Pass a tuple of expressions if ``actual`` is a tuple of
         arrays.
-    atol, accumulate, ties, precision
+    atol, accumulate, ties, precision, intermediates
         As for :func:`check`.
     bound : {"rigorous", "statistical"}
         ``"rigorous"`` allows for the worst case, in which all rounding errors have the
@@ -84,7 +86,7 @@ def assert_matches(
     0.0
     """
     __tracebackhide__ = True
-    standard = Standard(atol, accumulate, ties, precision, bound)
+    standard = Standard(atol, accumulate, ties, precision, bound, intermediates)
     given = expr if isinstance(expr, tuple) and isinstance(actual, tuple | list) else ()
     roots = tuple(e for e in given if isinstance(e, Exp))
     several = len(roots) == len(given) > 0
@@ -94,14 +96,16 @@ def assert_matches(
     if len(arrays) != len(roots):
         raise Mismatch(f"There are {len(arrays)} arrays for {len(roots)} expressions.")
     answer = standard.answer(roots if several else roots[0])
+    arrays = list(map(on_host, arrays))
+    bounds = standard.given_choices(roots, bounds_in(answer), arrays)
     for place, (array, root) in enumerate(zip(arrays, roots, strict=True)):
-        if failure := standard.compare(on_host(array), bounds_in(answer)[place], root):
+        if failure := standard.compare(array, bounds[place], root):
             raise _mismatch(standard, root, placed(failure, place, answer))
     coverage = Coverage(
         Report(", ".join(e._label() for e in roots), examples=1), standard
     )
     nodes = [node for root in roots for node in postorder(root)]
-    coverage.add(answer, (node.shape for node in nodes if isinstance(node, Tensor)))
+    coverage.add(answer, (node.numpy() for node in nodes if isinstance(node, Tensor)))
     if not coverage.warn_if_inconclusive(_ADVICE):
         coverage.warn_if_mostly_loose(answer, _ADVICE)
     if any(map(_overwrote_an_operand, arrays, roots)):
@@ -121,12 +125,13 @@ def _overwrote_an_operand(array: Any, root: Exp) -> bool:
 
 def _mismatch(standard: Standard, expression: Exp, failure: Failure) -> Mismatch:
     is_small = sum(node.size for node in postorder(expression)) <= _DIAGNOSED_SIZE
-    cause = likely_cause(
-        [Suspect(standard, expression, failure, may_evaluate=is_small)]
-    )
+    deadline = time.monotonic() + DIAGNOSIS_SECONDS
+    suspect = Suspect(standard, expression, failure, None, None, is_small, deadline)
+    cause, remarks = diagnosis([suspect])
     lines = [
         f"The array does not match {expression._label()}: {failure.problem}.",
         *(text.wrapped(f"Likely cause: {cause}.") if cause else ()),
+        *remarks,
         *text.describe_result(failure, expression, _callers_variables()),
     ]
     details = {"expected": failure.bound.value, "actual": failure.actual}

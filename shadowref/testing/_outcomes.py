@@ -9,6 +9,7 @@ from shadowref.casekit.bounds.bounded import Array
 from shadowref.core import ShadowrefError
 
 _REASONS_SHOWN = 3
+MEASURED = "The bounds were measured on the reference, so this is no proof."
 
 
 class Unsupported(Exception):
@@ -81,10 +82,17 @@ class Report:
         The tightest error bound of any element, relative to that element's value. A
         result with a larger relative error in every element would have failed. It is 0
         if some nonzero element had to be exact.
+    long_resolution : float
+        The error bound of a typical element in the cases with the longest axes,
+        relative to that element. A smaller error that only they have may pass.
     largest : int
         The length of the longest axis in a compared case.
     reasons : Counter
         Why cases were unsupported, with how many for each reason.
+    measured : bool
+        Whether the bounds were measured on a reference, and so prove nothing.
+    cut_short : bool
+        Whether ``time_limit`` ended the run before it had all its examples.
     """
 
     spec: str
@@ -96,6 +104,11 @@ class Report:
     resolution: float = math.inf
     largest: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
+    long_resolution: float = math.inf
+    measured: bool = False
+    cut_short: bool = False
+    #: Further lines, on how the cases were drawn.
+    notes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         declined = f", {self.unsupported} unsupported" if self.unsupported else ""
@@ -105,8 +118,16 @@ class Report:
             f"{self.spec}: {examples} passed{declined}{seed}",
             f"unspecified: {self.unspecified:.1%} of elements, "
             f"resolution: {self.resolution:.2g}, largest axis: {self.largest}",
+            f"resolution at the longest axes: typically {self.long_resolution:.2g}",
+            *["The run was cut short by time_limit."] * self.cut_short,
+            *[MEASURED] * self.measured,
+            *self.notes,
         ]
-        reasons = self.reasons.most_common(_REASONS_SHOWN)
+        reasons = _commonest_first(self.reasons)[:_REASONS_SHOWN]
         lines += [f"{n:6} unsupported: {why}" for why, n in reasons]
-        lines += [f"{n:6} {what}" for what, n in self.counts.most_common()]
+        lines += [f"{n:6} {what}" for what, n in _commonest_first(self.counts)]
         return "\n".join(lines)
+
+
+def _commonest_first(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))

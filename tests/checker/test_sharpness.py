@@ -210,14 +210,8 @@ def short_rows_only(src):
     return softmax(src)
 
 
-def test_an_exception_on_a_very_long_axis_is_counted_and_reported():
-    report = passes(short_rows_only, "softmax", **MATRICES)
-    assert report.unsupported > 0
-    assert "no room in shared memory" in str(report)
-
-
-@pytest.mark.parametrize("asked", [{"max_extent": 600}, {"dims": {"N": [8, 512]}}])
-def test_it_is_a_failure_on_an_axis_that_was_asked_for(asked):
+@pytest.mark.parametrize("asked", [{}, {"max_extent": 600}, {"dims": {"N": [8, 512]}}])
+def test_an_exception_on_a_long_axis_is_a_failure(asked):
     error = failure_of(short_rows_only, "softmax", **MATRICES, **asked)
     assert "no room in shared memory" in str(error)
 
@@ -239,7 +233,7 @@ def test_a_kernel_that_is_quadratic_in_a_long_axis_cannot_fill_the_machine():
     before = resource.getrlimit(resource.RLIMIT_DATA)
     report = testing.check(mirrored, "mirror", seed=0, database=None)
     assert granted == []
-    assert any("MemoryError" in reason for reason in report.reasons)
+    assert any("out of memory" in reason for reason in report.reasons)
     assert resource.getrlimit(resource.RLIMIT_DATA) == before
 
 

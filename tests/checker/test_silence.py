@@ -1,6 +1,8 @@
 """A pass that shows little says so, and a cause needs evidence."""
 
 import ctypes
+import functools
+import time
 
 import numpy as np
 import pytest
@@ -55,17 +57,71 @@ def test_a_result_that_overwrote_its_operand_is_inconclusive():
     assert any("shares memory" in str(warning.message) for warning in caught)
 
 
-def test_a_crash_on_a_very_long_axis_is_a_warning_unless_it_was_asked_for():
+def refuse():
+    raise ValueError("too long")
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (lambda: ctypes.string_at(0), "it crashed"),
+        (lambda: time.sleep(60), "it hung"),
+        (lambda: None, "it returned None"),
+        (refuse, "it raised ValueError"),
+    ],
+)
+def test_no_result_on_a_very_long_axis_is_a_failure(fault, words):
     def mirrored(src):
-        if max(src.shape) > 1024:
-            ctypes.string_at(0)
+        return fault() if max(src.shape) > 1024 else src[..., ::-1]
+
+    options = {"seed": 0, "max_examples": 30, "isolate": 0.5, "database": None}
+    with pytest.raises(testing.Mismatch, match=words) as caught:
+        testing.check(mirrored, "mirror", shrink=False, **options)
+    assert "max_extent" in str(caught.value)
+    assert "Unsupported" in str(caught.value)
+    assert testing.check(mirrored, "mirror", max_extent=1024, **options).examples == 30
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+)
+def test_running_out_of_memory_is_excused_only_on_a_very_long_axis(error):
+    def mirrored(src, most=1024):
+        if max(src.shape) > most:
+            raise error
         return src[..., ::-1]
 
-    options = {"seed": 0, "max_examples": 30, "isolate": True, "database": None}
-    with pytest.warns(testing.Inconclusive, match="it crashed"):
-        testing.check(mirrored, "mirror", **options)
-    with pytest.raises(testing.Mismatch, match="it crashed"):
-        testing.check(mirrored, "mirror", max_extent=5000, **options)
+    report = testing.check(mirrored, "mirror", seed=0, max_examples=30)
+    assert list(report.reasons) == ["on a very long axis, it ran out of memory"]
+    with pytest.raises(testing.Mismatch):
+        testing.check(functools.partial(mirrored, most=3), "mirror", seed=0)
+
+
+def test_one_case_warns_too_if_its_bound_says_nothing():
+    x = np.random.default_rng(0).standard_normal((2, 10**5), np.float32)
+    with pytest.warns(testing.Inconclusive, match="10% high"):
+        testing.check_case(
+            lambda lhs, rhs: lhs @ rhs, "dot", {"lhs": x[:1], "rhs": x[1:].T}
+        )
+
+
+def test_a_spec_that_is_nan_gets_advice_that_helps():
+    def spec(p):
+        return (p * sr.op.log(p)).sum() / 3
+
+    def entropy(p):
+        return (p * np.log(p)).sum() / np.float32(3)
+
+    options = {
+        "dtype": "float32",
+        "values": "finite",
+        "magnitude": (0.01, 1),
+        "seed": 0,
+    }
+    with pytest.warns(testing.Inconclusive, match=r"arrays\(shape, low=0\)"):
+        testing.check(entropy, spec, p=testing.arrays(99), max_examples=3, **options)
+    report = testing.check(entropy, spec, p=testing.arrays(99, low=0.01), **options)
+    assert report.resolution < 1e-4
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zoo
+from zoo import real
 
 from shadowref import testing
 from shadowref.testing._running import search, shrinking
@@ -54,3 +55,14 @@ def test_a_source_is_fitted_to_a_pinned_gradient(pins):
         kernel, "pooling_layer_grad", grad=grad, pool_type="MAX", seed=SEED, **pins
     )
     assert report.examples == 200
+
+
+@pytest.mark.parametrize("kernel", real.WRONG, ids=str)
+def test_a_fault_of_real_kernels_is_caught_on_each_seed(kernel):
+    quick = replace(kernel, pins=kernel.pins | {"shrink": False})
+    assert all(is_caught(quick, seed) for seed in range(5))
+
+
+@pytest.mark.parametrize("kernel", real.RIGHT, ids=str)
+def test_a_real_kernel_that_is_right_passes(kernel):
+    assert kernel.check(SEED).unspecified < 0.1

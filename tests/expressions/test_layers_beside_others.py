@@ -65,7 +65,7 @@ def test_pytorchs_kernel_passes_the_checker(name, dtype, examples, pytorch_layer
 
 
 def test_a_kernel_that_rounds_early_is_told_how_to_allow_that(pytorch_layers):
-    with pytest.raises(testing.Mismatch, match=r"accumulate='bfloat16'"):
+    with pytest.raises(testing.Mismatch, match=r"intermediates='bfloat16'"):
         testing.check(
             pytorch_layers.logsumexp,
             "logsumexp",

@@ -12,6 +12,7 @@ from shadowref.core.graph import postorder
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
+causal_lower_right = pytest.importorskip("torch.nn.attention.bias").causal_lower_right
 LABELS = torch.tensor([1, 0, -100, 5])
 
 
@@ -306,7 +307,7 @@ def test_the_module_is_left_as_it_was():
         (nn.Dropout(), r"aten.dropout.*call module.eval"),
         (lambda x: x if x.sum() > 0 else -x, "use torch.where"),
         (lambda x: x[x > 0], "aten.index"),
-        (lambda x: x.view(torch.int32), "aten.view"),
+        (lambda x: x.view(torch.int32), "as another dtype"),
         (lambda x: torch.add(x, 1, out=x.clone()), "aten.add.* with out="),
     ],
 )
@@ -426,3 +427,77 @@ def test_a_failures_script_reruns():
     error = failure_of(unchanged, testing.from_torch(zeroed), **pins)
     assert "testing.from_torch(zeroed)" in error.script
     rerun(error, unchanged=unchanged, zeroed=zeroed)
+
+
+def running_statistics(x):
+    mean, var = torch.zeros(3), torch.ones(3)
+    F.batch_norm(x, mean, var, training=True, momentum=0.25)
+    F.instance_norm(x, mean, var, momentum=0.5)
+    return torch.stack([mean, var])
+
+
+def squared_in_place(x):
+    y = x + 1
+    y **= 2
+    y.reshape(-1)[0] = 5
+    return F.relu(y.flatten(1).view(-1).mul_(2), inplace=True)
+
+
+LOWER_RIGHT = causal_lower_right(2, 3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        running_statistics,
+        squared_in_place,
+        lambda x: torch.linalg.vector_norm(x * 1e25, dtype=torch.float64),
+        lambda x: (x * 100).abs().to(torch.uint8).clamp(min=250) + 5 == -1,
+        lambda x: F.scaled_dot_product_attention(x[:, :2], x, x, LOWER_RIGHT),
+    ],
+)
+def test_side_effects_and_rare_arguments_are_followed(function):
+    x = torch.randn(2, 3, 4, generator=torch.Generator().manual_seed(0)).clamp(-2, 2)
+    found = testing.from_torch(function)(x.numpy())
+    np.testing.assert_allclose(found.numpy(), function(x).numpy(), 1e-5)
+
+
+def set_data(x):
+    x.data = x * 2
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (
+            lambda x: F.embedding(LABELS[:2], x, scale_grad_by_freq=True),
+            "scale_grad_by_freq",
+        ),
+        (set_data, r"\.data"),
+        (lambda x: torch._foreach_mul_([x], 2.0), "_foreach_mul_"),
+        (lambda x: x + causal_lower_right(2, 2), "CausalBias"),
+    ],
+)
+def test_what_the_table_does_not_handle_is_refused_by_name(function, words):
+    with pytest.raises(NotImplementedError, match=words):
+        testing.from_torch(function)(np.ones((2, 2), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("function", "left", "right"),
+    [(F.leaky_relu, 0.01, 1), (F.elu, 1, 1), (lambda x: F.elu(x, 2), 2, 1)],
+)
+@pytest.mark.filterwarnings(
+    "ignore::shadowref.testing.Inconclusive"
+)  # one free element
+def test_a_pieced_function_has_its_two_slopes_at_zero_and_no_others(
+    function, left, right
+):
+    x = sr.Tensor([0.0])
+    gradient = sr.grad(testing.from_torch(lambda x: function(x))(x), x, [1.0])
+    for slope in left, right:
+        testing.assert_matches(np.array([slope], float), gradient)
+    for slope in min(left, right) - 0.005, max(left, right) + 0.005:
+        with pytest.raises(testing.Mismatch):
+            testing.assert_matches(np.array([slope]), gradient)

@@ -48,6 +48,8 @@ class Bounded:
     #: the root of a variance could be NaN. A step may always drop it.
     interval: Interval | None = None
     summands: Summands | None = None
+    #: For an index that rounding may decide: each element must be as in one of these.
+    choices: tuple[Array, ...] = ()
 
     @property
     def dtype(self) -> DType:
@@ -135,6 +137,8 @@ class Bounded:
                 outside = (actual < self.interval.low) | (actual > self.interval.high)
                 outside |= np.isnan(actual) & self.unbounded
                 wrong |= outside & ~self.unspecified
+        if self.choices:
+            wrong = np.all([actual != choice for choice in self.choices], 0)
         if is_float(self.dtype):
             flipped = np.signbit(actual) != np.signbit(self.value)
             wrong |= flipped & (self.value == 0) & ~self.varies
@@ -189,16 +193,22 @@ def moved(src: Bounded, move: Callable[[Array], Array]) -> Bounded:
     )
     if src.interval is not None:
         result = result.within(*map(move, src.interval))
+    if src.choices:
+        result = replace(result, choices=tuple(map(move, src.choices)))
     return result.made_of(*map(move, src.summands)) if src.summands else result
 
 
 def selected(condition: Array, chosen: Bounded, other: Bounded) -> Bounded:
     """Take each element, with its bound, from one of two operands."""
-    return bounded(
+    result = bounded(
         np.where(condition, chosen.value, other.value),
         np.where(condition, chosen.error, other.error),
         np.where(condition, chosen.either_zero, other.either_zero),
     )
+    if chosen.interval is None and other.interval is None:
+        return result
+    ends = zip(*(x.interval or (np.nan, np.nan) for x in (chosen, other)), strict=True)
+    return result.within(*(np.where(condition, *pair) for pair in ends))
 
 
 def joined(parts: Sequence[Bounded], axis: int) -> Bounded:

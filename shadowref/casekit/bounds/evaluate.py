@@ -14,11 +14,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, joined, moved
+from shadowref.casekit.bounds.choices import for_any_choice
+from shadowref.casekit.bounds.passing import loosely_rounded, passed_on
 from shadowref.casekit.bounds.rules import STRICT, Rules
 from shadowref.casekit.bounds.steps import stored
-from shadowref.core import Exp, Shape, Tensor
-from shadowref.core.dtypes import is_float
-from shadowref.core.graph import postorder
+from shadowref.casekit.nodes import at_its_kink
+from shadowref.core import DType, Exp, Shape, Tensor
+from shadowref.core.dtypes import float_format, is_float
+from shadowref.core.graph import postorder, replaced
 
 #: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
 _SLAB = 2**17
@@ -69,6 +72,8 @@ class Bound:
     core_axes: int | None
     #: Whether a kernel may multiply the node's operands by something first.
     scales: Callable[[Any], bool]
+    #: Whether several elements of its index operand bear on one of its own.
+    scatters: bool
 
 
 _BOUNDS: dict[type, Bound] = {}
@@ -79,11 +84,12 @@ def bound(
     *,
     core_axes: int | None = None,
     scales: Callable[[Any], bool] = lambda node: False,
+    scatters: bool = False,
 ) -> Callable[[BoundFunction], BoundFunction]:
     """Register, in the ``cases.py`` beside ``cls``, the function that bounds it."""
 
     def register(function: BoundFunction) -> BoundFunction:
-        _BOUNDS[cls] = Bound(function, core_axes, scales)
+        _BOUNDS[cls] = Bound(function, core_axes, scales, scatters)
         return function
 
     return register
@@ -104,9 +110,19 @@ def expected(
     """
     given = {leaf: bounded(array) for leaf, array in (instead or {}).items()}
     rules = replace(rules, any_form=root._is_a_gradient and not rules.strict)
+    if rules.intermediates is not None:
+        rules = replace(rules, may_overflow=_is_in_range(root, rules.intermediates))
+    if rules.any_form:
+        root = replaced(root, dict(filter(None, map(at_its_kink, postorder(root)))))
     with np.errstate(all="ignore"):
         result = replace(stored(_evaluated(root, rules, given)), summands=None)
         return _in_any_form(result, root) if rules.any_form else result
+
+
+def _is_in_range(root: Exp, dtype: DType) -> bool:
+    """Tell whether ``dtype`` reaches about as far as the result's own."""
+    reach = float_format(dtype).max_exponent
+    return not is_float(root.dtype) or float_format(root.dtype).max_exponent <= reach
 
 
 def _in_any_form(gradient: Bounded, root: Exp) -> Bounded:
@@ -135,10 +151,13 @@ def _evaluated(root: Exp, rules: Rules, results: dict[Exp, Bounded]) -> Bounded:
     nodes = postorder(root)
     readers = Counter(operand for node in nodes for operand in node._operands)
     scaled = _scaled_later(nodes)
+    rounded = set() if rules.intermediates is None else passed_on(nodes, rules)
     for node in nodes:
         if node not in results:
             own = replace(rules, scaled=True) if node in scaled else rules
-            results[node] = _in_slabs(node, Known(own, results))
+            results[node] = _at_any_index(node, Known(own, results))
+            if node in rounded:
+                results[node] = loosely_rounded(results[node], rules)
         for operand in node._operands:
             readers[operand] -= 1
             if not readers[operand]:
@@ -162,6 +181,22 @@ def _bound_for(node: Exp) -> Bound:
             if cls in _BOUNDS:
                 return _BOUNDS[cls]
     raise TypeError(f"no error bound is known for {type(node).__name__}")
+
+
+def _at_any_index(node: Exp, known: Known) -> Bounded:
+    """Allow for an index operand that rounding may decide."""
+    index = next((e for _, e, _ in node._index_operands()), None)
+    if index is None or known[index].is_exact:
+        return _in_slabs(node, known)
+
+    def at(exact: Bounded) -> Bounded:
+        operands = {e: known[e] for e in node._operands} | {index: exact}
+        return _in_slabs(node, Known(known.rules, operands))
+
+    adds_up = _bound_for(node).scatters
+    return for_any_choice(
+        at, replace(known[index], choices=()) if adds_up else known[index]
+    )
 
 
 def _whole(node: Exp, known: Known) -> Bounded:

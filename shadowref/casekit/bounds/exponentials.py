@@ -45,6 +45,7 @@ def weights_of(scores: Array, error: Array, arithmetic: Arithmetic) -> Weights:
     roundings += _RESCALING_ROUNDINGS * np.maximum(
         _rises(scores), _rises(scores[..., ::-1])
     )
+    error = error + passing_drift(shifted, arithmetic.rules)
     drift = np.where(np.isfinite(scores), error + arithmetic.unit * roundings, 0)
     doubt = ((shifted + drift > -_RELEVANT) & (drift > _MOST_DRIFT)).any(
         -1, keepdims=True
@@ -53,9 +54,20 @@ def weights_of(scores: Array, error: Array, arithmetic: Arithmetic) -> Weights:
     # Adding a term errs by no more than that term, so tiny ones count for little.
     terms = np.minimum(most / arithmetic.unit, 1).sum(-1, keepdims=True)
     summing = arithmetic.relative_error(terms + 2)
+    summing = summing + np.minimum(most, arithmetic.rules.passing().floor).sum(
+        -1, keepdims=True
+    )
     return Weights(
         highest, np.exp(shifted), np.exp(shifted - drift), most, summing, doubt
     )
+
+
+def passing_drift(shifted: Array, rules: Rules) -> Array | float:
+    """Return a weight's relative error, if it and its shifted score are passed on."""
+    if rules.intermediates is None:
+        return 0
+    passing = rules.passing()
+    return passing.relative * (np.fmin(-shifted, NEGLIGIBLE) / 2 + 1)
 
 
 def _rises(scores: Array) -> Array:

@@ -11,8 +11,6 @@ def positions(index: Bounded, limit: int, lowest: int = 0) -> Array:
     bad = (whole != index.value) | (whole < lowest) | (whole >= limit)
     if bad.any():
         raise IndexError(f"{index.value[bad][0]} is not an index below {limit}")
-    if not index.is_exact:
-        raise TypeError("no error bound is known for indices that are not exact")
     return whole
 
 

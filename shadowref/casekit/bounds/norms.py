@@ -59,7 +59,12 @@ def statistics(
     floor = (
         np.where(is_resolved, _LEAST_SHARE * low**2, 0) - count * arithmetic.underflow
     )
-    least = np.maximum(low**2 * (1 - rounding) - swing, np.maximum(floor, 0))
+    # Each distance, and its square, may be passed on before they are added up.
+    passing = arithmetic.rules.passing()
+    swing = swing + 2 * passing.relative * high**2 + passing.floor
+    least = np.maximum(
+        low**2 * (1 - rounding) - swing, np.maximum(floor - passing.floor, 0)
+    )
     most = (high**2 + swing) * (1 + rounding)
     # Welford's first step, and a merge of parts, square the distance from 0.
     reach = np.maximum(size, mean_of((finite_size(values) + x.error) ** 2)) * count
@@ -110,6 +115,8 @@ def normalised(
     error = error + size * np.maximum(most_scale - scale, scale - least_scale)
     if not rules.strict and is_narrow(x.dtype) and affine[0] is not None:
         error = error + _stored_early(size * scale + error, x.dtype)
+    passing = rules.passing()  # the distance, its normalised form, and that weighted
+    error = error + passing.error(size) * most_scale + passing.error(size * scale)
     most_factor = finite_size(factor) + weight.error
     error = error * most_factor + size * scale * weight.error + bias.error
     # A kernel may fold all but x into one factor and one shift, which then cancel.

@@ -36,6 +36,11 @@ def product(a: Bounded, b: Bounded, rules: Rules, scale: Number = 1) -> Bounded:
     coarse_a, coarse_b = _coarsened(a, rules), _coarsened(b, rules)
     terms = _terms(coarse_a, coarse_b)
     carried = _carried(coarse_a, coarse_b)
+    if rules.intermediates is not None:  # it may round each term before it adds
+        passing = rules.passing()
+        carried = carried + passing.relative * terms.size + passing.floor * terms.number
+        carried = np.where(terms.size > passing.largest, np.inf, carried)
+        terms = terms._replace(quantum=np.zeros(value.shape))
     if rules.statistical and rules.precision:
         carried = _mostly_cancelled(carried, _carried(a, b), value, terms, rules)
     if not rules.strict and _is_mean(a, b, rules.scaled or scale != 1):
@@ -84,7 +89,8 @@ def _coarsened(x: Bounded, rules: Rules) -> Bounded:
     """Add the error of the roundings that a factor may get before it is multiplied."""
     if not rules.strict and is_narrow(x.dtype) and not x.is_exact:
         # It may be rounded at another scale, as attention's weights are.
-        x = _cut_to(x, PRECISIONS[x.dtype.name])
+        form = PRECISIONS[x.dtype.name]
+        x = _cut_to(x, form).unspecified_where(finite_size(x.value) > form.largest)
     return _cut_to(x, PRECISIONS[rules.precision]) if rules.precision else x
 
 
@@ -95,7 +101,8 @@ def _cut_to(x: Bounded, form: Format) -> Bounded:
     if survives.all():
         return x
     reach = size + x.error
-    gap = np.where(reach > form.largest, np.inf, reach * _epsilon(form) + form.spacing)
+    gap = reach * _epsilon(form) + form.spacing
+    gap = np.where(form.may_overflow(size, reach), np.inf, gap)
     return bounded(x.value, x.error + np.where(survives, 0, gap), x.either_zero)
 
 

@@ -1,5 +1,6 @@
 """How much freedom an implementation has in its floating-point arithmetic."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,31 @@ class Format(NamedTuple):
     spacing: float
     largest: float
 
+    def may_overflow(self, size: Array, reach: Array) -> Array:
+        """Mark the factors whose overflow is excused: those at the edge of the range.
+
+        One that is plainly beyond it must not be put in this format.
+        """
+        return np.asarray((reach > self.largest) & (size < self.beyond))
+
+    @property
+    def beyond(self) -> float:
+        """The first power of two that it cannot hold."""
+        return float(2.0 ** math.frexp(self.largest)[1])
+
+
+class Passing(NamedTuple):
+    """How a value may change as it is passed on. By default it does not."""
+
+    relative: float = 0
+    floor: float = 0
+    #: From here on it may overflow.
+    largest: float = math.inf
+
+    def error(self, size: Array) -> Array:
+        """Return the error at the magnitudes ``size``."""
+        return np.asarray(self.relative * finite_size(size) + self.floor)
+
 
 #: What the operands of a product may be cut down to.
 PRECISIONS = {
@@ -41,6 +67,10 @@ class Rules:
     accumulate: DType | None = None
     #: A key of ``PRECISIONS``.
     precision: str | None = None
+    #: The dtype to which values may be rounded on the way, but for sums and statistics.
+    intermediates: DType | None = None
+    #: Whether those may overflow, as the result would. The evaluator sets it.
+    may_overflow: bool = False
     #: Whether rounding errors are taken to be independent, and so mostly to cancel.
     statistical: bool = False
     #: Whether a later step multiplies this node's result. The evaluator sets it.
@@ -51,6 +81,20 @@ class Rules:
     open_ties: bool = False
     #: Whether this is a gradient, whose kernel may multiply by a mask and not select.
     any_form: bool = False
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether some option allows a kernel fewer bits than its dtype has."""
+        options = self.accumulate, self.precision, self.intermediates
+        return any(option is not None for option in options)
+
+    def passing(self) -> Passing:
+        """Allow two roundings, since a kernel may split one of the formula's steps."""
+        if self.intermediates is None:
+            return Passing()
+        form = dtypes.float_format(self.intermediates)
+        largest = form.largest if self.may_overflow else math.inf
+        return Passing(form.epsilon, form.smallest_denormal, largest)
 
     def arithmetic(self, dtype: DType) -> "Arithmetic":
         """Describe the intermediates of a kernel whose result has ``dtype``."""

@@ -6,6 +6,7 @@ from functools import partial, reduce
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shadowref.casekit.bounds.bounded import (
     Array,
@@ -41,7 +42,7 @@ def monotone(
     return _around(value, corners, varies).unspecified_where(unknown)
 
 
-def _around(value: Array, others: Sequence[Array], either_zero: Array) -> Bounded:
+def _around(value: Array, others: Sequence[Array], either_zero: ArrayLike) -> Bounded:
     """Admit all that lies between ``others``, before and after they are rounded."""
     if not is_float(value.dtype):
         return bounded(value, spanning(value, *others))
@@ -53,6 +54,14 @@ def _around(value: Array, others: Sequence[Array], either_zero: Array) -> Bounde
     doubt = is_nan.any() and is_nan & anywhere(*(~np.isnan(x) for x in others))
     result = bounded(value, spanning(value, low, high), either_zero)
     return result.within(low, high).unspecified_where(doubt)
+
+
+def either_of(expected: Bounded, others: Sequence[Bounded]) -> Bounded:
+    """Admit all that any of some bounds does, and all that lies between them."""
+    every = [expected, *others]
+    ends = [end for x in every for end in (x.low, x.high)]
+    result = _around(expected.value, ends, True)
+    return result.unspecified_where(anywhere(*(x.unspecified for x in every)))
 
 
 def widened(

@@ -28,6 +28,8 @@ def drawn_shape(
     options = d.options
     least = (0,) * (ndim - len(least)) + least
     floors = [max(n, options.min_extent, 1) for n in least]
+    if "side" in d.scenario.common:
+        return _common_image(d, floors, len(busy))
     if (shape := _very_long_shape(d, floors, busy, size)) is not None:
         return tuple(shape)
     if (shape := _tiled_shape(d, floors, size)) is not None:
@@ -45,6 +47,15 @@ def drawn_shape(
         axis = d.choice([a for a in range(ndim) if least[a] == min(least)])
         shape[axis] = least[axis]
     return tuple(shape)
+
+
+def _common_image(d: "Drawer", floors: list[int], count: int) -> Shape:
+    """Return the shape of one or two images, which have ``count`` spatial axes."""
+    common = d.scenario.common
+    side = common["side"] // 2 if count > 2 else common["side"]
+    wanted = [d.integer(1, 2) for _ in floors] + [common.get("channels", 1)]
+    wanted += [side] * count
+    return tuple(map(max, floors, wanted[-len(floors) :]))
 
 
 def _busy_axes_first(ndim: int, busy: Shape) -> list[int]:

@@ -29,11 +29,13 @@ def channels(d: Drawer, *, transposed: bool) -> Channels:
     known = next((x.ndim for x in (weight, src) if x is not None), None)
     count = spatial_rank(d, "stride", "padding", "dilation", ndim=known)
     d.require(d.pin("ndim", count + 2) == count + 2, "ndim does not suit the windows")
-    axes = pinned_axes(d, count, None if weight is None else weight.shape[2:])
+    sizes = d.pinned("ksize") if weight is None else weight.shape[2:]
+    axes = pinned_axes(d, count, sizes)
     least = tuple(1 if transposed else axis.least_extent() for axis in axes)
     if src is None:
         size = min(d.options.max_work / _TAPS, 4 * d.options.max_size)
-        images, *shape = d.shape(count + 3, least, busy=(-1, -2, 1, 2), size=size)
+        busy = tuple(range(-count, 0)) if d.scenario.common else (-1, -2, 1, 2)
+        images, *shape = d.shape(count + 3, least, busy=busy, size=size)
         wished, depth, *extents = shape
         wished, depth = (
             d.scenario.extents.get(*x) for x in (("F", wished), ("C", depth))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.drawer import ANY_DTYPE, NUMBERS, Data, Drawer
 from shadowref.core import DType, Shape
 from shadowref.core.dtypes import greatest_count
@@ -25,22 +26,28 @@ def index_shape(d: Drawer, name: str, beside: int) -> Shape:
 def indices(
     d: Drawer, name: str, shape: Shape, limit: int, dtype: DType | None = None
 ) -> Data:
-    """Draw whole numbers below ``limit``: spread out, few and repeated, or in order."""
+    """Draw the index operand ``name``, whose elements are below ``limit``."""
     if d.given(name) is not None:
         d.require(fewest_choices(d, name) <= limit, f"{name} must be below {limit}")
         return d.fitted(name, shape)
     if dtype is None:
         dtype = d.choice((np.dtype(np.int64),) * 8 + NUMBERS)
-    last = min(limit - 1, greatest_count(dtype))
+    drawn = whole_numbers(d, shape, min(limit - 1, greatest_count(dtype)))
+    return d.laid_out(np.asarray(drawn, dtype))
+
+
+def whole_numbers(d: Drawer, shape: Shape, last: int) -> Array:
+    """Draw from 0 to ``last``: spread out, few and repeated, or in order."""
     rng = d.generator()
     # Past the last index, clipped, makes that index as likely as it is fragile.
-    drawn = np.minimum(rng.integers(0, last + 2 + last // 8, shape), last)
+    end = min(last + 2 + last // 8, np.iinfo(np.int64).max)
+    drawn = np.minimum(rng.integers(0, end, shape), last)
     match d.choice(("spread", "spread", "few", "sorted")):
         case "few":
             drawn = rng.choice([0, last // 2, last], shape)
         case "sorted":
             drawn = np.sort(drawn, axis=None).reshape(shape)
-    return d.laid_out(np.asarray(drawn, dtype))
+    return np.asarray(drawn)
 
 
 def matrix_and_columns(

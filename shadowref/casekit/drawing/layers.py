@@ -63,7 +63,9 @@ def images(d: Drawer, channels: int = 1) -> Data:
     if d.given("src") is not None:
         return d.operand("src", (0, 0), FLOATS)
     vectors = [d.given(name) for name in ("weight", "bias", "mean", "var")]
-    batch, drawn, *rest = d.shape(d.rank(2, 5), (0, 0), busy=(-1, 1, 0))
+    rank = d.rank(2, 5)
+    busy = tuple(range(2, rank)) if d.scenario.common else (-1, 1, 0)
+    batch, drawn, *rest = d.shape(rank, (0, 0), busy=busy)
     count = next(
         (x.size for x in vectors if x is not None), -(-drawn // channels) * channels
     )

@@ -5,24 +5,15 @@ import math
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
+from shadowref.casekit.drawing.ranges import representable
 from shadowref.core import DType, Number, dtypes
 from shadowref.core.dtypes import is_float
 
 
 def magnitude_range(dtype: DType, least: float, most: float) -> tuple[Number, Number]:
     """Move the two limits inward, to numbers that ``dtype`` holds. They may cross."""
-    if not is_float(dtype):
-        return math.ceil(least), math.floor(min(most, dtypes.limits(dtype)[1]))
-    with np.errstate(all="ignore"):
-        low, high = (
-            dtype.type(least),
-            dtype.type(min(most, dtypes.float_format(dtype).largest)),
-        )
-        if float(low) < least:
-            low = np.nextafter(low, dtype.type(np.inf))
-        if float(high) > most:
-            high = np.nextafter(high, dtype.type(0))
-    return float(low), float(high)
+    largest = dtypes.float_format(dtype).largest if is_float(dtype) else math.inf
+    return representable(dtype, least, min(most, largest))
 
 
 def confined(array: Array, low: Number, high: Number) -> Array:

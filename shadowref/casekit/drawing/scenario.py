@@ -1,5 +1,6 @@
 """``Scenario``: what the operands of one case have in common."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from shadowref.core.dtypes import is_float
 #: Themes, each as often as it should come up. ``None`` fills each operand on its own.
 THEMES = (
     *(None, "small integers", "sparse", "masked", "offset") * 2,
-    *("masked", "peaks"),
+    *("masked", "peaks", "positive"),
 )
 #: Integers always add exactly, so for them a theme aims at overflow.
 _FOR_INTEGERS = {
@@ -21,6 +22,8 @@ _FOR_INTEGERS = {
     "masked": "runs",
     "offset": "extreme",
     "peaks": "runs",
+    "normal": "distinct",
+    "positive": "counting",
 }
 #: What refills a buffer: ordinary numbers, which surely differ from the last ones.
 _FRESH = {"f": ("normal", "normal", "small integers"), "b": ("distinct",)}
@@ -38,6 +41,8 @@ class Scenario:
     went_long: bool = False
     #: If not 0, the last axes are all a whole number of tiles this wide, or just off.
     tile: int = 0
+    #: The common configuration that it has, if any.
+    common: Mapping[str, Any] = field(default_factory=dict)
     #: The named extents.
     extents: dict[str, int] = field(default_factory=dict)
     #: Draws a name that is met late. A replay has it already, so this is not recorded.

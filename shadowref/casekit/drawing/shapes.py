@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from hypothesis import strategies as st
 
 from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.drawing.formulas import Axis, Formula, extent_of, names_in
+from shadowref.casekit.drawing.options import USUAL_EXTENT
 from shadowref.core import Call
 
 #: An extent that the user set counts against the size limits only as this power of
@@ -13,6 +16,7 @@ from shadowref.core import Call
 _SET_EXTENT_POWER, _LEAST_ROOM = 0.75, 9
 #: A list of extents no longer than this is gone through in turn.
 _MOST_STRATIFIED = 64
+_FEW_BLOCKS = 6
 
 
 def draw_dims(d: Drawer) -> None:
@@ -36,8 +40,46 @@ def room_beside(size: float, extents: Sequence[int]) -> float:
     return float(max(size / taken, min(size, _LEAST_ROOM)))
 
 
-def draw_shared_extents(d: Drawer, shapes: Sequence[Sequence[int | str]]) -> None:
-    """Draw the names in ``shapes`` together, as if they were the axes of one array."""
+def draw_shared_extents(d: Drawer, written: Sequence[Sequence[Axis]]) -> None:
+    """Draw the names in some shapes, and then make them suit the formulas there."""
+    known = set(d.scenario.extents)
+    _draw_names(d, [[n for axis in axes for n in _terms(axis)] for axes in written])
+    formulas = [axis for axes in written for axis in axes if isinstance(axis, Formula)]
+    divisors: dict[str, int] = {}
+    for formula in formulas:
+        free = [n for n in formula.factors if isinstance(n, str) and n not in known]
+        if free:
+            name, divisor = (
+                free[0],
+                extent_of(formula.divisor, d.scenario.extents.__getitem__),
+            )
+            divisors[name] = math.lcm(divisors.get(name, 1), max(divisor, 1))
+            _shorten(d, formula, name)
+    for name, divisor in divisors.items():
+        d.scenario.extents[name] = _multiple(d, d.scenario.extents[name], divisor)
+
+
+def _terms(axis: Axis) -> Sequence[Axis]:
+    return names_in(axis) or [axis]
+
+
+def _shorten(d: Drawer, formula: Formula, name: str) -> None:
+    """Lower the ``G`` of ``G*16``, if that axis would be longer than any may be."""
+    extents = d.scenario.extents
+    most = max(min(d.options.max_extent, USUAL_EXTENT), extents[name])
+    while extents[name] > 1 and formula.value(extents.__getitem__) > most:
+        extents[name] = extents[name] * 7 // 8
+
+
+def _multiple(d: Drawer, drawn: int, divisor: int) -> int:
+    """Make the ``K`` of ``K/32`` whole blocks. One below a block counts blocks."""
+    blocks = min(drawn, _FEW_BLOCKS) if drawn < divisor else drawn // divisor
+    most = max(d.options.max_extent, drawn) // divisor
+    return max(min(blocks, most), min(drawn, 1)) * divisor
+
+
+def _draw_names(d: Drawer, shapes: Sequence[Sequence[Any]]) -> None:
+    """Draw the names together, as if they were the axes of one array."""
     extents = d.scenario.extents
     names = list(
         dict.fromkeys(n for axes in shapes for n in axes if isinstance(n, str))

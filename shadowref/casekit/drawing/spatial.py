@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from shadowref.casekit.drawing import common
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.core import Call, Shape, spatial
 
@@ -11,6 +12,10 @@ _SIZES = (1, 2, 3, 3, 3, 2, 4, 5, 7)
 _DILATIONS = (1, 1, 1, 1, 2, 2, 3)
 #: However little work is left, a window may be this wide.
 _AFFORDABLE = 3
+COMMON_POOLS = common.combined(
+    common.windows("ksize", ["stride"], ["padding"]),
+    [{"dilation": 1, "ceil_mode": False}],
+)
 
 
 @dataclass
@@ -60,11 +65,11 @@ def pinned_axes(d: Drawer, count: int, sizes: Any) -> list[Axis]:
 def fit(d: Drawer, axes: list[Axis], extents: Shape, *, is_pool: bool) -> None:
     """Draw what is not pinned, so that the windows fit and the work is affordable."""
     is_even = not has_any_padding(d)
-    common = _free_axis(d, is_pool) if d.chance(0.4) else None  # a square window
+    square = _free_axis(d, is_pool) if d.chance(0.4) else None
     tiles = is_pool and d.is_pinned("stride") and d.pinned("stride") is None
     for axis, extent in zip(axes, extents, strict=True):
-        wish = common or _free_axis(d, is_pool)
-        if common is None and d.chance(0.12):
+        wish = square or _free_axis(d, is_pool)
+        if square is None and d.chance(0.12):
             wish.size = d.choice((d.integer(1, extent), extent))
         _fit_axis(d, axis, wish, extent, is_pool, tiles)
         if axis.pads is None:

@@ -1,5 +1,6 @@
 """Drawing windows and reducers that fit an operand."""
 
+from shadowref.casekit.drawing import common
 from shadowref.casekit.drawing.drawer import ANY_DTYPE, NUMBERS, Data, Drawer
 from shadowref.core import DType, Reducer, Shape
 
@@ -15,6 +16,10 @@ _TUNED = (
     (3, 3),
     (5, 1),
     (1, 1),
+)
+COMMON_POOLS = common.combined(
+    common.windows("ksize", ["kstride"], []),
+    common.table("reducer", "maximum", "sum"),
 )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from shadowref.casekit.bounds import taps
 from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.drawing import spatial
+from shadowref.casekit.drawing import common, spatial
 from shadowref.casekit.drawing.drawer import FLOATS, Drawer
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Call
@@ -16,7 +16,15 @@ from shadowref.expr.adaptive_avg_pool.reference import (
 )
 
 
-@spec(adaptive_avg_pool, "src", least={"output_size": 1})
+@spec(
+    adaptive_avg_pool,
+    "src",
+    least={"output_size": 1},
+    common=common.combined(
+        common.table("output_size", 1, 2, 7),
+        common.table("ndim channels side", (4, 32, 7), (4, 16, 14)),
+    ),
+)
 def draw_adaptive_avg_pool(d: Drawer) -> Arguments:
     src = d.given("src")
     count = spatial.spatial_rank(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.casekit.drawing.patterns import patterned
 from shadowref.casekit.drawing.shapes import require_dims, room_beside
@@ -23,11 +23,32 @@ _AXES = {"q": "BHTD", "k": "BGSD", "v": "BGSE"}
 #: By rank, the extents that there is no axis for.
 _LEADING = {4: "", 3: "B", 2: "BHG"}
 _DEPTHS = (1, 2, 3, 4, 5, 8, 8, 16, 16, 24, 32, 33, 64, 80, 128, 130)
-_STYLES = ("normal", "peaks", "peaks", "peaks", "equal", "ramp", "offset", "any", "any")
+_STYLES = (
+    *("normal", "peaks", "peaks", "peaks", "equal", "ramp"),
+    *("offset", "sunk", "any", "any"),
+)
+#: Kernels start their running maximum at -1e4, at -5e4 or at float16's lowest number.
+#: Far below these scores, a right kernel's own rounding may overflow its exp.
+_SUNK_SCORES = (-3e4, -2e5)
 #: Scores that differ by this much have weights that differ by 3,000 times.
 _PEAK = 8
 #: Up to so many keys or queries, it is cheap to have as many of the others.
 _MOST_SQUARE = 300
+#: One new token against a cache, and a prompt with and without a causal mask.
+_PHASES = common.table("T S causal", (1, 128, False), (64, 64, True), (32, 32, False))
+_COMMON = (
+    *common.combined(
+        common.table("D E", (64, 64), (128, 128)),
+        common.table("H G", (2, 2), (4, 2), (4, 1), (8, 1)),
+        _PHASES,
+        [{"B": 1}],
+    ),
+    *common.combined(
+        common.table("D E", (32, 32), (80, 80), (96, 96), (256, 256), (192, 128)),
+        _PHASES,
+        [{"B": 1, "H": 2, "G": 2}],
+    ),
+)
 
 
 def _axes(arguments: Arguments) -> AxisNames:
@@ -41,6 +62,7 @@ def _axes(arguments: Arguments) -> AxisNames:
     extents=tuple("BHGTSDE"),
     axes=_axes,
     equates_extents=True,
+    common=_COMMON,
 )
 def draw_attention(d: Drawer) -> Arguments:
     given = {name: x for name in _AXES if (x := d.given(name)) is not None}
@@ -50,7 +72,7 @@ def draw_attention(d: Drawer) -> Arguments:
     d.require(2 <= ndim <= len(_AXES["q"]), "it needs 2 to 4 axes")
     for name in given:
         given[name] = d.operand(name, (0,) * ndim, FLOATS, max_rank=ndim)
-    missing = set(_LEADING[ndim]) & d.scenario.extents.keys()
+    missing = set(_LEADING[ndim]) & d.options.dims.keys()
     d.require(not missing, f"{ndim} axes are too few for the dims {sorted(missing)}")
     extents = _extents(d, given, ndim)
     require_dims(d, **extents)
@@ -74,8 +96,7 @@ def draw_attention(d: Drawer) -> Arguments:
 
 def _extents(d: Drawer, given: dict[str, Data], ndim: int) -> dict[str, int]:
     """Draw the extents that neither an operand nor ``dims`` has set."""
-    extents = dict.fromkeys(_LEADING[ndim], 1)
-    extents |= d.scenario.extents
+    extents = d.scenario.extents | dict.fromkeys(_LEADING[ndim], 1)
     for name, operand in given.items():
         extents.update(zip(_AXES[name][-ndim:], operand.shape, strict=True))
     if (mask := d.given("mask")) is not None:
@@ -132,7 +153,9 @@ def _draw_tokens(d: Drawer, extents: dict[str, int], settle: Any) -> None:
 
 
 def _operands(d: Drawer, shapes: dict[str, Shape], dtype: DType) -> dict[str, Data]:
-    style = d.choice(_STYLES, stratum=f"scores {d.scenario.went_long}")
+    style = "normal"
+    if not d.scenario.common:
+        style = d.choice(_STYLES, stratum=f"scores {d.scenario.went_long}")
     if style == "any":
         wild = d.choice(("q", "k", "qk"))
         pair = [
@@ -148,7 +171,7 @@ def _operands(d: Drawer, shapes: dict[str, Shape], dtype: DType) -> dict[str, Da
     if style == "equal":
         pattern = d.choice(("sparse", "sparse", "small integers"))
         v: Data = d.finished(_by_key(d, pattern, shapes["v"], dtype))
-    elif d.chance(0.35):
+    elif style != "sunk" and d.chance(0.35):
         v = d.array(shapes["v"], dtype)
     else:
         v = layers.ordinary(d, shapes["v"], dtype)
@@ -175,6 +198,10 @@ def _queries_and_keys(
         return q * d.choice((1, 1, 3)), k
     if style == "equal":
         return q * 0, k
+    if style == "sunk":  # in equal factors, which float16 can hold
+        factor = math.sqrt(-d.choice(_SUNK_SCORES, stratum="sunk") * math.sqrt(depth))
+        q[...], q[..., :1], k[..., :1] = 0, factor, -factor
+        return q, k
     # The first feature of each key adds a height to its scores, up or down by query.
     column = (*shapes["k"][:-1], 1)
     if style == "peaks":

@@ -119,12 +119,18 @@ def _scores(
     stretch = _LOG2_E * max(abs(scale), 1)
     error = error * abs(scale) + floor * stretch * (sums + left.shape[-1] + 1)
     doubt = np.isinf(match) | (size * stretch > arithmetic.largest)
-    doubt |= sums * stretch > (form or arithmetic).largest
+    doubt |= sums * stretch > arithmetic.largest
+    if form is not None:
+        doubt |= form.may_overflow(left, left * stretch).any(-1, keepdims=True)
+        doubt |= form.may_overflow(right, right * stretch).any(-2, keepdims=True)
     doubt |= q.unbounded.any(-1, keepdims=True) | k.unbounded.any(-1, keepdims=True).mT
     scores = match * scale
     if mask.dtype.kind != "b":
         scores = scores + mask.value.astype(np.float64)
         error = error + mask.error + 3 * arithmetic.unit * finite_size(mask.value)
+    passing = arithmetic.rules.passing()  # before the scale, and after the mask
+    error = error + passing.error(match * scale) + passing.error(scores) / 2
+    doubt |= finite_size(match) * max(abs(scale), 1) > passing.largest
     return scores, error, doubt
 
 
@@ -147,7 +153,8 @@ def shares_of(weights: Weights) -> tuple[Array, Array, Array]:
 def weight_format(dtype: DType, arithmetic: Arithmetic) -> Format | None:
     rules = arithmetic.rules
     own = dtype.name if is_narrow(dtype) and not rules.strict else ""
-    forms = [PRECISIONS[name] for name in (own, rules.precision) if name]
+    names = own, rules.precision, getattr(rules.intermediates, "name", "")
+    forms = [PRECISIONS[name] for name in names if name in PRECISIONS]
     if not forms:
         return None
     return Format(min(f.bits for f in forms), max(f.spacing for f in forms), math.inf)
@@ -198,7 +205,9 @@ def _mixed(
     doubt = ~(
         seen @ (sizes + v.unbounded * arithmetic.largest) * 2 <= arithmetic.largest
     )
-    is_odd = ~np.isfinite(values) | (sizes > (form or arithmetic).largest)
+    is_odd = ~np.isfinite(values) | (sizes > arithmetic.largest)
+    if form is not None:
+        is_odd |= form.may_overflow(sizes, sizes)
     doubt |= (seen & (share < _SURELY_POSITIVE)) @ is_odd.astype(np.float64) > 0
     doubt |= seen @ (is_odd & np.isfinite(values)).astype(np.float64) > 0
     doubt &= weights.highest < np.inf

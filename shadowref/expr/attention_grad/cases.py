@@ -100,6 +100,7 @@ def _at_scores(
     summing = arithmetic.relative_error(np.asarray(g.shape[-1] + SCALING_ROUNDINGS))
     slope_error = np.where(seen, size - abs(g) @ abs(values).mT, 0) + summing * size
     slope_error += arithmetic.underflow * (g.shape[-1] + 1)
+    slope_error += arithmetic.rules.passing().error(np.where(seen, slope, 0))
     most = p.value + p.error
     # The mean may also be grad . out, from an output that was rounded and saved.
     terms = np.minimum(most / arithmetic.unit, 1).sum(-1, keepdims=True)
@@ -122,9 +123,10 @@ def _at_scores(
 
 def _largest(x: Bounded, arithmetic: Arithmetic) -> float:
     """Return the largest factor that a product takes."""
-    names = (
-        [] if arithmetic.rules.strict else [x.dtype.name, arithmetic.rules.precision]
-    )
+    rules = arithmetic.rules
+    # float16's range is no excuse for a kernel that is given wider operands.
+    coarse = None if rules.precision == "float16" else rules.precision
+    names = [] if rules.strict else [x.dtype.name, coarse]
     return min(
         [arithmetic.largest, *(PRECISIONS[n].largest for n in names if n in PRECISIONS)]
     )

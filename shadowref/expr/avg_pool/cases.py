@@ -24,6 +24,7 @@ _SLIPS = (
     conventions=_SLIPS,
     settings=("pads",),
     least={"ksize": 1, "stride": 1, "padding": 0, "dilation": 1},
+    common=spatial.COMMON_POOLS,
 )
 def draw_avg_pool(d: Drawer) -> Arguments:
     drawn = spatial.pool_arguments(d, FLOATS)

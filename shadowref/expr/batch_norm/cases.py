@@ -10,8 +10,9 @@ from shadowref.casekit.bounds import norms
 from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.conventions import norm_slips
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import Drawer, dtype_of
+from shadowref.casekit.nodes import slips_of
 from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
 from shadowref.core.dtypes import accumulator, normal_range
 from shadowref.expr.batch_norm.reference import BatchNormExp, batch_norm
@@ -28,10 +29,15 @@ def _by_channel(node: BatchNormExp) -> tuple[int, ...]:
     return (node.shape[1], *[1] * (node.ndim - 2))
 
 
+@slips_of.register
+def _own_statistics(node: BatchNormExp) -> Iterator[Convention]:
+    if node.given_var is None:
+        yield from norm_slips(node.src, _others(node), node, _by_channel(node))
+
+
 def _slips(case: Case) -> Iterator[Convention]:
     node, given = case.expression, case.arguments
     if node.given_var is None:
-        yield from norm_slips(node.src, _others(node), node, _by_channel(node))
         return
     root = np.sqrt(np.asarray(given["var"], np.float64))
     yield (
@@ -45,7 +51,16 @@ def _slips(case: Case) -> Iterator[Convention]:
     )
 
 
-@spec(batch_norm, "src", "weight", "bias", "mean", "var", conventions=(_slips,))
+@spec(
+    batch_norm,
+    "src",
+    "weight",
+    "bias",
+    "mean",
+    "var",
+    conventions=(_slips,),
+    common=common.table("ndim channels side", (4, 16, 16), (4, 64, 7)),
+)
 def draw_batch_norm(d: Drawer) -> Arguments:
     src = layers.images(d)
     drawn = {k: layers.parameter(d, k, src, 1) for k in ("weight", "bias", "mean")}

@@ -10,7 +10,7 @@ from shadowref.casekit.bounds import taps
 from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.conventions import mixed_up
-from shadowref.casekit.drawing import filters, spatial
+from shadowref.casekit.drawing import common, filters, spatial
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import situations_of, window_situations
 from shadowref.casekit.specs import Arguments, Case, Convention, rebuilt, spec
@@ -26,6 +26,26 @@ def _flipped(case: Case) -> Iterator[Convention]:
 
 
 SLIPS = _flipped, mixed_up("stride", "padding", "dilation")
+_WINDOW, _CHANNELS = "ksize stride padding", "C F groups side"
+_POINTWISE = common.table(_WINDOW, (1, 1, 0), (1, 2, 0))
+_THREE_BY_THREE = common.table(_WINDOW, (3, 1, 1), (3, 1, 0), (3, 2, 1), (3, 2, 0))
+_WIDER = common.table(_WINDOW, (5, 1, 2), (5, 2, 2), (7, 1, 3), (2, 2, 0))
+_DENSE = common.table(_CHANNELS, (16, 32, 1, 8), (8, 8, 1, 9))
+_DEPTHWISE = common.table(_CHANNELS, (32, 32, 32, 14))
+_COMMON = (
+    *common.combined(_POINTWISE + _THREE_BY_THREE, _DENSE),
+    *common.combined(_WIDER, _DENSE[:1]),
+    *common.combined(_THREE_BY_THREE + _WIDER[:3], _DEPTHWISE),
+    *common.combined(
+        [_POINTWISE[0], _THREE_BY_THREE[0]],
+        common.table(_CHANNELS, (64, 64, 1, 8), (32, 32, 4, 7)),
+    ),
+    # The first layers of networks, which read three colours.
+    *common.combined(
+        common.table(_WINDOW, (3, 1, 1), (3, 2, 1), (7, 2, 3), (4, 4, 0), (16, 16, 0)),
+        common.table(_CHANNELS, (3, 16, 1, 16)),
+    ),
+)
 
 
 @spec(
@@ -37,6 +57,7 @@ SLIPS = _flipped, mixed_up("stride", "padding", "dilation")
     settings=("pads",),
     least={"stride": 1, "padding": 0, "dilation": 1},
     extents=("C", "F"),
+    common=common.combined([{"ndim": 4, "dilation": 1}], _COMMON),
 )
 def draw_conv(d: Drawer) -> Arguments:
     src, groups, count, axes = drawn = filters.channels(d, transposed=False)

@@ -11,7 +11,7 @@ from shadowref.casekit.bounds import taps
 from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound, expected
 from shadowref.casekit.conventions import OVERWRITES
-from shadowref.casekit.drawing import filters, spatial
+from shadowref.casekit.drawing import common, filters, spatial
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Arguments, Convention, spec
@@ -33,6 +33,14 @@ _MOST_TAPS = 64
     settings=("pads",),
     least={"stride": 1, "padding": 0, "dilation": 1},
     extents=("C", "F"),
+    common=common.combined(
+        common.table(
+            "ksize stride padding output_padding",
+            *((2, 2, 0, 0), (4, 2, 1, 0), (3, 2, 1, 1), (3, 1, 1, 0), (1, 1, 0, 0)),
+        ),
+        common.table("C F groups side", (32, 16, 1, 8), (16, 16, 16, 7)),
+        [{"ndim": 4, "dilation": 1}],
+    ),
 )
 def draw_conv_transpose(d: Drawer) -> Arguments:
     src, groups, count, axes = drawn = filters.channels(d, transposed=True)

@@ -10,7 +10,7 @@ from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.exponentials import log_probabilities, log_sum
 from shadowref.casekit.bounds.indices import positions
 from shadowref.casekit.bounds.steps import rounded
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import FLOATS, Drawer
 from shadowref.casekit.drawing.indices import fewest_choices, indices
 from shadowref.casekit.drawing.shapes import rows_of
@@ -20,7 +20,13 @@ from shadowref.expr.cross_entropy.reference import CrossEntropyExp, cross_entrop
 from shadowref.expr.logsumexp.reference import logsumexp
 
 
-@spec(cross_entropy, "logits", extents=("N",), axes=last_axis_named("logits", "N"))
+@spec(
+    cross_entropy,
+    "logits",
+    extents=("N",),
+    axes=last_axis_named("logits", "N"),
+    common=common.ROWS,
+)
 def draw_cross_entropy(d: Drawer) -> Arguments:
     label, logits = d.given("label"), d.given("logits")
     if logits is None:

@@ -10,6 +10,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.reductions import summed
 from shadowref.casekit.bounds.steps import cast
+from shadowref.casekit.conventions import Mirrored
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import Values, terms_of
 from shadowref.casekit.specs import Arguments, Case, Convention, spec
@@ -32,7 +33,11 @@ def _backwards(node: CumsumExp) -> Exp:
 def _other_scans(case: Case) -> Iterator[Convention]:
     exclusive = "an exclusive scan: each total leaves out its own element"
     yield exclusive, partial(_exclusive, case.expression)
-    yield "it adds from the far end", partial(_backwards, case.expression)
+    backwards = Mirrored(
+        "it adds from the far end",
+        "it adds from the near end, as the forward pass does",
+    )
+    yield backwards, partial(_backwards, case.expression)
 
 
 @spec(cumsum, "src", conventions=(_other_scans,))

@@ -11,6 +11,7 @@ from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.products import product
 from shadowref.casekit.bounds.rules import Rules
 from shadowref.casekit.bounds.steps import cast, scaled_by
+from shadowref.casekit.drawing import common
 from shadowref.casekit.drawing.drawer import NUMBERS, Data, Drawer, dtype_of
 from shadowref.casekit.drawing.shapes import room_beside
 from shadowref.casekit.nodes import Values, terms_of
@@ -51,12 +52,28 @@ def _stored(axes: str, transposed: bool | None) -> str:
     return axes[:-2] + axes[-2:][::-1] if transposed else axes
 
 
-@spec(_dot, "lhs", "rhs", name="dot", extents=tuple("MKN"), axes=factor_axes)
+#: A matrix times a vector, a few tokens times weights, and whole tiles.
+_COMMON = common.table(
+    "M K N",
+    *((1, 256, 128), (128, 256, 1), (4, 128, 256), (8, 256, 64), (16, 64, 256)),
+    *((32, 32, 32), (64, 64, 64), (128, 128, 128), (256, 32, 128)),
+)
+
+
+@spec(
+    _dot,
+    "lhs",
+    "rhs",
+    name="dot",
+    extents=tuple("MKN"),
+    axes=factor_axes,
+    common=_COMMON,
+)
 def draw_dot(d: Drawer) -> Arguments:
     return product_arguments(d, (2, 2, 2, 1))
 
 
-@spec(DotExp, "lhs", "rhs", extents=tuple("BMKN"), axes=factor_axes)
+@spec(DotExp, "lhs", "rhs", extents=tuple("BMKN"), axes=factor_axes, common=_COMMON)
 def draw_general_product(d: Drawer) -> Arguments:
     """The class reads a transposed factor itself, and takes stacks of matrices."""
     lhs, rhs = d.given("lhs"), d.given("rhs")
@@ -65,7 +82,7 @@ def draw_general_product(d: Drawer) -> Arguments:
     return product_arguments(d, (3,) if max(ranks, default=rank) == 3 else (2, 2, 2, 1))
 
 
-@spec(batch_dot, "lhs", "rhs", extents=tuple("BMKN"), axes=factor_axes)
+@spec(batch_dot, "lhs", "rhs", extents=tuple("BMKN"), axes=factor_axes, common=_COMMON)
 def draw_batch_dot(d: Drawer) -> Arguments:
     drawn = product_arguments(d.fixing(scale=1), (3,))
     return {name: value for name, value in drawn.items() if name != "scale"}
@@ -84,7 +101,7 @@ def draw_outer(d: Drawer) -> Arguments:
     return {"lhs": lhs, "rhs": rhs}
 
 
-@spec(matmul, "lhs", "rhs", extents=tuple("MKN"))
+@spec(matmul, "lhs", "rhs", extents=tuple("MKN"), common=_COMMON)
 def draw_matmul(d: Drawer) -> Arguments:
     """A factor has the last axes of one stack, and may have 1 in place of any."""
     given = {name: d.given(name) for name in ("lhs", "rhs")}
@@ -116,7 +133,7 @@ def draw_matmul(d: Drawer) -> Arguments:
 def _size_free_axes(d: Drawer, axes: str, extents: dict[str, int], beside: int) -> None:
     """Add to ``extents`` the ``axes`` that no pin has: from ``dims``, or else drawn."""
     size = d.options.max_work / 2 / max(beside * math.prod(extents.values()), 1)
-    named = {k: d.scenario.extents[k] for k in axes if k in d.options.dims}
+    named = {k: d.scenario.extents[k] for k in axes if k in d.scenario.extents}
     size = room_beside(size, [n for k, n in named.items() if k not in extents])
     extents |= named
     free = [axis for axis in "BMNK" if axis in axes and axis not in extents]
@@ -158,7 +175,7 @@ def _axes(
 ) -> tuple[str, bool]:
     """Draw a factor's axes in the order stored, and whether it is transposed."""
     factor = d.given(name)
-    is_matrix = d.pinned(flag) or set(by_rank[1]) & d.options.dims.keys() - {"K"}
+    is_matrix = d.pinned(flag) or set(by_rank[1]) & d.scenario.extents.keys() - {"K"}
     rank = max(ranks) if is_matrix else d.pin("ndim", d.choice(ranks))
     rank = rank if factor is None else factor.ndim
     d.require(rank in ranks, f"{name} cannot have {rank} axes")

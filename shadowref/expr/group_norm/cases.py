@@ -7,9 +7,10 @@ from shadowref.casekit.bounds import norms
 from shadowref.casekit.bounds.bounded import Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.conventions import norm_slips
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import Arguments, Case, Convention, spec
+from shadowref.casekit.nodes import slips_of
+from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.expr.group_norm.reference import GroupNormExp, group_norm
 
 
@@ -19,13 +20,27 @@ def _grouped(node: GroupNormExp) -> tuple[int, int, int, int]:
     return images, node.groups, channels // node.groups, math.prod(rest)
 
 
-def _slips(case: Case) -> Iterator[Convention]:
-    node = case.expression
+@slips_of.register
+def _slips(node: GroupNormExp) -> Iterator[Convention]:
     shape = _grouped(node)
     return norm_slips(node.src.reshape(shape), (2, 3), node, (*shape[1:3], 1))
 
 
-@spec(group_norm, "src", "weight", "bias", conventions=(_slips,), least={"groups": 1})
+@spec(
+    group_norm,
+    "src",
+    "weight",
+    "bias",
+    least={"groups": 1},
+    common=common.table(
+        "ndim channels side groups",
+        (4, 64, 8, 32),
+        (4, 128, 4, 32),
+        (4, 32, 16, 8),
+        (4, 16, 16, 1),
+        (4, 16, 16, 16),
+    ),
+)
 def draw_group_norm(d: Drawer) -> Arguments:
     src = layers.images(d, d.pin("groups", d.choice((1, 1, 2, 3))))
     channels = max(src.shape[1], 1)

@@ -7,7 +7,7 @@ from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.exponentials import log_probabilities, log_sum
 from shadowref.casekit.bounds.steps import rounded
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Arguments, Convention, spec
@@ -16,7 +16,7 @@ from shadowref.expr.log_softmax.reference import LogSoftmaxExp, log_softmax
 from shadowref.expr.stop_gradient.cases import with_slope
 
 
-@spec(log_softmax, "src", extents=("N",), axes=layers.classes_axis)
+@spec(log_softmax, "src", extents=("N",), axes=layers.classes_axis, common=common.ROWS)
 def draw_log_softmax(d: Drawer) -> Arguments:
     return layers.scores_and_axis(d)
 

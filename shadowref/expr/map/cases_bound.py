@@ -19,13 +19,15 @@ from shadowref.casekit.bounds.rules import Rules, finite_size
 from shadowref.casekit.bounds.steps import (
     anywhere,
     cast,
+    either_of,
     may_be_equal,
     monotone,
     near_zero,
     rounded,
     widened,
 )
-from shadowref.core import Exp
+from shadowref.casekit.nodes import at_its_kink
+from shadowref.core import Exp, ops
 from shadowref.core.dtypes import (
     accumulator,
     float_format,
@@ -71,19 +73,50 @@ def bound_map(node: MapExp, known: Known) -> Bounded:
     if name in ("identity", "right"):
         result = operands[-1]
     elif name == "where":
-        condition, chosen, other = operands
-        result = selected(condition.value, chosen, other)
-        result = result.unspecified_where(condition.unbounded)
+        result = _chosen(*operands)
     elif name in APPROXIMATE and is_float(node.dtype):
         result = _approximated(name, operands, rules)
     else:
         result = _exact_step(name, operands, rules)
     result = result.unspecified_where(_jumps(name, *operands))
+    if node._rule == ops.KINK and not rules.strict:
+        result = _on_either_side(name, result, operands)
     if rules.any_form:
         result = result.unspecified_where(_depends_on_form(node, name, operands))
     if is_float(node.dtype):
         result = _as_terms(name, result, operands, rules)
     return moved(result, lambda array: np.broadcast_to(array, node.shape))
+
+
+def _chosen(condition: Bounded, chosen: Bounded, other: Bounded) -> Bounded:
+    """Where the condition may fall either way, so may the result."""
+    result = selected(condition.value, chosen, other)
+    if condition.is_exact:
+        return result
+    either = either_of(result, [chosen, other])
+    return selected(condition.unbounded, either, result)
+
+
+def _on_either_side(name: str, test: Bounded, operands: list[Bounded]) -> Bounded:
+    """At a kink, admit the derivatives on both sides, and all between them."""
+    if name == "sign":
+        return bounded(test.value, np.maximum(test.error, operands[0].value == 0), True)
+    return test.unspecified_where(operands[0].value == operands[1].value)
+
+
+@at_its_kink.register
+def _before_the_relu(node: MapExp) -> tuple[Exp, Exp] | None:
+    """The gradient tests ``relu(x) <= 0``, which is a tie for every negative ``x``."""
+    tested = node._operands[0]
+    if (
+        node._rule != ops.KINK
+        or node._step is not ops.le
+        or tested._step is not ops.relu
+    ):
+        return None
+    is_zero = getattr(node._operands[1], "scalar", None) == 0
+    test = ops.differentiated_as(ops.KINK, tested._operands[0] <= 0)
+    return (node, test) if is_zero else None
 
 
 def _depends_on_form(node: MapExp, name: str, operands: list[Bounded]) -> Array | bool:

@@ -27,8 +27,13 @@ def vjp(node: MapExp, grad: Exp) -> Gradients:
     ]
 
 
+def _kink(test: Exp) -> Exp:
+    """Mark a test that picks a side of a kink. The checker accepts either there."""
+    return ops.differentiated_as(ops.KINK, test)
+
+
 def _share(g: Exp, loses: Exp, ties: Exp) -> Exp:
-    return ops.where(loses, 0, ops.where(ties, g * 0.5, g))
+    return ops.where(_kink(loses), 0, ops.where(_kink(ties), g * 0.5, g))
 
 
 def _at_base(g: Exp, y: Exp, base: Exp, exponent: Exp) -> Exp:
@@ -87,6 +92,10 @@ RULES: dict[str, list[Callable[..., Exp] | None]] = {
     "div": [lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (a / b / b)],
     "remainder": [lambda g, y, a, b: g, lambda g, y, a, b: -g * (a // b)],
     "power": [_at_base, _at_exponent],
+    "power, flat at zero": [
+        lambda g, y, a, b: ops.where(a == 0, 0, _at_base(g, y, a, b)),
+        None,
+    ],
     "negation": [lambda g, y, x: -g],
     "square": [lambda g, y, x: g * (2 * x)],
     "sqrt": [lambda g, y, x: g / (2 * y)],
@@ -106,8 +115,15 @@ RULES: dict[str, list[Callable[..., Exp] | None]] = {
     "gelu": [_gelu],
     "gelu_tanh": [_gelu_tanh],
     # At a kink there is no one derivative. These choose as PyTorch does.
-    "abs": [lambda g, y, x: g * ops.sign(x)],
-    "relu": [lambda g, y, x: ops.where(y <= 0, 0, g)],
+    "abs": [lambda g, y, x: g * _kink(ops.sign(x))],
+    "relu": [lambda g, y, x: ops.where(_kink(y <= 0), 0, g)],
+    # The two halves of a function that is pieced together at 0.
+    "upper piece": [lambda g, y, x: ops.where(x <= 0, 0, g)],
+    "lower piece": [lambda g, y, x, zero: ops.where(x <= 0, g, 0), None],
+    "only a kink": [
+        lambda g, y, x, zero: ops.where(x == 0, ops.where(_kink(x < 0), g, 0), 0),
+        None,
+    ],
     "std": [lambda g, y, x: ops.where(y == 0, 0, g / (2 * y))],
     "maximum": [
         lambda g, y, a, b: _share(g, a < b, a == b),
@@ -117,14 +133,20 @@ RULES: dict[str, list[Callable[..., Exp] | None]] = {
         lambda g, y, a, b: _share(g, a > b, a == b),
         lambda g, y, a, b: _share(g, b > a, a == b),
     ],
-    "hardtanh by maximum": [lambda g, y, x, low: ops.where(x <= low, 0, g), None],
-    "hardtanh by minimum": [lambda g, y, x, high: ops.where(x >= high, 0, g), None],
+    "hardtanh by maximum": [
+        lambda g, y, x, low: ops.where(_kink(x <= low), 0, g),
+        None,
+    ],
+    "hardtanh by minimum": [
+        lambda g, y, x, high: ops.where(_kink(x >= high), 0, g),
+        None,
+    ],
     "clip by maximum": [
-        lambda g, y, x, low: ops.where(x >= low, g, 0),
-        lambda g, y, x, low: ops.where(x < low, g, 0),
+        lambda g, y, x, low: ops.where(_kink(x >= low), g, 0),
+        lambda g, y, x, low: ops.where(_kink(x < low), g, 0),
     ],
     "clip by minimum": [
-        lambda g, y, x, high: ops.where(x <= high, g, 0),
-        lambda g, y, x, high: ops.where(x > high, g, 0),
+        lambda g, y, x, high: ops.where(_kink(x <= high), g, 0),
+        lambda g, y, x, high: ops.where(_kink(x > high), g, 0),
     ],
 }

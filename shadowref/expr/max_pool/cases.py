@@ -39,6 +39,7 @@ _SLIPS = (
     conventions=_SLIPS,
     settings=("pads",),
     least={"ksize": 1, "stride": 1, "padding": 0, "dilation": 1},
+    common=spatial.COMMON_POOLS,
 )
 def draw_max_pool(d: Drawer) -> Arguments:
     return spatial.pool_arguments(d, ANY_DTYPE)

@@ -43,12 +43,16 @@ def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
     value = r * (grad - m) - r**3 * d * c
 
     summing = arithmetic.relative_error(np.asarray(count + 2 * SCALING_ROUNDINGS))
-    g_most, d_error = finite_size(grad) + g.error, x.error + found.shift
+    passing = known.rules.passing()
+    # The normalised input may have been saved, and so rounded.
+    x_error = x.error + passing.error(d) + passing.floor / r_low
+    g_most, d_error = finite_size(grad) + g.error, x_error + found.shift
     # A kernel may sum g * x, and take the mean off afterwards.
     parts = finite_size(x.value) + finite_size(found.mean) + d_error
     m_error = (summing * mean(g_most) + mean(g.error)) * node.centred
     c_error = summing * mean(g_most * parts) + found.shift * (abs(m) + m_error)
-    c_error = c_error + mean(g_most * x.error + g.error * finite_size(d))
+    c_error = c_error + mean(g_most * x_error + g.error * finite_size(d))
+    c_error = c_error + mean(passing.error(g_most * d)) + passing.floor / r_low
     c_most = abs(c) + c_error
 
     error = r_high * (g.error + m_error) + abs(grad - m) * np.fmax(
@@ -58,6 +62,9 @@ def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
     error += r_high**3 * (d_error * c_most + abs(d) * c_error)
     terms = r_high * (g_most + abs(m)) + r_high**3 * parts * c_most
     error += _FINISHING_ROUNDINGS * arithmetic.unit * terms
+    error += (
+        passing.error(r * (g_most + abs(m)) + r**3 * abs(d * c)) + passing.floor * r
+    )
     # Whatever order a kernel takes its factors in, they may underflow or overflow.
     stretch = np.fmax(r_high, 1) ** 3 * (1 + parts)
     error += (
@@ -71,6 +78,7 @@ def bound_norm_grad(node: NormGradExp, known: Known) -> Bounded:
     doubt = (
         found.doubt | ~(peak <= arithmetic.largest) | (r_low**3 < arithmetic.smallest)
     )
+    doubt |= mean(g_most * np.fmax(abs(d * r), 1) > passing.largest) > 0
     doubt |= mean(np.isinf(grad) | np.isinf(x.value)) > 0
     has_nan = mean(np.isnan(grad) | np.isnan(x.value)) > 0
     result = bounded(value, np.where(has_nan, 0, error), either_zero=True)
@@ -84,6 +92,7 @@ def _weighted(
     weight = weight or bounded(np.float64(1))
     g, w = (finite_size(x.value) + x.error for x in (grad, weight))
     error = grad.error * w + g * weight.error + arithmetic.unit * g * w
+    error = error + arithmetic.rules.passing().error(g * w)
     value = np.multiply(grad.value, weight.value, dtype=np.float64)
     is_infinite = np.isinf(grad.value) | np.isinf(weight.value)  # times 0, that is NaN
     return bounded(np.where(is_infinite, np.inf, value), error), np.fmax(

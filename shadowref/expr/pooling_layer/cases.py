@@ -11,7 +11,7 @@ from shadowref.casekit.bounds.reductions import extreme, summed, wide_sum
 from shadowref.casekit.bounds.rules import Arithmetic, finite_size
 from shadowref.casekit.bounds.sliding import over_windows
 from shadowref.casekit.bounds.steps import cast, rounded
-from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing import common, windows
 from shadowref.casekit.drawing.drawer import (
     ANY_DTYPE,
     FLOATS,
@@ -46,7 +46,20 @@ LEAST = {"pad_x": 0, "pad_y": 0, "pool_size": 1, "stride_x": 1, "stride_y": 1}
 RECORDS["info"] = PoolingLayerInfo()
 
 
-@spec(pooling_layer, "src", conventions=(layer_readings, forward_readings), least=LEAST)
+COMMON = common.combined(
+    common.windows("pool_size", ["stride_x", "stride_y"], ["pad_x", "pad_y"]),
+    common.table("pool_type", "MAX", "AVG"),
+    [{"round": "FLOOR"}],
+)
+
+
+@spec(
+    pooling_layer,
+    "src",
+    conventions=(layer_readings, forward_readings),
+    least=LEAST,
+    common=COMMON,
+)
 def draw_pooling_layer(d: Drawer) -> Arguments:
     src = layer_source(d, ANY_DTYPE)
     return {"src": src, "info": layer_info(d, src)}

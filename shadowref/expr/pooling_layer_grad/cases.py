@@ -17,6 +17,7 @@ from shadowref.casekit.nodes import situations_of, window_situations
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Windows
 from shadowref.expr.pooling_layer.cases import (
+    COMMON,
     LEAST,
     layer_info,
     layer_source,
@@ -36,7 +37,14 @@ from shadowref.expr.pooling_layer_grad.reference import (
 )
 
 
-@spec(pooling_layer_grad, "src", "grad", conventions=(layer_readings,), least=LEAST)
+@spec(
+    pooling_layer_grad,
+    "src",
+    "grad",
+    conventions=(layer_readings,),
+    least=LEAST,
+    common=COMMON,
+)
 def draw_pooling_layer_grad(d: Drawer) -> Arguments:
     if (pinned := d.given("grad")) is not None and d.given("src") is None:
         return _source_for(d, pinned)

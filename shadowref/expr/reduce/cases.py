@@ -8,7 +8,7 @@ from shadowref.casekit.bounds.reductions import Fold, identity, reduced
 from shadowref.casekit.conventions import wrong_starts
 from shadowref.casekit.drawing import windows
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.nodes import Values, terms_of
+from shadowref.casekit.nodes import Values, is_statistic, terms_of
 from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import Index
 from shadowref.core.reducers import SUM
@@ -52,3 +52,8 @@ def _terms(node: ReduceExp, values: Values, index: Index) -> tuple[Array, int] |
     last = range(-len(node.axes), 0)
     rows = np.moveaxis(values[node.src], node.axes, last).reshape(*node.shape, -1)
     return rows[index], 1
+
+
+@is_statistic.register
+def _is_statistic(node: ReduceExp) -> bool:
+    return True

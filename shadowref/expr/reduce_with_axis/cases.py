@@ -3,6 +3,7 @@
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Bounded, bounded
+from shadowref.casekit.bounds.choices import among
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.reductions import reduced
 from shadowref.casekit.conventions import wrong_starts
@@ -45,13 +46,15 @@ def bound_reduce(node: ReduceWithAxisExp, known: Known) -> Bounded:
     largest = node.reducer is MAXIMUM
     first = (np.argmax if largest else np.argmin)(src.value, node.axis, keepdims=True)
     result = bounded(first.astype(np.int64).reshape(node.shape))
-    if src.is_exact:
+    if src.is_exact and not known.rules.open_ties:
         return result
-    # The winner is in doubt if another element's range reaches into its own.
+    # A rival may win if its range reaches past the near end of every other's.
     if largest:
-        rivals = src.high >= np.take_along_axis(src.low, first, node.axis)
+        rivals = src.high >= src.low.max(node.axis, keepdims=True)
     else:
-        rivals = src.low <= np.take_along_axis(src.high, first, node.axis)
-    close = (rivals.sum(node.axis) > 1) & (rivals & (src.error > 0)).any(node.axis)
-    doubt = close | src.unbounded.any(node.axis)
-    return result.unspecified_where(np.reshape(doubt, node.shape))
+        rivals = src.low <= src.high.min(node.axis, keepdims=True)
+    is_open = (rivals & (src.error > 0)).any(node.axis, keepdims=True)
+    rivals &= is_open | known.rules.open_ties
+    rivals |= src.unbounded.any(node.axis, keepdims=True)
+    np.put_along_axis(rivals, first, True, node.axis)
+    return among(result, rivals, node.axis)

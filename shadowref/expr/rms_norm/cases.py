@@ -6,14 +6,15 @@ from shadowref.casekit.bounds import norms
 from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.conventions import norm_slips
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import Drawer
-from shadowref.casekit.specs import Arguments, Case, Convention, spec
+from shadowref.casekit.nodes import slips_of
+from shadowref.casekit.specs import Arguments, Convention, spec
 from shadowref.expr.rms_norm.reference import RmsNormExp, rms_norm
 
 
-def _slips(case: Case) -> Iterator[Convention]:
-    node = case.expression
+@slips_of.register
+def _slips(node: RmsNormExp) -> Iterator[Convention]:
     return norm_slips(node.src, (-1,), node, node.shape[-1:], centred=False)
 
 
@@ -21,9 +22,9 @@ def _slips(case: Case) -> Iterator[Convention]:
     rms_norm,
     "src",
     "weight",
-    conventions=(_slips,),
     extents=("N",),
     axes=layers.features_axes,
+    common=common.ROWS,
 )
 def draw_rms_norm(d: Drawer) -> Arguments:
     src = layers.rows_to_normalise(d)

@@ -7,9 +7,9 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Bounded, bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
-from shadowref.casekit.bounds.exponentials import NEGLIGIBLE
+from shadowref.casekit.bounds.exponentials import NEGLIGIBLE, passing_drift
 from shadowref.casekit.bounds.steps import rounded
-from shadowref.casekit.drawing import layers
+from shadowref.casekit.drawing import common, layers
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import gradient_slips
 from shadowref.casekit.specs import Arguments, Convention, spec
@@ -17,7 +17,7 @@ from shadowref.expr.softmax.reference import SoftmaxExp, softmax
 from shadowref.expr.stop_gradient.cases import with_slope
 
 
-@spec(softmax, "src", extents=("N",), axes=layers.classes_axis)
+@spec(softmax, "src", extents=("N",), axes=layers.classes_axis, common=common.ROWS)
 def draw_softmax(d: Drawer) -> Arguments:
     return layers.scores_and_axis(d)
 
@@ -34,9 +34,11 @@ def bound_softmax(node: SoftmaxExp, known: Known) -> Bounded:
     # and so may a change of base, so low scores are the less accurate.
     ulps = known.rules.function_ulps(np.dtype(np.float32))
     drift = src.error + 2 * arithmetic.unit * (np.fmin(-shifted, NEGLIGIBLE) + ulps)
+    drift = drift + passing_drift(shifted, known.rules)
     least, most = np.exp(shifted - drift), np.exp(shifted + drift)
     terms = np.count_nonzero(most, -1, keepdims=True)  # adding zeros is exact
-    summing = np.exp(arithmetic.relative_error(terms + 2))
+    lost = np.minimum(most, known.rules.passing().floor).sum(-1, keepdims=True)
+    summing = np.exp(arithmetic.relative_error(terms + 2) + lost)
     lowest = least / (most.sum(-1, keepdims=True) * summing)
     highest = most / (least.sum(-1, keepdims=True) / summing)
 

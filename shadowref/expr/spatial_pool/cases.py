@@ -34,6 +34,7 @@ def _ceil_mode(case: Case) -> Iterator[Convention]:
     conventions=(wrong_starts, _ceil_mode, mixed_up("ksize", "kstride")),
     least={"ksize": 1, "kstride": 1},
     refitted=("pshape",),
+    common=windows.COMMON_POOLS,
 )
 def draw_pool(d: Drawer) -> Arguments:
     src = d.operand("src", d.pair("ksize", 1), windows.reducible(d), busy=(-1, -2))

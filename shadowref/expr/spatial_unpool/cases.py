@@ -34,6 +34,7 @@ from shadowref.expr.spatial_unpool.reference import UnPoolingExp, unpool
     conventions=(mixed_up("ksize", "kstride"),),
     least={"ksize": 1, "kstride": 1},
     derived=("data_pooled",),
+    common=windows.COMMON_POOLS,
 )
 def draw_unpool(d: Drawer) -> Arguments:
     grad, least = d.given("grad_pooled"), d.pair("ksize", 1)

@@ -33,7 +33,7 @@ def draw_take_grad(d: Drawer) -> Arguments:
     return {"index": indices(d, "index", shape, rows), "src": src, "input_dim": rows}
 
 
-@bound(TakeGradExp)
+@bound(TakeGradExp, scatters=True)
 def bound_take_grad(node: TakeGradExp, known: Known) -> Bounded:
     rows = positions(known[node.index], node.input_dim)
 

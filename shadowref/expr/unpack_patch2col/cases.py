@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.conventions import mixed_up
-from shadowref.casekit.drawing import windows
+from shadowref.casekit.drawing import common, windows
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.nodes import situations_of, window_situations
 from shadowref.casekit.specs import Arguments, spec
@@ -26,6 +26,10 @@ _PAIRS = ("psize", "pstride", "pdilate")
 PATCH_DETAILS: dict[str, Any] = {
     "conventions": (mixed_up(*_PAIRS),),
     "least": dict.fromkeys(_PAIRS, 1),
+    "common": common.combined(
+        common.table("psize pstride", (3, 1), (3, 2), (1, 1), (2, 2), (5, 1)),
+        common.table("ndim channels side pdilate", (4, 8, 8, 1), (4, 3, 15, 1)),
+    ),
 }
 
 

@@ -42,16 +42,20 @@ def backward(spec: SpecLike, wrt: str | Sequence[str]) -> Spec:
     20
     """
     forward = find_spec(spec)
+    names = checked_wrt("backward: wrt", forward, wrt)
+    return backward_spec(forward, wrt if isinstance(wrt, str) else names)
+
+
+def checked_wrt(option: str, forward: Spec, wrt: Any) -> tuple[str, ...]:
+    """Return the names of one operand or several."""
     names = tuple(wrt) if isinstance(wrt, list | tuple) else (wrt,)
     known = list(forward.parameters if forward.is_custom else forward.operands)
     if not names or any(name not in known for name in names):
         raise ValueError(
-            f"backward: wrt={wrt!r} must name operands of {forward.name}, which has "
+            f"{option}={wrt!r} must name operands of {forward.name}, which has "
             f"{', '.join(known) or 'none'}"
         )
-    return backward_spec(
-        forward, wrt if isinstance(wrt, str) else tuple(map(str, names))
-    )
+    return tuple(map(str, names))
 
 
 def from_torch(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,9 +79,12 @@ def from_torch(function: Callable[..., Any]) -> Callable[..., Any]:
         any function used as a spec, give :func:`check` a value or a strategy, such as
         :func:`arrays`, for each argument.
     """
-    if find_module("torch") is None:
-        raise ImportError("from_torch needs PyTorch: pip install torch")
-    spec: Callable[..., Any] = import_module("shadowref._pytorch.spec").TorchSpec(
-        function
-    )
+    spec: Callable[..., Any] = torch_module("from_torch", "spec").TorchSpec(function)
     return spec
+
+
+def torch_module(feature: str, name: str) -> Any:
+    """Import one of our modules that need PyTorch."""
+    if find_module("torch") is None:
+        raise ImportError(f"{feature} needs PyTorch: pip install torch")
+    return import_module(f"shadowref._pytorch.{name}")

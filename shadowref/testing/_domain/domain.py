@@ -11,15 +11,18 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from shadowref.casekit import records
-from shadowref.casekit.drawing.arrays import CURRENT, Arrays
+from shadowref.casekit.drawing.arrays import CURRENT, Shaped
+from shadowref.casekit.drawing.common import Configuration, is_extent
 from shadowref.casekit.drawing.drawer import Drawer, Misfit
 from shadowref.casekit.drawing.options import USUAL_EXTENT, Options, one_of
 from shadowref.casekit.drawing.scenario import Scenario
-from shadowref.casekit.drawing.shapes import draw_dims, draw_shared_extents
+from shadowref.casekit.drawing.shapes import draw_dims
 from shadowref.casekit.specs import Arguments, AxisNames, Case, results_of
 from shadowref.core import Call, DTypeError, ShapeError
 from shadowref.core.dtypes import any_dtype
 from shadowref.core.graph import postorder
+from shadowref.testing._domain import common
+from shadowref.testing._domain.extents import draw_extents, shapes_in
 from shadowref.testing._domain.recording import (
     Recording,
     changed_operands,
@@ -31,6 +34,7 @@ from shadowref.testing._domain.sizes import MOST_ELEMENTS, Sizes
 _OPTIONS = [field.name for field in dataclasses.fields(Options)]
 #: The pins that are no argument, but apply to every operand.
 _SHARED = ("dtype", "ndim")
+_COMMON_DTYPE: Arguments = {"dtype": "float32"}
 _INVALID = Misfit, ShapeError, DTypeError
 
 
@@ -114,20 +118,26 @@ class Domain:
         pinned = {
             name: tuple(n if isinstance(n, str) else None for n in pin.axes)
             for name, pin in self.pins.items()
-            if isinstance(pin, Arrays) and pin.axes
+            if isinstance(pin, Shaped) and pin.axes
         }
         return {**self.spec.axes(case.arguments), **pinned}
 
-    def strategy(self, *, very_long: bool = False) -> st.SearchStrategy[Drawn]:
-        """Check the pins, and return the strategy."""
+    def strategy(self, run: int = 0) -> st.SearchStrategy[Drawn]:
+        """Check the pins, and return the strategy.
+
+        For a ``run`` of so many cases, it adds very long axes and the common
+        configurations.
+        """
         custom = self.spec.is_custom
         pins = (self.spec.defaults if custom else self._hidden_defaults()) | self.pins
         self._check_names(pins)
+        listed = common.beside_pins(self.spec, self.pins, self.given) if run else []
+        deck = common.deck(list(filter(self._sizes.fits, listed)), run)
 
         @st.composite
         def drawn(draw: st.DrawFn) -> Drawn:
             try:
-                found = self._draw(draw, pins, very_long)
+                found = self._draw(draw, pins, deck, very_long=run > 0)
             except _INVALID as error:
                 self.obstacle = f"the pins allow no case: {error}"
                 reject()
@@ -211,8 +221,20 @@ class Domain:
             return ". Each element has a bound of its own, to which atol adds slack."
         return ""
 
-    def _draw(self, draw: st.DrawFn, pins: Arguments, very_long: bool) -> Drawn:
-        d = self._start(draw, pins, very_long)
+    def _draw(
+        self,
+        draw: st.DrawFn,
+        pins: Arguments,
+        deck: list[Configuration],
+        very_long: bool,
+    ) -> Drawn:
+        d = Drawer(draw, self.options, Scenario(draw=draw))
+        if len(deck) > 1 and (listed := d.choice(deck, stratum="common")):
+            d.scenario.common = listed
+            d.scenario.extents = {k: n for k, n in listed.items() if k.isupper()}
+            wishes = {k: x for k, x in listed.items() if not is_extent(k)}
+            pins = ({} if self.spec.is_custom else _COMMON_DTYPE) | wishes | pins
+        self._start(d, pins, very_long)
         recording, start = Recording(draw), replace(d.scenario)
         case = self._case(d.drawing_with(recording), pins)
         roots = results_of(case)  # pins may contradict each other
@@ -227,24 +249,20 @@ class Domain:
         again.scenario = replace(start, refill=1)
         return Drawn(case, partial(self._refilled, case, again, pins), beyond)
 
-    def _start(self, draw: st.DrawFn, pins: Arguments, very_long: bool) -> Drawer:
+    def _start(self, d: Drawer, pins: Arguments, very_long: bool) -> None:
         """Draw what all the operands of a case share."""
-        d = Drawer(draw, self.options, Scenario(draw=draw))
         d.shared_pins = {name: pins[name] for name in _SHARED if name in pins}
         draw_dims(d)
-        shapes = [pin.axes for pin in pins.values() if isinstance(pin, Arrays)]
+        shapes = shapes_in(pins)
         fixed = [n for axes in shapes for n in axes if isinstance(n, int)]
         longest = max([*fixed, *d.scenario.extents.values()], default=0)
         self._sizes.draw(
             d, may_go_long=very_long, is_long_anyway=longest > USUAL_EXTENT
         )
-        if (
-            isinstance(dtype := d.shared_pins.get("dtype"), st.SearchStrategy)
-            and shapes
-        ):
-            d.shared_pins["dtype"] = draw(dtype)  # once, so that the operands agree
-        draw_shared_extents(d, shapes)
-        return d
+        dtype = d.shared_pins.get("dtype")
+        if isinstance(dtype, st.SearchStrategy) and shapes:
+            d.shared_pins["dtype"] = d.draw(dtype)  # once, so that the operands agree
+        draw_extents(d, pins)
 
     def _refilled(self, case: Case, d: Drawer, pins: Arguments) -> Case | None:
         with contextlib.suppress(*_INVALID):
@@ -262,8 +280,8 @@ class Domain:
         # Another strategy may hide a name that this one case did not meet.
         if any(
             isinstance(p, st.SearchStrategy)
-            and "arrays(" in repr(p)
-            and not isinstance(p, Arrays)
+            and ("arrays(" in repr(p) or "indices(" in repr(p))
+            and not isinstance(p, Shaped)
             for p in pins
         ):
             return

@@ -1,9 +1,11 @@
 """How large each case of a run is, and what its operands have in common."""
 
+import math
 from typing import Any
 
 from hypothesis import strategies as st
 
+from shadowref.casekit.drawing.common import Configuration, is_extent
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.casekit.drawing.fitting import halved
 from shadowref.casekit.drawing.options import USUAL_EXTENT, Options
@@ -47,8 +49,22 @@ class Sizes:
         """Whether the user said how long an axis the kernel takes."""
         return "max_extent" in self._given
 
+    def fits(self, configuration: Configuration) -> bool:
+        """Tell whether the limits that the user set allow a common configuration."""
+        sizes = {key: n for key, n in configuration.items() if is_extent(key)}
+        work = math.prod(sizes.values()) * sizes.get("side", 1)
+        longest, second, *_ = sorted([*sizes.values(), 1, 1], reverse=True)
+        limits = {"max_extent": longest, "max_size": longest * second, "max_work": work}
+        is_short = min(sizes.values(), default=math.inf) < self.usual.min_extent
+        return not is_short and all(
+            n <= self._given.get(key, n) for key, n in limits.items()
+        )
+
     def draw(self, d: Drawer, *, may_go_long: bool, is_long_anyway: bool) -> None:
         """Set ``d.options`` and the start of ``d.scenario``."""
+        if d.scenario.common:
+            d.scenario.theme = "normal"  # which hides no fault
+            return
         extent = self._long_extent(d) if may_go_long else 0
         if may_go_long and not extent:
             d.scenario.tile = d.choice(_TILES, stratum="tile")

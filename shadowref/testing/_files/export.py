@@ -61,7 +61,7 @@ def export(
     """
     call, domain = Call("export"), Domain(spec, pins)
     count, seed = call.integer("n", n, least=1), call.integer("seed", seed)
-    standard = Standard(**domain.take("accumulate", "precision"))
+    standard = Standard(**domain.take("accumulate", "precision", "intermediates"))
     progress = function_option("progress", domain.take("progress").get("progress"))
     domain.vary_only([*domain.take_vary(), *positional_names(domain.spec)])
     if not domain.spec.is_custom:

@@ -28,6 +28,8 @@ from shadowref.testing._running.standard import (
 
 #: How ``printf`` and other languages spell what JSON has no number for.
 _SPECIAL = re.compile(r'"?([-+]?)\b(nan|inf)(?:inity)?\b"?', re.IGNORECASE)
+#: NumPy cannot iterate over more.
+_MOST_AXES = 32
 
 
 def judge(
@@ -143,6 +145,8 @@ def _array(record: Any, bound: Bounded) -> Array:
         dtype = dtypes.supported(record.get("dtype", dtype), "'dtype'")
         record = form.field(record, "data")
     items = np.array(record, object)
+    if items.ndim > _MOST_AXES:
+        raise ValueError(f"its lists are nested more than {_MOST_AXES} deep")
     for item in items.flat:
         if not isinstance(item, int | float) or not (
             is_float(dtype) or dtypes.fits(item, dtype)

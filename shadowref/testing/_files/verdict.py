@@ -9,6 +9,7 @@ from shadowref.testing._files.reader import StoredCase, read_cases
 from shadowref.testing._outcomes import NothingCompared, Report, Unsupported
 from shadowref.testing._reports.mismatch import mismatch
 from shadowref.testing._reports.situations import situations
+from shadowref.testing._running.calling import mistakes_as_they_are
 from shadowref.testing._running.coverage import Coverage
 from shadowref.testing._running.judging import Judge
 from shadowref.testing._running.search import WITNESSES
@@ -20,7 +21,7 @@ _ADVICE = "Export more cases, or operands of small integers, which add exactly."
 def cases_to_judge(path: Path, options: Arguments) -> list[StoredCase]:
     """Read a file, and refuse the options that cannot apply to it."""
     stored = read_cases(path)
-    if fixed := options.keys() & {"accumulate", "precision"}:
+    if fixed := options.keys() & {"accumulate", "precision", "intermediates"}:
         raise TypeError(
             f"the file's bounds are fixed: pass {min(fixed)} to export instead"
         )
@@ -47,14 +48,16 @@ def verdict(
     coverage = Coverage(report, judge.standard if isinstance(judge, Judge) else judge)
     for item in stored:
         try:
-            if failure := run(item):
+            with mistakes_as_they_are():
+                failure = run(item)
+            if failure:
                 failures.append((item, failure))
         except Unsupported as error:
             coverage.decline(str(error))
             continue
         report.examples += 1
         report.counts.update(situations(item.case.arguments, item.results))
-        coverage.add(item.answer, (x.shape for x in arrays_of(item.case).values()))
+        coverage.add(item.answer, arrays_of(item.case).values())
         if progress:
             progress(report)
     if failures:

@@ -22,6 +22,7 @@ _ROUNDINGS = {
 #: A factor is fitted to at most this many elements of each failure.
 _FITTED = 1000
 _MOST_DIGITS = 9
+ROUNDED_OPERANDS = "rounded operands"
 
 
 def guesses(suspect: Suspect, factor: float | None, may_fit: bool) -> Iterator[Guess]:
@@ -50,7 +51,12 @@ def _of_nan(suspect: Suspect) -> Iterator[Guess]:
 
 
 def _truncates(suspect: Suspect) -> bool:
-    rules = replace(suspect.standard.rules, truncates=True)
+    wrong, rules = (
+        suspect.failure.wrong,
+        replace(suspect.standard.rules, truncates=True),
+    )
+    if (abs(suspect.actual[wrong]) > abs(suspect.failure.bound.value[wrong])).any():
+        return False
     return suspect.equals(expected(suspect.expression, rules))
 
 
@@ -62,15 +68,22 @@ def _of_operands(suspect: Suspect) -> Iterator[Guess]:
             for k, v in suspect.float_leaves.items()
             if dtypes.float_format(v.dtype).bits > bits
         }
-        advice = f". If that is intended, pass precision={name!r}" * (
-            name in PRECISIONS
-        )
+        if name == "float16" and _overflows(suspect, wider):
+            cause = "an operand above 65504 overflows, as if it were cast to float16"
+            cut = partial(_cut, bits=bits, whole=np.rint, name=name)
+            yield cause, partial(_equals_cut, suspect, wider, cut)
         for verb, ways in _ROUNDINGS.items() if wider else ():
             shown = name.upper() if name == "tf32" else name
-            cause = f"rounded operands: as if its inputs were {verb} to {shown}{advice}"
+            cause = f"{ROUNDED_OPERANDS}: as if its inputs were {verb} to {shown}"
             for way in ways:
                 cut = partial(_cut, bits=bits, whole=way, name=name)
                 yield cause, partial(_equals_cut, suspect, wider, cut)
+
+
+def _overflows(suspect: Suspect, leaves: dict[Exp, Array]) -> bool:
+    largest = PRECISIONS["float16"].largest
+    is_large = any((finite_size(x) > largest).any() for x in leaves.values())
+    return is_large and not np.isfinite(suspect.actual[suspect.failure.wrong]).all()
 
 
 def _equals_cut(

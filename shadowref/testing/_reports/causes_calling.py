@@ -10,7 +10,10 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, moved
 from shadowref.casekit.bounds.evaluate import expected, has_vast_empty_node
 from shadowref.casekit.bounds.ties import ROUTINGS, tied_windows
 from shadowref.casekit.conventions import Unstable
+from shadowref.casekit.nodes import slips_of
 from shadowref.casekit.specs import Arguments, Case, arrays_of, default_sizes, rebuilt
+from shadowref.core import Exp
+from shadowref.core.graph import postorder, replaced
 from shadowref.testing._reports.suspect import Guess, Suspect
 from shadowref.testing._running.buffers import writable
 from shadowref.testing._running.history import stale_operands
@@ -48,7 +51,9 @@ def of_memory(suspect: Suspect) -> Iterator[Guess]:
 def of_arguments(suspect: Suspect) -> Iterator[Guess]:
     """Yield the guesses that it computes what other arguments would mean."""
     case = suspect.case
-    if case is None:
+    if suspect.may_evaluate and (case is None or case.spec.cotangent is None):
+        yield from _of_nodes(suspect)
+    if case is None or not suspect.may_evaluate:
         return
     for name in sorted(case.spec.defaults.keys() & case.arguments.keys()):
         default = case.spec.defaults[name]
@@ -59,9 +64,7 @@ def of_arguments(suspect: Suspect) -> Iterator[Guess]:
         )
     for conventions in case.spec.conventions:
         for cause, build in conventions(case):
-            # In a gradient, that formula's bound is wide enough to explain anything.
-            is_unstable = isinstance(cause, Unstable) and case.spec.cotangent is None
-            yield cause, partial(_computes, suspect, build, is_unstable)
+            yield cause, partial(_computes, suspect, build)
     windows = tied_windows(suspect.expression, suspect.standard.rules)
     for routing, words in ROUTINGS.items():
         is_other = windows and not windows.follows(routing, suspect.failure.bound.value)
@@ -77,6 +80,19 @@ def of_arguments(suspect: Suspect) -> Iterator[Guess]:
         )
         cause = "it takes its input's memory to be channels-last"
         yield cause, partial(_reads_nhwc_memory, suspect, case)
+
+
+def _of_nodes(suspect: Suspect) -> Iterator[Guess]:
+    """Yield the mistakes that one node of the formula may have."""
+    root = suspect.expression
+    for node in postorder(root):
+        for cause, build in slips_of(node):
+            wrong = partial(_with_other, root, node, build)
+            yield cause, partial(_computes, suspect, wrong, isinstance(cause, Unstable))
+
+
+def _with_other(root: Exp, node: Exp, build: Callable[[], Exp]) -> Exp:
+    return replaced(root, {node: build()})
 
 
 def _bound_of(suspect: Suspect, build: Callable[[], Any]) -> Bounded:
@@ -105,13 +121,15 @@ def _computes(
     has_right_shape = suspect.failure.wrong is not None
     if not has_right_shape:
         return suspect.equals(other)
+    if is_unstable:  # where it cancels altogether, it may give anything
+        return not suspect.standard.wrong(suspect.actual, other).any()
     # One that allows the right result too has only a wider bound, and explains nothing.
     right = suspect.failure.bound.value
     is_other = (
         other.dtype == right.dtype
         and other.wrong(right.reshape(other.value.shape)).any()
     )
-    return bool(is_other or is_unstable) and _holds(suspect, other)
+    return bool(is_other) and _holds(suspect, other)
 
 
 def _channels_last(array: Array) -> Array:

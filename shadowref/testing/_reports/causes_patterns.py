@@ -1,21 +1,16 @@
 """Causes that do not give the wrong result, but say where or when it is wrong."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, distance, is_narrow
-from shadowref.casekit.bounds.evaluate import expected
-from shadowref.casekit.bounds.rules import finite_size
+from shadowref.casekit.bounds.bounded import Array, distance
 from shadowref.core.dtypes import is_float
 from shadowref.testing._reports.suspect import Guess, Suspect
 
 #: How often a call is made again, to see whether its result varies.
 _REPEATS = 3
-#: How far a few roundings on the way take a result.
-_FEW_ULPS = 2
 _VECTOR_WIDTHS = tuple(2**n for n in range(1, 11))
 
 
@@ -37,10 +32,6 @@ def guesses(suspect: Suspect) -> Iterator[Guess]:
             np.isnan(value).all,
         )
         yield "only the sign of a zero is wrong", (actual == value).all
-    if is_narrow(actual.dtype) and suspect.may_evaluate:
-        name = actual.dtype.name
-        cause = f"it may round to {name} on the way, as accumulate={name!r} allows"
-        yield cause, partial(_rounds_early, suspect)
     for where in _tails(failure.wrong):
         yield (
             f"an unwritten or mishandled tail: only the end of {where} is wrong",
@@ -50,15 +41,6 @@ def guesses(suspect: Suspect) -> Iterator[Guess]:
         "a race, stale state or uninitialised memory: one input gives several results"
     )
     yield cause, partial(varies, suspect)
-
-
-def _rounds_early(suspect: Suspect) -> bool:
-    """Tell whether a result is only a little off, and right for 16-bit arithmetic."""
-    actual, right = suspect.actual, suspect.failure.bound
-    rules = replace(suspect.standard.rules, accumulate=actual.dtype)
-    near = rules.ulps(_FEW_ULPS, np.fmax(finite_size(right.value), 1), actual.dtype)
-    is_near = (distance(actual, right.value) <= right.error + near).all()
-    return bool(is_near) and suspect.equals(expected(suspect.expression, rules))
 
 
 def varies(suspect: Suspect) -> bool:

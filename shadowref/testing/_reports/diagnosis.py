@@ -1,7 +1,8 @@
 """Naming a failure's cause. One is named only if it reproduces the wrong result."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from shadowref.testing._reports import (
     causes_calling,
     causes_patterns,
 )
-from shadowref.testing._reports.suspect import Guess, Suspect
+from shadowref.testing._reports.advice import Counterexample, with_advice
+from shadowref.testing._reports.suspect import Guess, OutOfTime, Suspect
 
 #: Under another convention the arguments may make no expression that can be evaluated.
 _NOT_APPLICABLE = ShadowrefError, ValueError, IndexError, OverflowError, Unsupported
@@ -21,32 +23,46 @@ _NOT_APPLICABLE = ShadowrefError, ValueError, IndexError, OverflowError, Unsuppo
 _SUPPORT = 2 / 3
 #: A cause whose numbers are fitted to the result needs this many wrong elements in all.
 _EVIDENCE = 3
+DIAGNOSIS_SECONDS = 8
 
 
-def likely_cause(suspects: Sequence[Suspect]) -> str | None:
-    """Explain the first of ``suspects``.
+def diagnosis(
+    suspects: Sequence[Suspect], search: Counterexample | None = None
+) -> tuple[str | None, list[str]]:
+    """Return the likely cause of the first of ``suspects``, and further remarks."""
+    try:
+        cause = _likely_cause(suspects, is_whole=True)
+        cause, remarks = with_advice(cause, suspects, search)
+        return cause or _likely_cause(suspects, is_whole=False), remarks
+    except OutOfTime:
+        return None, ["The search for a cause was cut short, as its time ran out."]
+
+
+def _likely_cause(suspects: Sequence[Suspect], is_whole: bool) -> str | None:
+    """Find a cause that gives the whole result, or one that says where it is wrong.
 
     On a tiny case several conventions agree by chance, so a cause must explain most of
-    the other failures too. One that gives the whole result wins over one that only says
-    where it is wrong.
+    the other failures too.
     """
     first, *others = suspects
+    if first.failure.cause:
+        return first.failure.cause
     others = [s for s in others if s.failure.symptom == first.failure.symptom]
     wrong = [s.failure.wrong for s in (first, *others) if s.failure.wrong is not None]
     may_fit = sum(map(np.count_nonzero, wrong)) >= _EVIDENCE
+    guesses: Callable[[Suspect], Iterable[Guess]] = causes_patterns.guesses
     with np.errstate(all="ignore"):
-        factor = causes_arithmetic.common_factor([first, *others]) if may_fit else None
-        for guesses in (
-            lambda suspect: _reproducing(suspect, factor, may_fit),
-            causes_patterns.guesses,
-        ):
-            found = _holding(guesses(first))
-            theirs = [_holding(guesses(suspect), found) for suspect in others]
-            support = {kind: sum(kind in one for one in theirs) for kind in found}
-            best = max(support, key=support.__getitem__, default=None)
-            if best is not None and support[best] >= _SUPPORT * len(others):
-                return found[best]
-    return None
+        if is_whole:
+            factor = (
+                causes_arithmetic.common_factor([first, *others]) if may_fit else None
+            )
+            guesses = partial(_reproducing, factor=factor, may_fit=may_fit)
+        found = _holding(first, guesses(first))
+        theirs = [_holding(suspect, guesses(suspect), found) for suspect in others]
+    support = {kind: sum(kind in one for one in theirs) for kind in found}
+    best = max(support, key=support.__getitem__, default=None)
+    is_likely = best is not None and support[best] >= _SUPPORT * len(others)
+    return str(found[best]) if best and is_likely else None
 
 
 def _reproducing(
@@ -66,13 +82,14 @@ def _reproducing(
 
 
 def _holding(
-    guesses: Iterable[Guess], among: dict[str, str] | None = None
+    suspect: Suspect, guesses: Iterable[Guess], among: dict[str, str] | None = None
 ) -> dict[str, str]:
     """Try the guesses, and return the text of each kind that holds."""
     found: dict[str, str] = {}
     with contextlib.suppress(*_NOT_APPLICABLE):
         for kind, test in guesses if among != {} else ():
             if kind not in found and (among is None or kind in among):
+                suspect.check_the_time()
                 with contextlib.suppress(*_NOT_APPLICABLE):
                     if result := test():
                         found[kind] = result if isinstance(result, str) else kind

@@ -48,8 +48,8 @@ _RESERVED = {
 def script(judge: Judge, case: Case, failure: Failure) -> str:
     """Return Python that runs the implementation on this one case again."""
     header = _Header()
-    impl = header.function(judge.caller.impl, "impl")
-    spec = _spelt(case.spec, header)
+    given = judge.unwrapped or (judge.caller.impl, case.spec)
+    impl, spec = header.function(given[0], "impl"), _spelt(given[1], header)
     words, body = [impl, spec, "arguments"], _assignment("arguments", case)
     if failure.before is not None:
         words.append("before=before")
@@ -58,8 +58,8 @@ def script(judge: Judge, case: Case, failure: Failure) -> str:
     for name, value in options.items():
         if name == "convert" and callable(value):
             words.append(f"convert={header.function(value, name)}")
-        elif name == "accumulate" and value is not None:
-            words.append(f"accumulate={_literal(judge.standard.rules.accumulate)}")
+        elif name in ("accumulate", "intermediates") and value is not None:
+            words.append(f"{name}={_literal(getattr(judge.standard.rules, name))}")
         elif value and value != "contiguous":
             words.append(f"{name}={_literal(value)}")
     packs = ["import base64, zlib"] if "zlib.decompress" in "".join(body) else []

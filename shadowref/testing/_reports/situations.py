@@ -12,12 +12,12 @@ from shadowref.core import Exp
 from shadowref.core.graph import postorder
 
 
-def situations(arguments: Arguments, results: Sequence[Exp]) -> set[str]:
-    """Return the situations that one case has."""
+def situations(arguments: Arguments, results: Sequence[Exp]) -> list[str]:
+    """List the situations that one case has."""
     operands = [value for value in arguments.values() if isinstance(value, np.ndarray)]
     found = {name for array in operands for name in _of_array(array)}
     nodes = [node for root in results for node in postorder(root)]
-    return found.union(*map(situations_of, nodes))
+    return sorted(found.union(*map(situations_of, nodes)))
 
 
 def _of_array(array: Array) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """``Suspect``: one failure, on which guesses at its cause are tried."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +22,10 @@ from shadowref.testing._running.standard import Failure, Standard
 Guess: TypeAlias = tuple[str, Callable[[], Any]]
 
 
+class OutOfTime(Exception):
+    """Ends the search for a cause."""
+
+
 @dataclass(frozen=True, eq=False)
 class Suspect:
     standard: Standard
@@ -30,6 +36,13 @@ class Suspect:
     judge: Judge | None = None
     #: Whether the expression is cheap enough to evaluate again for each guess.
     may_evaluate: bool = True
+    #: When the search for a cause must end.
+    deadline: float = math.inf
+
+    def check_the_time(self) -> None:
+        """Raise ``OutOfTime`` after the deadline."""
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
 
     @property
     def actual(self) -> Array:
@@ -52,4 +65,5 @@ class Suspect:
 
     def equals_with(self, elements: dict[Exp, Array]) -> bool:
         """Tell whether the result is right for operands that hold other elements."""
+        self.check_the_time()
         return self.equals(expected(self.expression, self.standard.rules, elements))

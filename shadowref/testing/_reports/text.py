@@ -11,14 +11,17 @@ import numpy as np
 from shadowref.casekit import records
 from shadowref.casekit.bounds.bounded import Array, Bounded, distance
 from shadowref.casekit.bounds.evaluate import has_vast_empty_node
+from shadowref.casekit.bounds.measured import MeasuredBound
 from shadowref.casekit.specs import Arguments
 from shadowref.core import Exp, Index, Tensor
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import float_format, is_float
 from shadowref.core.graph import postorder
 from shadowref.core.origins import base_of, located
 from shadowref.testing._running.standard import Failure
 
 _WIDTH, _ROWS, _LINES_PER_INPUT, _READS = 88, 5, 5, 9
+#: A larger array that is mostly one value is shown by so many of its other elements.
+_IN_FULL, _EXCEPTIONS = 16, 12
 #: Tracing one element is pure Python, so a costlier one is not traced.
 _MAX_TRACE = 5000
 
@@ -32,7 +35,13 @@ def _number(value: Any) -> str:
 def wrapped(text: str) -> list[str]:
     """Break a sentence into lines."""
     return textwrap.wrap(
-        text, _WIDTH, subsequent_indent="  ", max_lines=4, placeholder=" ..."
+        text,
+        _WIDTH,
+        subsequent_indent="  ",
+        max_lines=5,
+        placeholder=" ...",
+        break_long_words=False,
+        break_on_hyphens=False,
     )
 
 
@@ -58,6 +67,8 @@ def _describe_array(name: str, array: Array) -> list[str]:
     layout = "" if array.flags.c_contiguous else f", strides {array.strides} bytes"
     layout += "" if array.flags.writeable else ", read-only"
     head = f"  {name}: {array.dtype}{list(array.shape)}{layout} ="
+    if array.size > _IN_FULL and (sparse := _as_exceptions(name, array)):
+        return [head, *(f"    {line}" for line in textwrap.wrap(sparse, _WIDTH - 4))]
     long_axes = sum(extent > 1 for extent in array.shape)
     shown = array.reshape(-1) if long_axes < 2 else array.squeeze()
     if long_axes == 1 and array.shape[-2:] == (array.size, 1) and array.size <= _ROWS:
@@ -71,6 +82,50 @@ def _describe_array(name: str, array: Array) -> list[str]:
     if len(rows) > _LINES_PER_INPUT:
         rows[_LINES_PER_INPUT - 1 :] = [" ..."]
     return [head, *(f"    {row}" for row in rows)]
+
+
+def _as_exceptions(name: str, array: Array) -> str | None:
+    """After shrinking, the few elements that differ from the rest are what matters."""
+    values, counts = np.unique(array, return_counts=True)
+    usual = values[counts.argmax()]
+    differs = ~np.isnan(array) if np.isnan(usual) else array != usual
+    if 2 * np.count_nonzero(differs) > array.size:
+        return None
+    places = np.argwhere(differs).tolist()
+    listed = [
+        f"{name}{at}={_number(array[tuple(at)])}".replace(" ", "")
+        for at in places[:_EXCEPTIONS]
+    ]
+    listed += [f"and {len(places) - _EXCEPTIONS} more"] * (len(places) > _EXCEPTIONS)
+    return ", except ".join(
+        [f"all {_number(usual)}", *[", ".join(listed)] * bool(listed)]
+    )
+
+
+def ulps_off(failure: Failure, index: Any = None) -> float:
+    """Return the error of one element or of the worst, in gaps between floats there."""
+    value, actual = failure.bound.value, failure.actual
+    if failure.wrong is None or actual is None or not is_float(value.dtype):
+        return 0
+    index = failure.wrong if index is None else (*index, ...)
+    with np.errstate(all="ignore"):
+        ulps = distance(actual[index], value[index]) / _ulp(value[index])
+    return float(np.max(ulps, where=np.isfinite(ulps) & (value[index] != 0), initial=0))
+
+
+def _ulp(value: Array) -> Array:
+    form = float_format(value.dtype)
+    gap = np.ldexp(form.epsilon, np.frexp(value.astype(np.float64))[1] - 1)
+    return np.asarray(np.maximum(gap, form.smallest_denormal))
+
+
+def worst_element(failure: Failure) -> str:
+    """Say in a few words how wrong a result is."""
+    if failure.wrong is None or failure.actual is None:
+        return failure.problem
+    if not np.isfinite(failure.actual[failure.wrong]).all():
+        return "it gives an infinity or NaN"
+    return f"it is off by {ulps_off(failure):.3g} ulp"
 
 
 def describe_result(
@@ -94,6 +149,10 @@ def describe_result(
         gives = "nothing (out still holds its marker there)"
     sentence = f"At {list(first)} it gives {gives}"
     sentence += f", and must give {_number(value[first])}, {within}."
+    if isinstance(failure.bound, MeasuredBound) and failure.cause:
+        sentence = ""  # no one element is too far off
+    elif ulps := ulps_off(failure, first):
+        sentence += f" That is {ulps:.3g} ulp off."
     if expression is not None:
         sentence += _reads(expression, first, arguments)
     return _side_by_side(value, actual, wrong, first) + wrapped(sentence)
@@ -159,8 +218,11 @@ def _reads(expression: Exp, index: Index, arguments: Mapping[str, Any]) -> str:
         )
         return f" Its operands are {', '.join(dict.fromkeys(listed))}." if names else ""
     reads = []
-    for leaf, places in expression.explain(*index).reads.items():
-        name = names.get(leaf, "operand")
+    for leaf, read in expression.explain(*index).reads.items():
+        name, values = names.get(leaf, "operand"), leaf.numpy()
+        is_cut = len(read) > _READS  # and then the zeros are left out first
+        places = [at for at in read if not is_cut or values[at] != 0]
+        places += [at for at in read if is_cut and values[at] == 0]
         reads += [
             f"{name}{_in_base(leaf, at)}={_number(leaf.at(*at))}".replace(" ", "")
             for at in places[: _READS + 1]

@@ -42,6 +42,22 @@ class Guarded:
         self.array.flags.writeable = like.flags.writeable
         self.fill(like)
 
+    def surround_with_non_finite(self) -> None:
+        """Put infinity and NaN in turn around the floats, and in their gaps.
+
+        Each survives a product with 0. One wins a maximum, and the other a sigmoid.
+        """
+        elements, dtype = self.elements(), self.array.dtype
+        if not is_float(dtype):
+            return
+        first = self._start % dtype.itemsize
+        count = (self.memory.size - first) // dtype.itemsize
+        slots: Array = np.ndarray(count, dtype, self.memory, first)
+        start, end = self._start // dtype.itemsize, self._end // dtype.itemsize
+        for outwards in slots[start:], slots[end:], slots[:start][::-1]:
+            outwards[0::2], outwards[1::2] = np.inf, np.nan
+        self.fill(elements)
+
     def _view(self, memory: Array) -> Array:
         shape, dtype, strides = self._layout
         return np.ndarray(shape, dtype, memory, self.offset, strides)

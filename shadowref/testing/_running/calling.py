@@ -1,9 +1,12 @@
 """Calling an implementation, and bringing back what happened."""
 
+import re
 import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +21,14 @@ from shadowref.testing._running.converting import Operand, on_host, operand_clas
 #: The fewest marker bytes on each side of an input, and of an output.
 _INPUT_MARGIN, _OUTPUT_MARGIN = 256, 4096
 _LONGEST_MESSAGE = 300
+#: How PyTorch, CuPy, JAX and C++ say it.
+_OUT_OF_MEMORY = re.compile(
+    "OutOfMemory|out of memory|(can't|cannot) allocate memory|bad_alloc", re.IGNORECASE
+)
+_WRONG_CALL = re.compile(
+    r"(unexpected|invalid) keyword argument|got multiple values for"
+    r"|no keyword arguments|missing \d+ required|takes .* positional arguments? but"
+)
 
 
 class Crash(Exception):
@@ -26,6 +37,24 @@ class Crash(Exception):
     def __init__(self, problem: str, *, timed_out: bool = False) -> None:
         super().__init__(problem)
         self.timed_out = timed_out
+
+
+class Mistake(BaseException):
+    """Carries an error that no input is to blame for out of the search."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+@contextmanager
+def mistakes_as_they_are() -> Iterator[None]:
+    """Raise the user's own error in place of a ``Mistake``."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except Mistake as mistake:
+        raise mistake.error from None
 
 
 class Request(NamedTuple):
@@ -47,6 +76,9 @@ class Outcome:
     #: The reason that the implementation gave for declining.
     declined: str | None = None
     timed_out: bool = False
+    is_out_of_memory: bool = False
+    #: An error in the implementation's text, such as a misspelt name.
+    mistake: Exception | None = None
 
 
 class Caller:
@@ -112,7 +144,7 @@ class Caller:
         except Crash as error:
             return Outcome(problem=str(error), timed_out=error.timed_out)
         except (Exception, SystemExit) as error:
-            return Outcome(problem=f"it raised {described(error)}")
+            return _raised(error)
         return Outcome(
             results, _damage(inputs, [*written.items(), *(("out", x) for x in outs)])
         )
@@ -129,7 +161,27 @@ class Caller:
             held[key] = self._input(writable(array), max(array.nbytes, _OUTPUT_MARGIN))
         else:
             held[key] = self._input(array, _INPUT_MARGIN)
+            held[key].buffer.surround_with_non_finite()
         return held[key]
+
+
+def _raised(error: Exception | SystemExit) -> Outcome:
+    if isinstance(error, Exception) and _is_in_the_text(error):
+        error.add_note(f"The implementation itself raised this: {described(error)}")
+        return Outcome(mistake=error)
+    words = f"{type(error).__name__}: {error}"
+    is_memory = isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(words))
+    return Outcome(problem=f"it raised {described(error)}", is_out_of_memory=is_memory)
+
+
+def _is_in_the_text(error: Exception) -> bool:
+    """Tell a misspelt name or keyword, which shrinking the input cannot clarify."""
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, ModuleType)
+    if isinstance(error, TypeError):
+        return bool(_WRONG_CALL.search(str(error)))
+    is_unknown = isinstance(error, NameError | ImportError)
+    return is_unknown and not isinstance(error, UnboundLocalError)
 
 
 def _operand_names(inplace: Any, names: Collection[str]) -> tuple[str, ...]:

@@ -2,13 +2,16 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from statistics import median_low
 
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded, distance, moved
-from shadowref.core import Shape
+from shadowref.casekit.bounds.measured import MeasuredBound
+from shadowref.casekit.bounds.rules import finite_size
 from shadowref.core.dtypes import is_float
 from shadowref.testing._outcomes import Inconclusive, Report
 from shadowref.testing._running.standard import Answer, Standard, bounds_in
@@ -30,6 +33,17 @@ _TIGHT = 0.1
 _UNSPECIFIED_SHARE = 0.05
 #: It gives that up after this many for each example that was asked for.
 _SKIPS_PER_EXAMPLE = 2
+#: The longest axes are those within this factor of the longest of all.
+_LONGEST_SPAN = 4
+#: Operands up to this size are not to blame for an overflow.
+_TAME = 100
+_OVERFLOW = (
+    "an intermediate may overflow, or a divisor or a comparison may fall either way. "
+    "Use inputs of a smaller magnitude, with no large offset."
+)
+_RANGE = "Give an operand its own range, as in testing.arrays(shape, low=0)."
+_UNDEFINED = f"the spec gives NaN there, as the logarithm of a negative does. {_RANGE}"
+_ROUNDING = "the bounds grow until a divisor or a comparison may fall either way."
 
 
 class Coverage:
@@ -43,6 +57,10 @@ class Coverage:
         self._caught: set[_Probe] = set()
         self._differed: set[_Probe] = set()
         self._tried: set[_Probe] = set()
+        #: For the calls with the longest axes: that length, and a typical bound.
+        self._typical: list[tuple[int, float]] = []
+        #: How many elements are unspecified for each reason.
+        self._causes: Counter[str] = Counter()
 
     def passes_over(self, answers: Sequence[Answer]) -> bool:
         """Tell whether these answers constrain too little to be worth a call."""
@@ -55,11 +73,16 @@ class Coverage:
         self._skips_left -= 1
         return self._skips_left >= 0
 
-    def add(self, answer: Answer, shapes: Iterable[Shape]) -> None:
-        """Count one call that passed, whose operands had ``shapes``."""
-        report, bounds = self.report, bounds_in(answer)
-        shapes = list(shapes) or [bound.value.shape for bound in bounds]
-        report.largest = max([report.largest, *(n for shape in shapes for n in shape)])
+    def add(self, answer: Answer, operands: Iterable[Array]) -> None:
+        """Count one call that passed."""
+        report, bounds, operands = self.report, bounds_in(answer), list(operands)
+        shapes = [x.shape for x in operands or [bound.value for bound in bounds]]
+        longest = max((n for shape in shapes for n in shape), default=0)
+        report.largest = max(report.largest, longest)
+        report.measured |= any(isinstance(bound, MeasuredBound) for bound in bounds)
+        self._note_typical(longest, bounds)
+        if any(bound.unspecified.any() for bound in bounds):
+            self._note_why_unspecified(bounds, operands)
         for place, bound in enumerate(bounds):
             self._elements += bound.value.size
             self._unspecified += int(np.count_nonzero(bound.unspecified))
@@ -74,12 +97,42 @@ class Coverage:
         self.report.unsupported += 1
         self.report.reasons[reason or "no reason given"] += 1
 
+    def _note_typical(self, longest: int, bounds: Sequence[Bounded]) -> None:
+        """Keep ``long_resolution`` up to date, from a sample of each result."""
+        typical = []
+        for bound in bounds:
+            step = bound.value.size // _GLANCE + 1
+            ratios = self._ratios(bound.value.flat[::step], bound.error.flat[::step])
+            if ratios.size:
+                ratio = float(np.quantile(ratios, 0.5, method="lower"))
+                typical.append(min(ratio, getattr(bound, "most_factor", ratio)))
+        self._typical += [(longest, max(typical))] if typical else []
+        least = max((n for n, _ in self._typical), default=0) / _LONGEST_SPAN
+        self._typical = [pair for pair in self._typical if pair[0] >= least]
+        if self._typical:
+            self.report.long_resolution = median_low(x for _, x in self._typical)
+
+    def _note_why_unspecified(
+        self, bounds: Sequence[Bounded], operands: list[Array]
+    ) -> None:
+        sizes = (finite_size(x).max(initial=0) for x in operands if is_float(x.dtype))
+        may_overflow = max(sizes, default=0) > _TAME
+        for bound in bounds:
+            count = int(np.count_nonzero(bound.unspecified))
+            undefined = int(np.count_nonzero(bound.unspecified & np.isnan(bound.value)))
+            self._causes[_OVERFLOW if may_overflow else _UNDEFINED] += undefined
+            self._causes[_OVERFLOW if may_overflow else _ROUNDING] += count - undefined
+
+    def _ratios(self, value: Array, error: Array) -> Array:
+        """Return the bound of each finite element but 0, relative to that element."""
+        size = np.abs(value, dtype=np.float64)
+        counts = (size > 0) & (size < np.inf)
+        with np.errstate(all="ignore"):
+            return np.asarray((error[counts] + self._standard.atol) / size[counts])
+
     def _resolution(self, bound: Bounded) -> float:
-        size = np.abs(bound.value, dtype=np.float64)
-        ratio = (bound.error + self._standard.atol) / size
-        return float(
-            np.min(ratio, where=(size > 0) & (size < np.inf), initial=math.inf)
-        )
+        least = float(self._ratios(bound.value, bound.error).min(initial=math.inf))
+        return min(least, getattr(bound, "most_factor", least))
 
     def _probe(self, place: int, bound: Bounded) -> None:
         probes = {(place, name) for name in _probe_names(bound)}
@@ -95,7 +148,9 @@ class Coverage:
                 elif distance(probe, part.value).any() or part.unspecified.any():
                     self._differed.add((place, name))
 
-    def warn_if_mostly_loose(self, answer: Answer, advice: str) -> None:
+    def warn_if_mostly_loose(
+        self, answer: Answer, advice: str, stacklevel: int = 3
+    ) -> None:
         """Warn if a few tight elements are all that would catch a probe."""
         for bound in bounds_in(answer):
             size = bound.value.size
@@ -113,7 +168,9 @@ class Coverage:
                         f"{self.report.spec} passed, but so would a result that is "
                         f"{name} in {missed / places.size:.0%} of its elements."
                     )
-                    warnings.warn(f"{message} {advice}", Inconclusive, stacklevel=3)
+                    warnings.warn(
+                        f"{message} {advice}", Inconclusive, stacklevel=stacklevel
+                    )
                     return
 
     def warn_if_inconclusive(
@@ -140,15 +197,12 @@ class Coverage:
     def _why(self, passed: set[_Probe], advice: str) -> str:
         report = self.report
         if report.unspecified > 1 / 2:
-            return (
-                f"{report.unspecified:.0%} of the elements are unspecified, because an "
-                "intermediate may overflow, or a divisor or a comparison may fall "
-                "either way. Use inputs of a smaller magnitude, with no large offset."
-            )
+            ((cause, _),) = self._causes.most_common(1)
+            because = f"{cause} {advice}" if cause == _ROUNDING else cause
+            share = f"{report.unspecified:.0%} of the elements are unspecified"
+            return f"{share}, because {because}"
         if not passed & self._differed:
-            return (
-                "No right result held a finite number other than 0. Use other inputs."
-            )
+            return f"No right result held a finite number other than 0. {_RANGE}"
         wide = f"The tightest bound is {report.resolution:.2g} times its element"
         if report.resolution < _TIGHT:
             wide = "One of the results has only wide bounds"

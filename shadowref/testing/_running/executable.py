@@ -1,21 +1,23 @@
 """``Executable``: a kernel in a program of its own, which is called through pipes."""
 
 import contextlib
+import io
 import os
 import signal
 import subprocess
 import tempfile
-import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from shadowref.core.processes import ending
 from shadowref.testing._outcomes import Unsupported, UsageError
 from shadowref.testing._running import protocol
 from shadowref.testing._running.calling import Crash
 from shadowref.testing._running.isolation import DEFAULT_SECONDS, require_posix
+from shadowref.testing._running.pipes import TimedPipe
 
 #: A program may have a GPU to wake before it asks for its first case.
 _START_SECONDS = 30
@@ -93,16 +95,17 @@ class _Process:
         with contextlib.ExitStack() as stack:
             self._output = stack.enter_context(tempfile.TemporaryFile())
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            # In a group of its own, so that a wrapper script's children end with it.
+            # In a session of its own, so that a wrapper script's children end with it.
             self._child = subprocess.Popen(
-                command, stderr=self._output, process_group=0, **pipes
+                command, stderr=self._output, start_new_session=True, **pipes
             )
             stack.callback(_end, self._child)
             self.close = weakref.finalize(self, stack.pop_all().close)
         assert self._child.stdin
         assert self._child.stdout
-        self.stdin: IO[bytes] = self._child.stdin
-        self.stdout: IO[bytes] = self._child.stdout
+        self._pipes = TimedPipe(self._child.stdin), TimedPipe(self._child.stdout)
+        self.stdin: Any = self._pipes[0]
+        self.stdout = io.BufferedReader(self._pipes[1])
         try:
             with self.answering(_START_SECONDS):
                 protocol.await_greeting(self.stdout)
@@ -115,28 +118,24 @@ class _Process:
     @contextlib.contextmanager
     def answering(self, seconds: float) -> Iterator[None]:
         """Turn a broken pipe, or none in time, into a ``Crash``."""
-        late = threading.Event()
-
-        def give_up() -> None:
-            late.set()
-            _kill(self._child)
-
-        timer = threading.Timer(seconds, give_up)
-        timer.start()
+        deadline = time.monotonic() + seconds
+        for pipe in self._pipes:
+            pipe.deadline = deadline
         try:
-            yield
-        except (EOFError, BrokenPipeError):
-            problem = f"it crashed, with {ending(self._child.wait())}"
-            if late.is_set():
-                problem = f"it hung: no result after {seconds:.1f} s"
-            problem += self._last_words()
+            try:
+                yield
+            except (EOFError, BrokenPipeError):
+                status = self._child.wait(max(deadline - time.monotonic(), 0))
+                raise Crash(
+                    f"it crashed, with {ending(status)}{self._last_words()}"
+                ) from None
+        except (TimeoutError, subprocess.TimeoutExpired):
+            problem = f"it hung: no result after {seconds:.1f} s{self._last_words()}"
             self.close()
-            raise Crash(problem, timed_out=late.is_set()) from None
+            raise Crash(problem, timed_out=True) from None
         except BaseException:
             self.close()
             raise
-        finally:
-            timer.cancel()
 
     def _last_words(self) -> str:
         size = os.fstat(self._output.fileno()).st_size
@@ -148,9 +147,15 @@ class _Process:
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
-    if child.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
+    """End its whole session. ``timeout``, for one, starts a new group in there."""
+    if child.returncode is not None:  # its number may be another's by now
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(int(entry.name)) == child.pid:
+                os.kill(int(entry.name), signal.SIGKILL)
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

@@ -77,8 +77,17 @@ def _answer(calls: Callable[[], Iterator[Outcome]], pipe: Connection) -> None:
     try:
         faulthandler.disable()  # or every crash while shrinking prints a traceback
         for outcome in calls():
+            if outcome.mistake is not None:  # whose attributes may not be pickled
+                outcome.mistake = _plain_copy(outcome.mistake)
             pipe.send(outcome)
         pipe.send(None)
         status = 0
     finally:
         os._exit(status)
+
+
+def _plain_copy(error: Exception) -> Exception:
+    built_in = next(c for c in type(error).__mro__ if c.__module__ == "builtins")
+    copy: Exception = built_in(str(error))
+    copy.__notes__ = error.__notes__
+    return copy

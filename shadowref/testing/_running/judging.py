@@ -1,5 +1,6 @@
 """Deciding whether an implementation got a case right."""
 
+import copy
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -10,12 +11,12 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.drawing.options import is_number, one_of
-from shadowref.casekit.specs import Case, results_of
+from shadowref.casekit.specs import Arguments, Case, no_formula, results_of
 from shadowref.core import Exp
 from shadowref.core.dtypes import is_float
 from shadowref.testing._outcomes import Unsupported
 from shadowref.testing._running.buffers import OUT_LAYOUTS, still_poisoned
-from shadowref.testing._running.calling import Caller, Outcome, Request
+from shadowref.testing._running.calling import Caller, Mistake, Outcome, Request
 from shadowref.testing._running.executable import Executable
 from shadowref.testing._running.isolation import DEFAULT_SECONDS, Isolation
 from shadowref.testing._running.signature import name_of
@@ -30,7 +31,10 @@ from shadowref.testing._running.standard import (
 #: The options of ``check`` that bear on calling and judging, and not on drawing.
 JUDGING_OPTIONS = (
     *("convert", "inplace", "out_layout", "isolate"),
-    *("atol", "accumulate", "ties", "precision"),
+    *("atol", "accumulate", "ties", "precision", "intermediates"),
+)
+NOT_IN_PLACE = (
+    "the operand that inplace names has not the shape and dtype of the result"
 )
 
 
@@ -46,6 +50,8 @@ class Judge:
             )
         #: As they were given, for the script that reproduces a failure.
         self.options = dict(options)
+        #: The implementation and the spec that the user gave, if an option wraps them.
+        self.unwrapped: tuple[Any, Any] | None = None
         convert, inplace = options.pop("convert", None), options.pop("inplace", None)
         self.caller = Caller(impl, names, convert, inplace)
         self.out_layouts = self._out_layouts(options.pop("out_layout", "contiguous"))
@@ -53,6 +59,12 @@ class Judge:
         if isinstance(impl, Executable):  # which is a process of its own already
             self._isolation = None
         self.standard = Standard(**options)
+
+    def with_options(self, options: Arguments) -> "Judge":
+        """Return a judge of the same kernel, by another standard."""
+        other = copy.copy(self)
+        other.standard = self.standard.with_options(options)
+        return other
 
     def _out_layouts(self, option: Any) -> Sequence[str]:
         one_of("out_layout", option, "any", *OUT_LAYOUTS)
@@ -92,6 +104,8 @@ class Judge:
         found: list[Failure | None] = []
         outcomes = self._outcomes(requests, out_layout)
         for case, answer, outcome in zip(cases, answers, outcomes, strict=False):
+            if outcome.mistake is not None:
+                raise Mistake(outcome.mistake)
             if outcome.declined is not None:
                 if found:
                     break
@@ -114,12 +128,19 @@ class Judge:
     def _judged(self, case: Case, answer: Answer, outcome: Outcome) -> Failure | None:
         bounds = bounds_in(answer)
         if outcome.results is None:
-            return Failure(str(outcome.problem), bounds[0], timed_out=outcome.timed_out)
+            failure = Failure(
+                str(outcome.problem), bounds[0], timed_out=outcome.timed_out
+            )
+            return replace(failure, is_out_of_memory=outcome.is_out_of_memory)
+        # A file has no expressions for a custom spec.
+        roots = () if case.spec.function is no_formula else results_of(case)
+        if roots:
+            bounds = tuple(self.standard.given_choices(roots, bounds, outcome.results))
         found = None
         for place, (actual, bound) in enumerate(
             zip(outcome.results, bounds, strict=True)
         ):
-            expression = results_of(case)[place] if self.standard.any_ties else None
+            expression = roots[place] if roots else None
             if found := self._compared(actual, bound, expression):
                 found = placed(found, place, answer)
                 break

@@ -5,6 +5,9 @@ A right kernel may be quadratic in an axis, as ``np.eye(classes)[index]`` is. On
 Under a limit it gets a ``MemoryError`` instead, and the case counts as unsupported.
 """
 
+import os
+import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +18,10 @@ _HEADROOM = 2 * 2**30
 _USAGE = Path("/proc/self/statm")
 #: The field of that file that counts the pages of data.
 _DATA_PAGES = 5
+#: A kernel may start OpenMP's threads, and as many of a BLAS.
+_POOLS = 2
+#: What glibc gives a thread, unless a limit says more.
+_USUAL_STACK = 8 * 2**20
 #: The limit is the whole process's, so only one check at a time may move it.
 _limiting = threading.Lock()
 
@@ -29,8 +36,26 @@ def limited_memory() -> Iterator[None]:
 
             soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
             pages = int(_USAGE.read_text().split()[_DATA_PAGES])
-            limit = pages * resource.getpagesize() + _HEADROOM
+            limit = pages * resource.getpagesize() + _HEADROOM + _stacks()
             if soft == resource.RLIM_INFINITY or limit < soft:
                 undo.callback(resource.setrlimit, resource.RLIMIT_DATA, (soft, hard))
                 resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
         yield
+
+
+def _stacks() -> int:
+    """Return room for new threads' stacks, which count though they stay untouched.
+
+    OpenMP ends the whole process if it cannot start a thread.
+    """
+    import resource
+
+    counts = [os.cpu_count() or 1]
+    counts += map(int, re.findall(r"\d+", os.environ.get("OMP_NUM_THREADS", "")))
+    loaded = filter(None, map(sys.modules.get, ["shadowref", "torch"]))
+    counts += [library.get_num_threads() for library in loaded]
+    sizes = [_USUAL_STACK, resource.getrlimit(resource.RLIMIT_STACK)[0]]
+    for name in "OMP_STACKSIZE", "GOMP_STACKSIZE", "KMP_STACKSIZE":
+        if found := re.match(r"\s*(\d+)\s*([BKMG]?)", os.environ.get(name, "").upper()):
+            sizes.append(int(found[1]) * 1024 ** "BKMG".index(found[2] or "K"))
+    return _POOLS * max(counts) * max(sizes)

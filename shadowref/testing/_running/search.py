@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from hypothesis.errors import Flaky
 
 from shadowref.casekit.drawing.choice import Choice
-from shadowref.casekit.specs import Case, arrays_of, results_of
+from shadowref.casekit.specs import Arguments, Case, arrays_of, results_of
 from shadowref.core import Shape
 from shadowref.testing._domain.domain import Domain, Drawn
 from shadowref.testing._outcomes import Report, Unsupported
 from shadowref.testing._reports.situations import situations
+from shadowref.testing._running.budget import Budget
 from shadowref.testing._running.coverage import Coverage
 from shadowref.testing._running.executable import Executable
 from shadowref.testing._running.history import depends_on_history
@@ -31,6 +32,8 @@ Found: TypeAlias = tuple[Case, Failure]
 _SHRINK_CALLS, _SHRINK_SECONDS = 800, 10
 #: A cause must explain this many more failures too. Drawing them has these limits.
 WITNESSES, _WITNESS_CASES, _WITNESS_SECONDS = 6, 60, 2
+#: An option is advised only after a run with it, of up to so many seconds, has passed.
+_ADVICE_SECONDS = 5
 
 
 class _Failed(Exception):
@@ -47,6 +50,7 @@ class Search:
         count: int,
         seed: int,
         progress: Callable[[Report], Any] | None,
+        budget: Budget,
     ) -> None:
         self.domain, self.judge, self.progress = domain, judge, progress
         self.count, self.seed, self.report = count, seed, Report(domain.spec.name, seed)
@@ -54,11 +58,10 @@ class Search:
         #: In the order found, so the largest come first.
         self.failures: list[Found] = []
         self.has_refilled = False
-        #: The first crash or hang on a very long axis.
-        self.crash: str | None = None
+        self.budget = budget
         layouts = judge.out_layouts
         layout = Choice(len(layouts), 0, "out layout").map(layouts.__getitem__)
-        self._strategy = st.tuples(domain.strategy(very_long=True), layout)
+        self._strategy = st.tuples(domain.strategy(count), layout)
         self._calls_left, self._deadline = _SHRINK_CALLS, math.inf
         #: Whether the first failure needed the call before it.
         self._needs_history = False
@@ -66,11 +69,10 @@ class Search:
         #: left stale state for. It is reported only if no clearer one follows.
         self._unclear: Found | None = None
         self._shapes_met: set[tuple[Shape, ...]] = set()
-        #: The shortest very long axis on which the kernel ran out of time.
-        self._too_slow = math.inf
 
-    def run(self) -> None:
-        """Try ``count`` cases. If one fails, go on to smaller ones."""
+    def run(self, shrinks: bool) -> None:
+        """Try ``count`` cases. After a failure, try smaller ones if it ``shrinks``."""
+        self._calls_left *= shrinks
         try:
             for_each(
                 self._strategy, self.count, self.seed, lambda pair: self._visit(*pair)
@@ -83,6 +85,14 @@ class Search:
         if self._unclear and not self.failures:
             self.failures.append(self._unclear)
 
+    def counterexample(self, options: Arguments) -> Failure | None:
+        """Look for a case that fails even with some more options."""
+        budget = Budget(min(_ADVICE_SECONDS, self.budget.left() / 2))
+        judge = self.judge.with_options(options)
+        other = Search(self.domain, judge, self.count, self.seed, None, budget)
+        other.run(shrinks=False)
+        return other.failures[0][1] if other.failures else None
+
     def witnesses_of(self, found: Found) -> list[Found]:
         """Do as :meth:`witnesses` does, for a failure of an earlier run."""
         self.failures, self._needs_history = [found], found[1].before is not None
@@ -90,7 +100,7 @@ class Search:
 
     def witnesses(self) -> list[Found]:
         """Return other failures, as unlike each other as can be found quickly."""
-        found, deadline = self.failures[:1], time.monotonic() + _WITNESS_SECONDS
+        found, deadline = self.failures[:1], self.budget.deadline(_WITNESS_SECONDS)
 
         def visit(pair: tuple[Drawn, str]) -> None:
             if len(found) >= WITNESSES or time.monotonic() > deadline:
@@ -114,6 +124,9 @@ class Search:
             self._calls_left -= 1
             if self._calls_left < 0 or time.monotonic() > self._deadline:
                 raise Stop
+        elif self.report.examples and self.budget.is_spent():
+            self.report.cut_short = True
+            raise Stop
         cases, answers = self._calls(drawn)
         if not self.failures and self.coverage.passes_over(answers):
             reject()
@@ -130,8 +143,6 @@ class Search:
         self, drawn: Drawn, out_layout: str, cases: list[Case], answers: list[Answer]
     ) -> Found | None:
         """Make the calls. Those that were not made are taken off both lists."""
-        if drawn.beyond >= self._too_slow:
-            raise Unsupported(f"an axis of {self._too_slow} or more takes it too long")
         # A program would inherit the limit, and its sanitizer could not start.
         limit = drawn.beyond and not isinstance(self.judge.caller.impl, Executable)
         with limited_memory() if limit else contextlib.nullcontext():
@@ -143,22 +154,14 @@ class Search:
         place = next((i for i, failure in enumerate(failures) if failure), None)
         if place is None or (failure := failures[place]) is None:
             return None
-        if drawn.beyond and failure.actual is None:
-            self._excuse(drawn.beyond, failure)
+        if drawn.beyond and failure.is_out_of_memory:
+            raise Unsupported("on a very long axis, it ran out of memory")
         if not self.failures and (place or self._unclear):
             self._decide_on_history(cases[: place + 1], failure, is_new)
         if not self._needs_history:
             return cases[place], failure
         # A first call that fails now is only the victim of some earlier case.
         return (cases[1], replace(failure, before=cases[0])) if place else None
-
-    def _excuse(self, extent: int, failure: Failure) -> NoReturn:
-        """Count a very long axis on which the kernel gave no result as unsupported."""
-        if failure.timed_out:
-            self._too_slow = extent
-        if failure.problem.startswith(("it crashed", "it hung")):
-            self.crash = self.crash or failure.problem
-        raise Unsupported(f"on a very long axis, {failure.problem}")
 
     def _decide_on_history(
         self, calls: list[Case], failure: Failure, is_new: bool
@@ -182,7 +185,7 @@ class Search:
     def _keep(self, found: Found) -> NoReturn:
         if found[1].timed_out:
             self.judge.be_impatient()
-        self._deadline = min(self._deadline, time.monotonic() + _SHRINK_SECONDS)
+        self._deadline = min(self._deadline, self.budget.deadline(_SHRINK_SECONDS))
         self.failures.append(found)
         raise _Failed
 
@@ -191,6 +194,6 @@ class Search:
         self.report.counts.update(situations(cases[0].arguments, results_of(cases[0])))
         self.has_refilled |= len(cases) > 1
         for case, answer in zip(cases, answers, strict=True):
-            self.coverage.add(answer, (x.shape for x in arrays_of(case).values()))
+            self.coverage.add(answer, arrays_of(case).values())
         if self.progress:
             self.progress(self.report)

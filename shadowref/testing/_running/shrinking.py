@@ -15,29 +15,32 @@ import numpy as np
 
 from shadowref.casekit import records
 from shadowref.casekit.bounds.bounded import Array
-from shadowref.casekit.drawing.arrays import Arrays
+from shadowref.casekit.drawing.arrays import Arrays, Indices, Shaped
 from shadowref.casekit.drawing.drawer import Misfit
 from shadowref.casekit.specs import Arguments, Case, arrays_of, results_of
 from shadowref.core import ShadowrefError
 from shadowref.core.dtypes import is_float
 from shadowref.core.indices import with_item
 from shadowref.testing._domain.domain import Domain
+from shadowref.testing._domain.extents import entangled
 from shadowref.testing._outcomes import Unsupported
+from shadowref.testing._running.budget import Budget
 from shadowref.testing._running.buffers import Guarded
 from shadowref.testing._running.judging import Judge
 from shadowref.testing._running.search import Found
-from shadowref.testing._running.standard import Failure
 
 _CALLS, _SECONDS = 400, 10
 _INVALID = Misfit, ShadowrefError, IndexError, TypeError, ValueError, Unsupported
 
 
-def smallest(domain: Domain, judge: Judge, failures: list[Found]) -> Found:
+def smallest(
+    domain: Domain, judge: Judge, failures: list[Found], budget: Budget
+) -> Found:
     """Return the smallest of ``failures``, made smaller still."""
     case, failure = min(reversed(failures), key=lambda pair: size_of(pair[0]))
     if failure.before is not None:  # every further call would change the kernel's state
         return case, failure
-    shrinker = _Shrinker(domain, judge, case, failure)
+    shrinker = _Shrinker(domain, judge, (case, failure), budget.deadline(_SECONDS))
     while shrinker.crop_named() or shrinker.crop() or shrinker.lower_a_setting():
         pass
     shrinker.make_values_plain()
@@ -52,10 +55,10 @@ def size_of(case: Case) -> int:
 
 class _Shrinker:
     def __init__(
-        self, domain: Domain, judge: Judge, case: Case, failure: Failure
+        self, domain: Domain, judge: Judge, found: Found, deadline: float
     ) -> None:
-        self.domain, self.judge, self.case, self.failure = domain, judge, case, failure
-        self._calls, self._deadline = _CALLS, time.monotonic() + _SECONDS
+        self.domain, self.judge, (self.case, self.failure) = domain, judge, found
+        self._calls, self._deadline = _CALLS, deadline
 
     def _has_time(self) -> bool:
         return self._calls > 0 and time.monotonic() < self._deadline
@@ -64,14 +67,10 @@ class _Shrinker:
         fixed = {*self.case.spec.derived, *self.domain.given}
         return {k: v for k, v in arrays_of(self.case).items() if k not in fixed}
 
-    def _drawn_pins(self) -> dict[str, Array]:
-        """Return the operands pinned to ``arrays``, which may hold anything."""
-        pins = self.domain.pins
-        return {
-            k: v
-            for k, v in arrays_of(self.case).items()
-            if isinstance(pins.get(k), Arrays)
-        }
+    def _drawn_pins(self, kind: type = Shaped) -> dict[str, Array]:
+        """Return the operands that are pinned to one of our own strategies."""
+        pins, arrays = self.domain.pins, arrays_of(self.case)
+        return {k: v for k, v in arrays.items() if isinstance(pins.get(k), kind)}
 
     def _accepts(
         self, changes: Arguments, free: Any = (), *, smaller: bool = False
@@ -109,8 +108,15 @@ class _Shrinker:
             return False
         low, high = options.magnitude or (0, np.inf)
         for name in {*case.spec.operands, *self._drawn_pins()} - {*case.spec.derived}:
-            array = case.arguments.get(name)
-            if isinstance(array, np.ndarray) and array is not self.case.arguments[name]:
+            array, pin = case.arguments.get(name), self.domain.pins.get(name)
+            if isinstance(pin, Arrays) and pin.has_range:
+                if not pin.allows(case.arguments[name]):
+                    return False
+            elif isinstance(pin, Indices):
+                continue
+            elif (
+                isinstance(array, np.ndarray) and array is not self.case.arguments[name]
+            ):
                 sizes = np.abs(array[np.isfinite(array)], dtype=np.float64)
                 if ((sizes < low) | (sizes > high)).any():
                     return False
@@ -120,11 +126,12 @@ class _Shrinker:
         """Cut one named extent short, at either end, on every axis with that name."""
         arrays = self._unpinned_arrays() | self._drawn_pins()
         axes = self.domain.axis_names(self.case)
+        fixed = {*self.domain.options.dims, *entangled(self.domain.pins)}
         for name, extent in sorted(
             self._extents(self.case), key=lambda p: (-p[1], p[0])
         ):
             sharing = [k for k in axes if name in axes[k]]
-            if name in self.domain.options.dims or not arrays.keys() >= set(sharing):
+            if name in fixed or not arrays.keys() >= set(sharing):
                 continue
             for kept in _shorter(extent, max(self.domain.options.min_extent, 1)):
                 keys = {
@@ -175,7 +182,7 @@ class _Shrinker:
 
     def make_values_plain(self) -> None:
         data = self._unpinned_arrays().keys() & {*self.case.spec.operands}
-        for name in sorted(data | self._drawn_pins().keys()):
+        for name in sorted(data | self._drawn_pins(Arrays).keys()):
             for part, plainer in _simplifications(self.case.arguments[name].size):
                 if not self._has_time():
                     return

@@ -6,6 +6,9 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from shadowref.casekit import records
+from shadowref.casekit.specs import Spec
+from shadowref.testing._domain.registry import positional_names, public_parameters
+from shadowref.testing._running.executable import Executable
 
 
 def name_of(function: Any) -> str:
@@ -57,3 +60,16 @@ def own_parameters(impl: Callable[..., Any], names: Collection[str]) -> list[str
 def takes_anything(impl: Callable[..., Any]) -> bool:
     """Tell whether ``impl`` has ``**keywords``."""
     return any(p.kind is p.VAR_KEYWORD for p in _parameters(impl))
+
+
+def called_with(
+    impl: Callable[..., Any], spec: Spec, pinned: Collection[str]
+) -> list[str]:
+    """List the arguments of ``spec`` that ``impl`` gets."""
+    names = named_arguments(impl, spec.parameters, spec.name)
+    pinned = [name for name in spec.parameters if name in pinned]
+    if isinstance(impl, Executable):
+        return [*positional_names(spec), *pinned, "out"]
+    return (
+        [*names, *public_parameters(spec), *pinned] if takes_anything(impl) else names
+    )
