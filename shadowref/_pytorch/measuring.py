@@ -1,17 +1,19 @@
 """Running a PyTorch reference in float64, and again at the kernel's precision."""
 
-import contextlib
 import inspect
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from shadowref._pytorch.spec import restored, results_in
+from shadowref._pytorch.spec import not_random, restored, results_in
 from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.measured import Measured, measured_bound
 from shadowref.casekit.bounds.rules import PRECISIONS, Rules
@@ -19,12 +21,16 @@ from shadowref.core import Exp, ShapeError, Tensor, dtypes, trees
 
 #: So many runs give a first bound. A result that breaks it is judged on more.
 _FEW_RUNS, _MANY_RUNS = 3, 24
+#: A kernel may scale a product after rounding it, where PyTorch scales the factors.
+_HEADROOM = 64
+#: A sum in another order is commonly off by up to so many roundings.
+_SUMMING = 16
 _CASTS = {"float", "half", "bfloat16"}
-#: The functions whose sums a kernel takes in an order of its own.
+#: The operators whose sums a kernel takes in an order of its own.
 _PRODUCTS = {
-    *("linear", "matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "einsum"),
-    *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)),
-    "scaled_dot_product_attention",
+    *("mm", "bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv", "dot"),
+    *("convolution", "convolution_backward"),
+    "_scaled_dot_product_flash_attention_for_cpu",
 }
 
 
@@ -76,24 +82,32 @@ class _InFloat64(_OnCopies):
         return _changed(self._converted, func(*args, **kwargs))
 
 
-class _Rounding(_OnCopies):
-    """Rounds as the options allow. With ``rng``, each product rounds a little anew."""
+class _Rounding(TorchDispatchMode):
+    """Rounds as the options allow. With ``rng``, each product rounds a little anew.
 
-    def __init__(self, arguments: Any, rules: Rules, rng: Any) -> None:
-        super().__init__(arguments)
+    It works below autograd, where it sees the products inside layers and gradients.
+    """
+
+    def __init__(self, rules: Rules, rng: Any) -> None:
+        super().__init__()
         self._rules, self._rng = rules, rng
 
-    def _call(self, func: Any, args: Any, kwargs: Any) -> Any:
-        rules, is_product = self._rules, getattr(func, "__name__", "") in _PRODUCTS
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        rules, is_product = self._rules, func.overloadpacket.__name__ in _PRODUCTS
         if is_product and rules.precision:
             cut = partial(_truncated, bits=PRECISIONS[rules.precision].bits)
-            args, kwargs = _changed(cut, (args, kwargs))
-        result = func(*args, **kwargs)
-        if is_product and rules.intermediates is not None:
+            args = _changed(cut, args)
+        result = func(*args, **kwargs or {})
+        is_fresh = not (func.is_view or func._schema.is_mutable)
+        if is_fresh and rules.intermediates is not None:
             narrow = getattr(torch, rules.intermediates.name)
-            result = _changed(lambda x: x.to(narrow).to(x.dtype), result)
+            result = _changed(
+                partial(_narrowed, to=narrow, overflows=is_product), result
+            )
         if is_product and self._rng is not None:
-            result = _changed(partial(_jittered, rng=self._rng), result)
+            result = _changed(partial(_jittered, rng=self._rng, rules=rules), result)
         return result
 
 
@@ -117,22 +131,35 @@ def _widened(dtype: torch.dtype) -> torch.dtype:
 
 
 def _truncated(x: torch.Tensor, bits: int) -> torch.Tensor:
-    fraction, exponent = torch.frexp(x.detach().double())
-    cut = torch.ldexp(torch.trunc(fraction * 2**bits), exponent - bits).to(x.dtype)
-    return x + (cut - x.detach()).nan_to_num(0)  # which keeps its gradient
+    fraction, exponent = torch.frexp(x.double())
+    return torch.ldexp(torch.trunc(fraction * 2**bits), exponent - bits).to(x.dtype)
 
 
-def _jittered(x: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-    """Move some elements to the next float, up or down."""
+def _narrowed(x: torch.Tensor, to: torch.dtype, overflows: bool) -> torch.Tensor:
+    rounded = x.to(to).to(x.dtype)
+    if overflows:
+        return rounded.where((x * _HEADROOM).to(to).isfinite(), x * np.inf)
+    return rounded.where(rounded.isfinite(), x)
+
+
+def _jittered(x: torch.Tensor, rng: np.random.Generator, rules: Rules) -> torch.Tensor:
+    """Move elements as rounding might have. Zeros move only where ties must end."""
     noise = torch.as_tensor(rng.uniform(-0.5, 0.5, tuple(x.shape)))
-    return (x.double() * (1 + torch.finfo(x.dtype).eps * noise)).to(x.dtype)
+    summing = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps * _SUMMING
+    width = max(torch.finfo(x.dtype).eps, summing)
+    moved = (x.double() * (1 + width * noise)).to(x.dtype)
+    if rules.open_ties:
+        return moved.nextafter((noise * np.inf).to(x.dtype)).where(x.isfinite(), x)
+    return moved
 
 
-def _nearby(x: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+def _nearby(x: torch.Tensor, rng: np.random.Generator, rules: Rules) -> torch.Tensor:
     """Jitter an operand within its own range. A mask of 0 and 1 stays as it is."""
-    if not x.is_floating_point() or ((x == 0) | (x == 1)).all():
+    if rules.open_ties:
+        return _jittered(x, rng, rules)
+    if ((x == 0) | (x == 1)).all():
         return x
-    return _jittered(x, rng).clamp(min(x.min(), 0), max(x.max(), 0))
+    return _jittered(x, rng, rules).clamp(min(x.min(), 0), max(x.max(), 0))
 
 
 class Reference:
@@ -165,22 +192,17 @@ class Reference:
 
     def _first_run(self, arguments: dict[str, Any]) -> tuple[list[Array], bool]:
         """PyTorch refuses shapes that do not fit with a ``RuntimeError``."""
-        state = torch.get_rng_state()
         try:
-            found = self._run(arguments)
+            with not_random("the reference"):
+                return self._run(arguments)
         except RuntimeError as error:
             raise ShapeError(f"the reference raised: {error}") from error
-        if not torch.equal(state, torch.get_rng_state()):
-            raise TypeError("the reference is random. For dropout, call module.eval()")
-        return found
 
     def _further_runs(
         self, arguments: dict[str, Any], count: int
     ) -> Iterator[list[Array]]:
         for seed in range(count):
-            with contextlib.suppress(
-                RuntimeError, ShapeError
-            ):  # an operand has left its domain
+            with suppress(RuntimeError, ShapeError):  # an operand has left its domain
                 yield self._run(arguments, rng=np.random.default_rng(seed))[0]
 
     def _unit(self, dtype: Any, arguments: dict[str, Any]) -> float:
@@ -204,12 +226,18 @@ class Reference:
             if not isinstance(value, Exp):
                 return value
             x = torch.from_dlpack(value.copy())
-            x = x.double() if in_float64 and x.is_floating_point() else x
-            return x if rng is None else _nearby(x, rng)
+            if not x.is_floating_point():
+                return x
+            x = x.double() if in_float64 else x
+            return x if rng is None else _nearby(x, rng, self._rules)
 
         given = {name: converted(value) for name, value in arguments.items()}
-        mode = _InFloat64(given) if in_float64 else _Rounding(given, self._rules, rng)
-        with torch.no_grad(), restored(self._torch_function), mode:
+        with torch.no_grad(), restored(self._torch_function), ExitStack() as modes:
+            modes.enter_context((_InFloat64 if in_float64 else _OnCopies)(given))
+            if not in_float64 and self._rules.is_coarse:  # attention, step by step
+                modes.enter_context(sdpa_kernel(SDPBackend.MATH))
+            if not in_float64 and (self._rules.is_coarse or rng is not None):
+                modes.enter_context(_Rounding(self._rules, rng))
             result = self._torch_function(**given)
         tensors = results_in(result, "the reference")
         arrays = [np.array(Tensor(x.detach().contiguous()).numpy()) for x in tensors]

@@ -3,7 +3,7 @@
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -45,11 +45,7 @@ def shared_weights(reference: Any) -> dict[str, torch.Tensor]:
     for name, tensor in state_of(reference).items():
         copy = tensor.detach().to("cpu", copy=True)
         is_learnt = isinstance(tensor, torch.nn.Parameter) or "running_" in name
-        if (
-            is_learnt
-            and copy.is_floating_point()
-            and copy.numel() > 1 == len(copy.unique())
-        ):
+        if is_learnt and copy.is_floating_point() and len(copy.unique()) == 1:
             noise = torch.rand(copy.shape, generator=generator) * 2 - 1
             copy = (copy + _SPREAD * (copy.abs().max() or 1) * noise).to(copy.dtype)
         found[name] = copy
@@ -77,17 +73,26 @@ def paired_names(candidate: Any, reference: Any) -> dict[str, str]:
     return pairs
 
 
-def as_function(
+class _Holder(torch.nn.Module):
+    """``functional_call`` refuses a scripted module, but not one that holds it."""
+
+    def __init__(self, held: torch.nn.Module) -> None:
+        super().__init__()
+        self.held = held
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.held(*args, **kwargs)
+
+
+def with_weights(
     module: Any,
-    inputs: Sequence[str],
-    by_keyword: bool,
     weights: dict[str, torch.Tensor],
     variables: dict[str, str],
     device: str | None,
 ) -> Callable[..., Any]:
-    """Return a function of ``inputs`` that runs ``module`` with other weights.
+    """Return ``run(args, kwargs, arguments)``, which calls ``module`` on other weights.
 
-    ``variables`` maps some weights to further arguments, which take their place. The
+    ``variables`` maps some weights to the ``arguments`` that take their place. The
     others go to ``device``, or else to where the module's own are.
     """
     state = state_of(module)
@@ -95,21 +100,48 @@ def as_function(
         k: x.to(device or state[k].device, state[k].dtype) for k, x in weights.items()
     }
 
-    def function(**arguments: Any) -> Any:
-        given = {name: arguments[name] for name in inputs}
-        call = ((), given) if by_keyword else (tuple(given.values()), {})
+    def run(args: Any, kwargs: Any, arguments: dict[str, Any]) -> Any:
         if not state:
-            return module(*call[0], **call[1])
+            return module(*args, **kwargs)
         # A batch norm writes to its buffers, and each call must find the same ones.
         own = {
             k: x if isinstance(state[k], torch.nn.Parameter) else x.clone()
             for k, x in weights.items()
         }
         own |= {k: arguments[name] for k, name in variables.items()}
-        return functional_call(module, own, *call)
+        held = {f"held.{k}": x for k, x in own.items()}
+        return functional_call(_Holder(module), held, args, kwargs)
 
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    named = [inspect.Parameter(name, kind) for name in (*inputs, *variables.values())]
-    vars(function)["__signature__"] = inspect.Signature(named)
-    function.__name__ = getattr(module, "__name__", type(module).__name__)
-    return function
+    return run
+
+
+def own_tensors(module: Any) -> list[str]:
+    """Name the float tensors that a module holds, weights or not."""
+    parts = module.named_modules() if isinstance(module, torch.nn.Module) else ()
+    return [
+        f"{path}.{name}".lstrip(".")
+        for path, part in parts
+        for name, x in [*vars(part).items(), *part.named_buffers(recurse=False)]
+        if torch.is_tensor(x) and x.is_floating_point()
+    ]
+
+
+class Attributes:
+    """What a module and its parts hold now, in attributes and in their containers."""
+
+    def __init__(self, module: Any) -> None:
+        parts = module.modules() if isinstance(module, torch.nn.Module) else ()
+        holders = [x for part in parts for x in (vars(part), *vars(part).values())]
+        self._saved = [(x, x.copy()) for x in holders if isinstance(x, dict | list)]
+
+    def restore(self) -> bool:
+        """Put it all back. Return whether any of it had been replaced."""
+        changed = [(x, old) for x, old in self._saved if _ids(x) != _ids(old)]
+        for holder, old in changed:
+            holder.clear()
+            (holder.update if isinstance(holder, dict) else holder.extend)(old)
+        return bool(changed)
+
+
+def _ids(holder: dict[Any, Any] | list[Any]) -> list[int]:
+    return list(map(id, holder.values() if isinstance(holder, dict) else holder))

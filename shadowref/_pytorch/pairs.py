@@ -1,11 +1,14 @@
 """``Pair``: the arguments of ``check_module``, in the form that ``check`` takes."""
 
 import functools
-from collections.abc import Callable, Mapping
+import inspect
+import warnings
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from shadowref._pytorch import modules
 from shadowref._pytorch.inputs import magnitude_for, pins_like
@@ -19,7 +22,15 @@ _CHUNKS = (2, 8, 16, 32, 64, 128)
 class Pair:
     """Two functions of the same named arguments, and what those may be."""
 
-    def __init__(self, candidate: Any, reference: Any, inputs: Any, grad: Any) -> None:
+    def __init__(
+        self,
+        candidate: Any,
+        reference: Any,
+        inputs: Any,
+        grad: Any,
+        taken: Collection[str],
+    ) -> None:
+        """An input whose name is ``taken`` by an option gets an underscore after it."""
         for role, module in ("candidate", candidate), ("reference", reference):
             if not callable(module) or isinstance(module, type):
                 raise TypeError(
@@ -28,8 +39,10 @@ class Pair:
                 )
         given = _named(reference, inputs)
         self._is_on_gpu = any(getattr(x, "is_cuda", False) for x in given.values())
-        examples = {
-            k: x.detach().cpu() if torch.is_tensor(x) else x for k, x in given.items()
+        self._keywords = list(given) if isinstance(inputs, Mapping) else None
+        self._examples = examples = {
+            k + "_" * (k in taken): x.detach().cpu() if torch.is_tensor(x) else x
+            for k, x in given.items()
         }
         weights = modules.shared_weights(reference)
         learnt = [k for k, x in modules.state_of(reference).items() if x.requires_grad]
@@ -38,36 +51,90 @@ class Pair:
         #: The weights that are arguments, so that they have gradients.
         self.variables = {name: weights[k] for k, name in names.items()}
 
-        call = list(examples), isinstance(inputs, Mapping)
-        function = modules.as_function(reference, *call, weights, names, "cpu")
-        self.reference = _declining(function)
         pairs = modules.paired_names(candidate, reference)
         own = {k: weights[theirs] for k, theirs in pairs.items()}
         own_names = {k: names[theirs] for k, theirs in pairs.items() if theirs in names}
-        self.candidate = modules.as_function(candidate, *call, own, own_names, None)
+        #: The candidate's tensors that the reference has no counterpart for.
+        self.unpaired = [k for k in modules.own_tensors(candidate) if k not in pairs]
+        self.keeps_statistics = (
+            any("running_" in k for k in weights) and reference.training
+        )
+        self.attributes = modules.Attributes(candidate)
+
+        run = modules.with_weights(reference, weights, names, "cpu")
+        theirs = modules.Attributes(reference)
+        has_state = self._find_side_effects(run, theirs)
+        function = self._as_function(run, reference, theirs)
+        self.reference = _declining(function)
+        run = modules.with_weights(candidate, own, own_names, None)
+        # What only the candidate keeps is a cache, and later calls must be right too.
+        self.candidate = self._as_function(
+            run, candidate, has_state and self.attributes
+        )
 
         self.prober = Prober(lambda **x: function(**x, **self.variables), examples)
         self.prober.check_the_examples()
         self.extents = self.prober.extents()
 
-    def defaults(self) -> dict[str, Any]:
-        """Return the pins and the options for ``check``."""
+    def _find_side_effects(self, run: Any, attributes: modules.Attributes) -> bool:
+        """Find the inputs that the reference writes. Return whether it keeps state."""
+        copies = {k: x.clone() for k, x in self._examples.items() if torch.is_tensor(x)}
+        try:
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+                results = tree_leaves(
+                    self._call(run, self._examples | copies | self.variables)
+                )
+        finally:
+            has_state = attributes.restore()
+        self._written = [k for k, x in copies.items() if x._version]
+        #: Their new contents are further results, unless they are returned anyway.
+        self.outputs = [
+            k for k in self._written if all(copies[k] is not y for y in results)
+        ]
+        return has_state
+
+    def _call(self, run: Any, arguments: dict[str, Any]) -> Any:
+        values = [arguments[name] for name in self._examples]
+        if self._keywords is None:
+            return run(tuple(values), {}, arguments)
+        return run((), dict(zip(self._keywords, values, strict=True)), arguments)
+
+    def _as_function(self, run: Any, module: Any, restored: Any) -> Callable[..., Any]:
+        """Return a function of named arguments, which gives a tensor or a tuple."""
+
+        def function(**arguments: Any) -> Any:
+            arguments |= {name: arguments[name].clone() for name in self._written}
+            try:
+                results = tree_leaves(self._call(run, arguments))
+            finally:
+                if restored:
+                    restored.restore()
+            results = [x for x in results if x is not None]
+            results += [arguments[name] for name in self.outputs]
+            return results[0] if len(results) == 1 else tuple(results)
+
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        named = [inspect.Parameter(k, kind) for k in (*self._examples, *self.variables)]
+        vars(function)["__signature__"] = inspect.Signature(named)
+        function.__name__ = getattr(module, "__name__", type(module).__name__)
+        return function
+
+    def defaults(self, has_reach: bool) -> dict[str, Any]:
+        """Return the pins and the options for ``check``. See :func:`pins_like`."""
         options: dict[str, Any] = {
             "convert": "torch:cuda" if self._is_on_gpu else "torch",
             "values": "finite",
-            "magnitude": magnitude_for(self.prober.examples),
+            "magnitude": magnitude_for(self._examples),
         }
         if looped := list(filter(self.prober.loops_over, self.extents)):
             options["dims"] = {one.name: _few_steps(one) for one in looped}
         if self._wrt:
-            names = [
-                k if k in self.prober.examples else modules.argument_name(k)
+            options["grad"] = tuple(
+                k if k in self._examples else modules.argument_name(k)
                 for k in self._wrt
-            ]
-            options["grad"] = tuple(names)
-        return (
-            options | pins_like(self.prober, self.extents) | self.arrays(self.variables)
-        )
+            )
+        pins = pins_like(self.prober, self.extents, has_reach)
+        return options | pins | self.arrays(self.variables)
 
     @staticmethod
     def arrays(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from shadowref._pytorch.spec import results_in
+from shadowref._pytorch.spec import not_random, results_in
 
 #: One axis: the name of an input, and its place there.
 Place = tuple[str, int]
@@ -21,7 +21,7 @@ _STEPS = (1, 2, 3, 4, 8, 16, 32, 64, 128)
 _MOST_ALIKE = 8
 #: Axes are cut to so many steps above their least extent, for the trials that follow.
 _SPARE = 7
-_MODEST_SIZE = 2**16
+_MODEST_SIZE = 2**12
 REFUSALS = RuntimeError, ValueError, IndexError, AssertionError, ZeroDivisionError
 
 
@@ -47,14 +47,25 @@ class Extent:
         """Return what the name is, when the axes have ``extent``."""
         return (extent - self.least) // self.step + 1
 
+    def takes(self, extent: int) -> bool:
+        """Tell whether the axes can have ``extent``."""
+        return extent >= self.least and (extent - self.least) % self.step == 0
 
-class _Counter(TorchFunctionMode):
+
+class _Watcher(TorchFunctionMode):
+    """Counts calls, and refuses the shapes that PyTorch forgets to."""
+
     calls = 0
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         self.calls += 1
+        if func is torch.nn.functional.scaled_dot_product_attention:
+            given = dict(zip(("query", "key", "value"), args, strict=False))
+            given |= kwargs or {}
+            if given["key"].shape[-2] != given["value"].shape[-2]:
+                raise ValueError("attention needs a value for each key")
         return func(*args, **(kwargs or {}))
 
 
@@ -64,6 +75,7 @@ class Prober:
     def __init__(self, function: Callable[..., Any], examples: dict[str, Any]) -> None:
         self._function, self.examples = function, examples
         self._warnings = 0
+        self._watcher = _Watcher()
         self._tensors = {k: x for k, x in examples.items() if torch.is_tensor(x)}
         #: The extents so far. Each is lowered once it is known how, to save time.
         self.shapes = {name: list(x.shape) for name, x in self._tensors.items()}
@@ -116,7 +128,8 @@ class Prober:
         with torch.no_grad(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                results = list(tree_leaves(self._function(**copies)))
+                with self._watcher:
+                    results = list(tree_leaves(self._function(**copies)))
             except REFUSALS:
                 return None
         # A loss only warns of shapes that it has to broadcast.
@@ -127,24 +140,21 @@ class Prober:
         copies = {
             k: x.clone() if torch.is_tensor(x) else x for k, x in self.examples.items()
         }
-        state = torch.get_rng_state()
+        subject = "check_module: the reference"
         with torch.no_grad(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            results_in(self._function(**copies), "check_module: the reference")
+            with not_random(subject):
+                results_in(self._function(**copies), subject)
         self._warnings = len(caught)
-        if not torch.equal(state, torch.get_rng_state()):
-            raise TypeError(
-                "check_module: the reference is random. For dropout, call .eval()."
-            )
 
     def loops_over(self, one: Extent) -> bool:
         """Tell whether the reference calls PyTorch more often as an extent grows."""
         counts = []
         for extent in one.least, one.least + 3 * one.step:
             inputs = self.inputs(dict.fromkeys(one.places, extent))
-            with _Counter() as counter:
-                self.results(inputs)
-            counts.append(counter.calls)
+            self._watcher.calls = 0
+            self.results(inputs)
+            counts.append(self._watcher.calls)
         return bool(counts[1] > counts[0] + 1)
 
     def is_finite_on(self, inputs: dict[str, Any]) -> bool:
@@ -196,7 +206,8 @@ class Prober:
                 others = [*(others or [2 * extent + step]), extent + step]
             if all(n > 0 and self._takes(group, n) for n in others):
                 least = self._least(group, min(extent, *others), step)
-                label = f"{group[0][0].upper()}{group[0][1]}"
+                name, axis = group[0]
+                label = f"{name.upper()}{'_' * name[-1].isdigit()}{axis}"
                 return Extent(label, group, extent, step, least)
         return None
 

@@ -80,6 +80,15 @@ def results_in(result: Any, function: str) -> list[torch.Tensor]:
 
 
 @contextmanager
+def not_random(function: str) -> Iterator[None]:
+    """Refuse a function that draws from PyTorch's generator inside the block."""
+    state = torch.get_rng_state()
+    yield
+    if not torch.equal(state, torch.get_rng_state()):
+        raise TypeError(f"{function} is random. For dropout, call .eval().")
+
+
+@contextmanager
 def _no_subclasses() -> Iterator[None]:
     """PyTorch cannot turn a stand-in into an instance of another class."""
     try:

@@ -75,8 +75,8 @@ def check(
         The same seed draws the same cases. By default it is random, and the report or
         the failure message states it.
     time_limit : float, optional
-        The seconds for the whole call, the search for a cause included. A call of
-        ``impl`` is never interrupted. A run that is cut short says so in its report.
+        The seconds for the whole call, the search for a cause included. A case
+        is never interrupted. A run that is cut short says so in its report.
     shrink : bool
         With ``False``, the first failing case is reported as it is, with no cause.
     **options_and_pins

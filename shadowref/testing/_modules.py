@@ -1,19 +1,24 @@
 """``check_module``: two PyTorch modules, some examples, and nothing else to write."""
 
 import contextlib
+import inspect
 import math
 import re
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from hypothesis import strategies as st
 
 from shadowref.casekit.backward import backward_spec
+from shadowref.casekit.bounds.bounded import Bounded
 from shadowref.casekit.drawing.arrays import Shaped
+from shadowref.casekit.drawing.common import ROWS
 from shadowref.casekit.drawing.drawer import Misfit
+from shadowref.casekit.drawing.options import Options
 from shadowref.casekit.specs import Arguments, Case, Spec, results_of
 from shadowref.core import ShadowrefError, dtypes
 from shadowref.testing._check import check, new_seed
@@ -21,6 +26,7 @@ from shadowref.testing._domain.derived import from_torch, torch_module
 from shadowref.testing._domain.registry import find_spec
 from shadowref.testing._outcomes import Inconclusive, Mismatch, Report
 from shadowref.testing._running.budget import Budget
+from shadowref.testing._running.judging import JUDGING_OPTIONS
 from shadowref.testing._running.standard import Standard, bounds_in
 
 #: A rigorous bound serves if it shows a slight error in some of the elements, and a
@@ -38,6 +44,16 @@ _LONGEST = 4097
 #: The examples' own shapes are among the cases, if none has more elements than this.
 _LARGEST_EXAMPLE = 2**22
 _EXAMPLES = 100
+#: The common lengths of an axis that is not the last.
+_CHANNELS = (16, 64)
+_UNTRANSLATED = NotImplementedError, ShadowrefError, TypeError, ValueError, IndexError
+#: The keywords of ``check`` that are no pin.
+_TAKEN = {
+    *inspect.signature(check).parameters,
+    *(field.name for field in fields(Options)),
+    *JUDGING_OPTIONS,
+    *("out", "dtype", "ndim", "grad", "bound", "where", "vary", "database", "progress"),
+}
 
 
 def check_module(
@@ -63,9 +79,11 @@ def check_module(
     example_inputs : tensor, or a list, tuple or dict of arguments
         One valid call. The candidate gets tensors of these dtypes, on this device.
     **options
-        As for :func:`check`, where ``max_examples`` is 100 by default. An input's name
-        may be a pin, as in ``x=arrays("B 64", low=0)``. ``grad`` may name inputs and
-        weights, or be ``True`` for all that hold floats.
+        As for :func:`check`, where ``max_examples`` is 100 by default, but without
+        ``dtype`` and ``ndim``. An input's name may be a pin, as in
+        ``x=arrays("B 64", low=0)``. One that is also an option's gets an underscore:
+        ``out_``. ``grad`` may name inputs and weights, or be ``True`` for all that hold
+        floats.
 
     Returns
     -------
@@ -76,27 +94,59 @@ def check_module(
     Mismatch
     """
     __tracebackhide__ = True
+    options = {name: x for name, x in options.items() if x is not None}
+    if refused := options.keys() & {"dtype", "ndim"}:
+        raise TypeError(
+            f"check_module: {min(refused)} is that of the examples. Convert them, and "
+            "the modules, with .to()."
+        )
+    budget = Budget(options.get("time_limit"))
     pair = torch_module("check_module", "pairs").Pair(
-        candidate, reference, example_inputs, options.pop("grad", None)
+        candidate, reference, example_inputs, options.pop("grad", None), _TAKEN
     )
-    defaults = pair.defaults() | {"max_examples": _EXAMPLES, "seed": new_seed()}
-    dims = defaults.get("dims", {}) | dict(options.get("dims") or {})
-    options = (
-        defaults | {k: x for k, x in options.items() if x is not None} | {"dims": dims}
+    has_reach = (
+        "magnitude" not in options and options.get("values", "finite") == "finite"
     )
-    spec, note = _spec_of(pair, options), _drawn_as(pair, options)
+    defaults = pair.defaults(has_reach) | {
+        "max_examples": _EXAMPLES,
+        "seed": new_seed(),
+    }
+    dims = defaults.get("dims", {}) | _dims(pair, options)
+    options = defaults | options | {"dims": dims}
+    spec, notes = _spec_of(pair, options), _notes(pair, options)
     try:
-        report = _checked(pair, spec, options)
+        report = _checked(pair, spec, options, budget)
     except Mismatch as error:
-        raise _without_a_script(error, note) from None
-    report.notes.append(note)
+        raise _without_a_script(error, notes + _hints(pair)) from None
+    finally:
+        pair.attributes.restore()
+    report.spec = pair.candidate.__name__
+    report.notes += notes
     return report
 
 
-def _checked(pair: Any, spec: Spec, options: Arguments) -> Report:
+def _dims(pair: Any, options: Arguments) -> Arguments:
+    """The user gives an axis's length, and its name may stand for a part of that."""
+    dims = dict(Options(dims=options.get("dims", {})).dims)
+    for one in pair.extents:
+        lengths = dims.get(one.name)
+        if isinstance(lengths, str | None) or one.places[0][0] in options:
+            continue
+        if isinstance(lengths, st.SearchStrategy):
+            dims[one.name] = lengths.filter(one.takes).map(one.value_for)
+        else:
+            dims[one.name] = [one.value_for(n) for n in lengths if one.takes(n)]
+            if not dims[one.name]:
+                raise ValueError(
+                    f"dims: the reference takes no {one.name} in {lengths}. It takes "
+                    f"{one.least}, {one.least + one.step} and so on."
+                )
+    return dims
+
+
+def _checked(pair: Any, spec: Spec, options: Arguments, budget: Budget) -> Report:
     """Use the rigorous bound, unless it is missing, too wide or too narrow."""
     __tracebackhide__ = True
-    budget = Budget(options.get("time_limit"))
 
     def run(function: Any, **more: Any) -> Report:
         if budget.seconds < math.inf:
@@ -135,16 +185,44 @@ def _spec_of(pair: Any, options: Arguments) -> Spec:
             raise Misfit("the reference might run out of memory")
         return spec.draw(d)
 
-    sizes = [x.size for x in pair.arrays(pair.prober.examples).values()]
     own = {one.name: one.value_for(one.example) for one in pair.extents}
-    common = [own] if own and max(sizes, default=0) <= _LARGEST_EXAMPLE else []
+    common = [own] if own and _has_small_examples(pair) else []
+    for one in pair.extents:
+        is_a_row = any(a == len(pair.prober.shapes[k]) - 1 for k, a in one.places)
+        lengths = [row["N"] for row in ROWS] if is_a_row else _CHANNELS
+        common += [{one.name: one.value_for(n)} for n in lengths if one.takes(n)]
     return replace(spec, draw=draw, common=common)
 
 
-def _drawn_as(pair: Any, options: Arguments) -> str:
+def _has_small_examples(pair: Any) -> bool:
+    return all(
+        math.prod(getattr(x, "shape", ())) <= _LARGEST_EXAMPLE
+        for x in pair.prober.examples.values()
+    )
+
+
+def _notes(pair: Any, options: Arguments) -> list[str]:
+    """Say how the inputs were drawn, and what was left out."""
     pins = {name: options[name] for name in pair.prober.examples}
     shown = [f"{k}={pin!r}" for k, pin in pins.items() if isinstance(pin, Shaped)]
-    return f"The inputs were {', '.join(shown)}."
+    notes = [f"The inputs were {', '.join(shown)}."]
+    if pair.outputs:
+        notes.append(f"What is left in {', '.join(pair.outputs)} follows the results.")
+    if pair.extents and not _has_small_examples(pair):
+        notes.append("The examples' own shapes were too large to run. dims sets them.")
+    if pair.keeps_statistics:
+        notes.append("The updates of running statistics were not compared.")
+    return notes
+
+
+def _hints(pair: Any) -> list[str]:
+    if not pair.unpaired:
+        return []
+    return [
+        f"The candidate got the reference's weights, but kept its own "
+        f"{', '.join(pair.unpaired)}. If that is computed from weights, first call "
+        "load_state_dict and compute it again."
+    ]
 
 
 def _why_measured(pair: Any, spec: Spec, options: Arguments) -> str | None:
@@ -153,17 +231,19 @@ def _why_measured(pair: Any, spec: Spec, options: Arguments) -> str | None:
     arguments = given | pair.arrays(given)
     names = "accumulate", "precision", "intermediates"
     standard = Standard(**{name: options[name] for name in names if name in options})
-    try:
-        case = _case(spec, arguments, options.get("grad"))
-        bounds = bounds_in(standard.answer(case.expression))
-    except (
-        NotImplementedError,
-        ShadowrefError,
-        TypeError,
-        ValueError,
-        IndexError,
-    ) as error:
-        return str(error).removeprefix("from_torch: ").partition(". ")[0].rstrip(".")
+    # The forward pass alone settles it for a deep module, and is far quicker to bound.
+    for wrt in dict.fromkeys([None, options.get("grad")]):
+        try:
+            answer = standard.answer(_case(spec, arguments, wrt).expression)
+        except _UNTRANSLATED as error:
+            sentence = str(error).removeprefix("from_torch: ").partition(". ")[0]
+            return sentence.rstrip(".")
+        if why := _why_too_wide(bounds_in(answer), standard):
+            return why
+    return None
+
+
+def _why_too_wide(bounds: Sequence[Bounded], standard: Standard) -> str | None:
     for bound in bounds:
         if not dtypes.is_float(bound.dtype) or not (counts := bound.value != 0).any():
             continue
@@ -186,8 +266,10 @@ def _case(spec: Spec, arguments: Arguments, wrt: Any) -> Case:
     return Case(backward, arguments | {str(backward.cotangent): seed})
 
 
-def _without_a_script(error: Mismatch, note: str) -> Mismatch:
+def _without_a_script(error: Mismatch, notes: list[str]) -> Mismatch:
     """No script can name the two functions that stand for the modules."""
     text = re.split("\n\n(?:To reproduce:|The script that reproduces)", str(error))[0]
     again = "To reproduce it, pass that seed to check_module."
-    return Mismatch(f"{text}\n\n{note}\n{again}", **vars(error) | {"script": None})
+    return Mismatch(
+        "\n".join([text, "", *notes, again]), **vars(error) | {"script": None}
+    )

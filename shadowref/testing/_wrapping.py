@@ -90,11 +90,14 @@ def _measured(spec: Spec, options: Arguments) -> Spec:
             "bound='measured' needs a PyTorch reference: pass from_torch(function)"
         )
     if options.get("accumulate") is not None:
-        raise TypeError("bound='measured' cannot allow for the option accumulate")
+        raise TypeError(
+            "measured bounds cannot allow for accumulate=. Leave it out if the sums "
+            "are in float32, and otherwise pass bound='rigorous'."
+        )
     formats: Arguments = {
         name: options.get(name) for name in ("precision", "intermediates")
     }
-    rules = Standard(**formats).rules
+    rules = replace(Standard(**formats).rules, open_ties=options.get("ties") == "any")
     reference = import_module("shadowref._pytorch.measuring").Reference
     if not isinstance(spec, BackwardSpec):
         return replace(

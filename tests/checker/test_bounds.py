@@ -192,3 +192,17 @@ def test_a_failure_shrinks_to_a_tiny_case():
 def test_importing_shadowref_does_not_import_hypothesis():
     script = "import sys, shadowref; sys.exit('hypothesis' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_one_axis_may_grow_while_another_shrinks():
+    # In the order of the axes, this would pass through 2**32 elements.
+    pooled = sr.adaptive_avg_pool(np.full((1, 1, 1, 2**16), 3, f32), (2**16, 1))
+    assert passes(np.full(2**16, 3), pooled)
+    assert not passes(np.full(2**16, 4), pooled)
+
+
+def test_the_gradient_of_attention_may_overflow_with_its_saved_output():
+    q, k = sr.Tensor(np.ones((1, 1, 1), f32)), np.ones((1, 3, 1), f32)
+    v = np.full((1, 3, 1), -np.finfo(f32).max)
+    gradient = sr.grad((sr.attention(q, k, v) * 1e-10).sum(), q)
+    assert passes(np.nan, gradient, LENIENT)

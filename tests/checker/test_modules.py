@@ -140,7 +140,7 @@ def test_a_candidate_is_not_blamed_for_the_references_own_rounding():
         ((nn.Dropout(), nn.Dropout(), torch.ones(2)), r"call \.eval"),
         ((nn.ReLU(), nn.ReLU(), np.ones(2)), "must be one tensor"),
         ((nn.ReLU(), nn.ReLU(), []), "holds no tensor"),
-        ((nn.ReLU(), lambda x: {"y": x}, torch.ones(2)), "must return tensors only"),
+        ((nn.ReLU(), lambda x: (x, "y"), torch.ones(2)), "must return tensors only"),
     ],
 )
 def test_what_cannot_be_checked_is_named(arguments, words):
@@ -254,3 +254,177 @@ def test_measuring_allows_for_the_precision_that_is_stated():
 def test_measuring_needs_a_pytorch_reference():
     with pytest.raises(TypeError, match="from_torch"):
         testing.check(lambda src: src, "mirror", bound="measured")
+
+
+def checked(candidate, reference, inputs, **options):
+    return testing.check_module(candidate, reference, inputs, **QUICK | options)
+
+
+def test_the_options_for_values_hold():
+    seen = []
+
+    def relu(x):
+        seen.append(x.clone())
+        return x.relu()
+
+    checked(relu, lambda x: x.relu(), torch.randn(4, 8), magnitude=2, values="any")
+    assert max(x.nan_to_num(0, 0, 0).abs().max() for x in seen) <= 2
+    assert any(x.isnan().any() for x in seen)
+    with pytest.raises(TypeError, match="dtype is that of the examples"):
+        checked(relu, relu, torch.randn(4, 8), dtype="float16")
+
+
+def test_small_examples_still_overflow_a_plain_exponential():
+    def plain(x):
+        return x.exp() / x.exp().sum(1, keepdim=True)
+
+    caught(plain, lambda x: x.softmax(1), torch.rand(16, 64) / 100, shrink=False)
+
+
+@pytest.mark.parametrize("width", [64, 768])
+def test_the_usual_widths_come_up(width):
+    def kernel(x):
+        return x.tanh() * (1.05 if x.shape[-1] == width else 1)
+
+    caught(kernel, lambda x: x.tanh(), torch.randn(3, 5), max_examples=40, shrink=False)
+
+
+def test_atol_does_not_hide_a_common_factor():
+    module = perceptron()[0].bfloat16()
+    x, wrong = torch.randn(8, 64).bfloat16(), Changed(module, lambda y: y * 1.01)
+    caught(wrong, module, x, atol=1e-30, shrink=False)
+
+
+def test_a_weight_of_one_element_is_varied():
+    class NoSlope(nn.PReLU):
+        def forward(self, x):
+            return x.relu()
+
+    caught(NoSlope(), nn.PReLU(init=0), torch.randn(4, 8), shrink=False)
+
+
+def test_a_module_that_forgets_its_input_is_inconclusive():
+    layers = [(nn.Linear(8, 8), nn.Sigmoid()) for _ in range(16)]
+    module = nn.Sequential(*sum(layers, ()))
+    with pytest.warns(testing.Inconclusive, match="ignores its inputs"):
+        checked(module, module, torch.randn(4, 8), bound="measured")
+
+
+def test_indices_range_over_the_table_and_labels_may_be_ignored():
+    table = torch.randn(5000, 4)
+    seen = shapes_drawn(lambda i: F.embedding(i, table), torch.tensor([[1, 2, 3]]))
+    assert max(i.max() for (i,) in seen) == 4999
+    inputs = torch.randn(4, 8), torch.tensor([1, -100, 3, 7])
+    seen = shapes_drawn(lambda x, y: F.cross_entropy(x, y, reduction="none"), inputs)
+    assert {int(n) for _, y in seen for n in y if n < 0} == {-100}
+
+
+def attend(q, k, v):
+    return (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
+
+
+def fused(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v)
+
+
+def test_attention_passes_beside_pytorchs_with_the_rounding_that_is_stated():
+    inputs = [torch.randn(2, 2, 16, 8) for _ in "qkv"]
+    checked(attend, fused, inputs, bound="measured", max_extent=40)
+    halves = [x.half() for x in inputs]
+    options = {"bound": "measured", "intermediates": "float16", "max_extent": 40}
+    checked(attend, fused, halves, **options)
+
+
+def test_a_gate_may_be_rounded_where_it_is_denormal():
+    x = torch.linspace(-17, -10, 64).half()
+    pins = {"x": x.numpy(), "convert": "torch", "intermediates": "float16"}
+    spec = testing.from_torch(lambda x: F.silu(x))
+    testing.check(lambda x: x * x.sigmoid(), spec, **pins)
+
+
+@pytest.mark.parametrize("bound", ["rigorous", "measured"])
+def test_ties_may_be_broken_either_way_before_other_steps(bound):
+    def kernel(x):
+        return F.gelu(F.max_pool2d(x.mT, 2).mT)
+
+    def reference(x):
+        return F.gelu(F.max_pool2d(x, 2))
+
+    options = {"grad": True, "bound": bound, "max_extent": 40, "max_examples": 40}
+    checked(kernel, reference, torch.randn(2, 3, 8, 8), ties="any", **options)
+    halved = Changed(nn.Identity(), lambda x: kernel(x / 2 + x.detach() / 2))
+    caught(halved, reference, torch.randn(2, 3, 8, 8), ties="any", **options)
+
+
+def test_a_write_to_an_input_is_a_result():
+    def add(x, total):
+        return total.add_(x).relu()
+
+    inputs = torch.randn(4, 8), torch.randn(4, 8)
+    checked(add, add, inputs)
+    caught(lambda x, total: (total + x).relu(), add, inputs, shrink=False)
+    checked(nn.ReLU(), nn.ReLU(inplace=True), inputs[0])
+
+
+class Remembering(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 4)
+        self.hidden, self.log = torch.zeros(4), []
+
+    def forward(self, x):
+        self.hidden = (super().forward(x) + self.hidden).tanh().mean(0)
+        self.log.append(self.hidden)
+        return self.hidden
+
+
+class Caching(nn.Linear):
+    transposed = None
+
+    def forward(self, x):
+        if self.transposed is None:
+            self.transposed = self.weight.detach().T.contiguous()
+        return x @ self.transposed + self.bias
+
+
+def test_what_modules_keep_between_calls_is_put_back():
+    modules, cached = (Remembering(), Remembering()), Caching(4, 4)
+    checked(*modules, torch.randn(3, 4))
+    assert all(not one.log and not one.hidden.any() for one in modules)
+    checked(cached, nn.Linear(4, 4), torch.randn(3, 4))
+    assert cached.transposed is None
+    cached(torch.randn(3, 4))
+    assert "its own transposed" in str(caught(cached, modules[0], torch.randn(3, 4)))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_scripted_and_recurrent_modules_and_inputs_named_as_options():
+    checked(torch.jit.script(nn.Linear(4, 2)), nn.Linear(4, 2), torch.randn(3, 4))
+    checked(nn.LSTM(3, 2), nn.LSTM(3, 2), torch.randn(4, 2, 3), max_examples=5)
+
+    def loss(out, dims):
+        return (out - dims).abs()
+
+    checked(loss, loss, {"out": torch.randn(3), "dims": torch.randn(3)})
+
+
+def test_dims_are_the_lengths_of_the_axes():
+    sides = set()
+
+    def pooled(x):
+        return F.avg_pool2d(x, 3, 1)
+
+    def kernel(x):
+        sides.add(x.shape[2])
+        return pooled(x)
+
+    checked(kernel, pooled, torch.randn(2, 3, 8, 9), dims={"X2": [32]})
+    assert sides == {32}
+    with pytest.raises(ValueError, match="takes 3, 4 and so on"):
+        checked(kernel, pooled, torch.randn(2, 3, 8, 9), dims={"X2": 2})
+
+
+def test_a_running_product_may_overflow():
+    def in_order(x):
+        return torch.from_numpy(np.cumprod(x.numpy(), 1))
+
+    checked(in_order, lambda x: x.cumprod(1), torch.rand(8, 100), max_examples=100)

@@ -6,7 +6,7 @@ average out over many elements, and a mistake that scales them does not.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,9 @@ _MULTIPLE = 4
 _SUMMING_ROUNDINGS = 256
 #: It may round a constant that the reference does not, which scales every element.
 _FACTOR_ROUNDINGS = 1.5
-_STANDARD_ERRORS = 5
+_STANDARD_ERRORS = 3
+#: Where rounding alone gives a larger factor, the result is mostly noise and has none.
+_MEANINGFUL_FACTOR = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +38,12 @@ class MeasuredBound(Bounded):
     def factor(self, actual: Array) -> float:
         """Return the ``f`` for which ``actual`` is nearest to ``(1 + f) * truth``."""
         return float(_shares(self.truth, actual, self.unspecified).sum())
+
+    def loosened(self, atol: float) -> "MeasuredBound":
+        """Allow each element a further ``atol``."""
+        size = np.where(self.unspecified, 0, finite_size(self.truth))
+        most = self.most_factor + _factor_of(atol, size)
+        return replace(self, error=self.error + atol, most_factor=most)
 
     def wrong(self, actual: Array) -> Array:
         """Mark the elements that are too far off, or else those that share a factor."""
@@ -78,15 +86,25 @@ def measured_bound(
             )
         errors = np.array([distance(x.astype(np.float64), truth) for x in samples])
         doubt = np.isinf(errors).any(0) | (np.isinf(value) & np.isfinite(truth))
-        size, inner = np.where(doubt, 0, finite_size(truth)), dtypes.accumulator(dtype)
+        inner = dtypes.accumulator(dtype)
+        # After an overflow, as in a running product, later elements may be anything.
+        doubt |= finite_size(truth).max(initial=0) > dtypes.float_format(inner).largest
+        size = np.where(doubt, 0, finite_size(truth))
         summing = _SUMMING_ROUNDINGS * dtypes.float_format(inner).epsilon / 2
         error = _MULTIPLE * (errors.max(where=~doubt, initial=0) + unit * size)
         error += summing * size.max(initial=0) + _underflow(dtype)
         plain = bounded(value, np.where(np.isfinite(truth), error, 0), either_zero=True)
         most = _FACTOR_ROUNDINGS * unit + summing + _own_factor(truth, samples, doubt)
-        most += _underflow(dtype) * size.sum() / np.sum(size**2)
+        most += _factor_of(_underflow(dtype), size)
+    most = most if most < _MEANINGFUL_FACTOR else np.inf
     fields = _fields(plain.unspecified_where(doubt))
     return MeasuredBound(**fields, truth=truth, most_factor=most, refined=refined)
+
+
+def _factor_of(error: float, size: Array) -> float:
+    """Return the largest common factor that ``error`` in each element can make."""
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(error * size.sum() / np.sum(size**2)))
 
 
 def _fields(x: Bounded) -> dict[str, Any]:
@@ -116,4 +134,4 @@ def _own_factor(truth: Array, samples: Sequence[Array], doubt: Array) -> float:
     # Errors in one row, or in one column, may go together.
     spreads = [np.sqrt((shares.sum(axis) ** 2).sum(1).mean()) for axis in (1, 2)]
     spread = max(*spreads, factors.std())
-    return float(2 * abs(factors.mean()) + _STANDARD_ERRORS * spread)
+    return float(_MULTIPLE * (abs(factors.mean()) + _STANDARD_ERRORS * spread))

@@ -48,7 +48,10 @@ def _taken(array: Array, table: Array, axis: int, filler: object) -> Array:
 def fold_tables(tables: Sequence[Array], ufunc: np.ufunc, array: Array) -> Array:
     """Fold the windows of the last axes. Give it ``tables``, and it is a ``Fold``."""
     start = identity(ufunc, array.dtype)
-    for axis, table in enumerate(tables, array.ndim - len(tables)):
+    axes = list(enumerate(tables, array.ndim - len(tables)))
+    # The axes that shrink go first, or one that grows would multiply their full length.
+    axes.sort(key=lambda pair: pair[1].shape[1] / max(array.shape[pair[0]], 1))
+    for axis, table in axes:
         array = ufunc.reduce(
             _taken(array, table, axis, start), axis, array.dtype, initial=start
         )

@@ -8,6 +8,7 @@ error is those ranges times the values, plus the rounding of one more sum.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,11 +80,14 @@ def slabs_of(node: Scored, known: Known) -> Iterator[Slab]:
     arithmetic, k = arithmetic_of(node, known), for_each_head(node, known[node.k])
     *heads, queries, _ = node.q.shape
     keys, mask = node.k.shape[-2], known.optional(node.mask) or bounded(np.True_)
-    mask = moved(mask, lambda array: np.broadcast_to(array, (*heads, queries, keys)))
+
+    def part_of(array: Array, key: tuple[Any, ...]) -> Array:
+        return np.asarray(np.broadcast_to(array, (*heads, queries, keys))[key])
+
     step = max(_SLAB // max(math.prod(heads) * keys, 1), 1)
     for first in range(0, queries, step):
         key = (..., slice(first, first + step), slice(None))
-        q, part = known[node.q][key], mask[key]
+        q, part = known[node.q][key], moved(mask, partial(part_of, key=key))
         seen = np.tri(q.value.shape[-2], keys, first + node.diagonal, bool)
         seen = seen & (part.value if part.dtype.kind == "b" else True)
         scores, error, doubt = _scores(q, k, part, node.scale, arithmetic)

@@ -115,6 +115,8 @@ def _at_scores(
     gap = np.where(seen, slope - (p.value * slope).sum(-1, keepdims=True), 0)
     gap_error = slope_error + mean_error
     error = p.error * abs(gap) + most * (gap_error + relative * (abs(gap) + gap_error))
+    # Rounded weights can add up to over 1, so the saved output itself may overflow.
+    v_odd = v_odd | (v_most * 2 > _largest(grad, arithmetic))
     is_odd = seen & v_odd.any(-1, keepdims=True).mT
     is_odd |= ~(reach * 4 <= _largest(grad, arithmetic))
     doubt = p.doubt | is_odd.any(-1, keepdims=True) | g_odd.any(-1, keepdims=True)

@@ -266,6 +266,9 @@ def _with_gate_error(name: str, result: Bounded, x: Bounded, rules: Rules) -> Bo
     gate_error = rules.function_ulps(inner) * form.epsilon
     if name == "silu":
         gate_error = form.smallest_normal
+    if rules.intermediates is not None:  # the gate may be rounded on its own
+        passing = rules.passing()
+        gate_error += passing.floor if name == "silu" else passing.relative
     reach = np.clip(-x.low.astype(np.float64), 0, _CLOSED_AT[name])
     result = widened(result, lambda _: np.nan_to_num(reach) * gate_error)
     # At -inf most libraries give NaN, and not the limit.

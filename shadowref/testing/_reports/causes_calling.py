@@ -18,6 +18,9 @@ from shadowref.testing._reports.suspect import Guess, Suspect
 from shadowref.testing._running.buffers import writable
 from shadowref.testing._running.history import stale_operands
 
+#: A guess may take so many times the work of the right formula, plus a trifle.
+_MORE_WORK, _TRIFLING_WORK = 64, 2**20
+
 
 def of_memory(suspect: Suspect) -> Iterator[Guess]:
     """Yield the guesses that are tried by calling the kernel again."""
@@ -103,7 +106,13 @@ def _bound_of(suspect: Suspect, build: Callable[[], Any]) -> Bounded:
     other = other[suspect.failure.place] if isinstance(other, tuple) else other
     if other.size != suspect.actual.size or has_vast_empty_node(other):
         raise ValueError("this is not what was computed, and it may be vast")
+    if _work(other) > _MORE_WORK * _work(suspect.expression) + _TRIFLING_WORK:
+        raise ValueError("a kernel that did so much more work would not have finished")
     return expected(other, suspect.standard.rules)
+
+
+def _work(root: Exp) -> float:
+    return sum(node.size * max(node._cost(), 1) for node in postorder(root))
 
 
 def _holds(suspect: Suspect, other: Bounded) -> bool:

@@ -18,7 +18,10 @@ from shadowref.testing._reports.advice import Counterexample, with_advice
 from shadowref.testing._reports.suspect import Guess, OutOfTime, Suspect
 
 #: Under another convention the arguments may make no expression that can be evaluated.
-_NOT_APPLICABLE = ShadowrefError, ValueError, IndexError, OverflowError, Unsupported
+_NOT_APPLICABLE = (
+    *(ShadowrefError, Unsupported),
+    *(ValueError, IndexError, OverflowError, MemoryError),
+)
 #: The share of the other failures that a cause must explain.
 _SUPPORT = 2 / 3
 #: A cause whose numbers are fitted to the result needs this many wrong elements in all.

@@ -43,6 +43,12 @@ _OVERFLOW = (
 )
 _RANGE = "Give an operand its own range, as in testing.arrays(shape, low=0)."
 _UNDEFINED = f"the spec gives NaN there, as the logarithm of a negative does. {_RANGE}"
+#: One result may well fit two inputs. So many in a row, with no exception, do not.
+_STALE_PASSES = 10
+_INSENSITIVE = (
+    "They change the right result by less than its bound. Check fewer layers at a "
+    "time, or use larger weights."
+)
 _ROUNDING = "the bounds grow until a divisor or a comparison may fall either way."
 
 
@@ -57,6 +63,8 @@ class Coverage:
         self._caught: set[_Probe] = set()
         self._differed: set[_Probe] = set()
         self._tried: set[_Probe] = set()
+        #: How often the right result for other inputs passed, or -1 once it failed.
+        self._stale_passes = 0
         #: For the calls with the longest axes: that length, and a typical bound.
         self._typical: list[tuple[int, float]] = []
         #: How many elements are unspecified for each reason.
@@ -91,6 +99,13 @@ class Coverage:
                     report.resolution = min(report.resolution, self._resolution(bound))
                 self._probe(place, bound)
         report.unspecified = self._unspecified / max(self._elements, 1)
+
+    def add_pair(self, first: Answer, second: Answer) -> None:
+        """Count two calls of one shape, whose results ought to differ."""
+        pairs = zip(bounds_in(first), bounds_in(second), strict=True)
+        if self._stale_passes >= 0:
+            differ = any(self._standard.wrong(a.value, b).any() for a, b in pairs)
+            self._stale_passes = -1 if differ else self._stale_passes + 1
 
     def decline(self, reason: str) -> None:
         """Count one case that the kernel did not take."""
@@ -182,16 +197,16 @@ class Coverage:
         is fine, but a whole run is not.
         """
         passed = (self._tried if operands_were_drawn else self._differed) - self._caught
-        if not passed:
+        if passed:
+            names = {name for _, name in passed}
+            results = " or ".join(name for name in _PROBES if name in names)
+            what = f"a result that is {results}. {self._why(passed, advice)}"
+        elif self._stale_passes >= _STALE_PASSES:
+            what = f"a kernel that ignores its inputs. {_INSENSITIVE}"
+        else:
             return False
-        names = {name for _, name in passed}
-        results = " or ".join(name for name in _PROBES if name in names)
-        message = f"{self.report.spec} passed, but so would a result that is {results}."
-        warnings.warn(
-            f"{message} {self._why(passed, advice)}",
-            Inconclusive,
-            stacklevel=stacklevel,
-        )
+        message = f"{self.report.spec} passed, but so would {what}"
+        warnings.warn(message, Inconclusive, stacklevel=stacklevel)
         return True
 
     def _why(self, passed: set[_Probe], advice: str) -> str:
@@ -205,7 +220,7 @@ class Coverage:
             return f"No right result held a finite number other than 0. {_RANGE}"
         wide = f"The tightest bound is {report.resolution:.2g} times its element"
         if report.resolution < _TIGHT:
-            wide = "One of the results has only wide bounds"
+            wide = f"Result {min(passed)[0]} has only wide bounds"
         if report.resolution == math.inf:
             wide = "The right elements are all 0, NaN or infinite"
         if self._standard.atol:

@@ -192,7 +192,9 @@ class Search:
     def _passed(self, cases: list[Case], answers: list[Answer]) -> None:
         self.report.examples += 1
         self.report.counts.update(situations(cases[0].arguments, results_of(cases[0])))
-        self.has_refilled |= len(cases) > 1
+        if len(cases) > 1:
+            self.has_refilled = True
+            self.coverage.add_pair(*answers)
         for case, answer in zip(cases, answers, strict=True):
             self.coverage.add(answer, arrays_of(case).values())
         if self.progress:

@@ -12,7 +12,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.bounds.measured import Measured, MeasuredBound
 from shadowref.casekit.bounds.rules import LENIENT, PRECISIONS
-from shadowref.casekit.bounds.ties import tied_windows
+from shadowref.casekit.bounds.ties import TiedWindows, tied_windows
 from shadowref.casekit.drawing.options import is_number, one_of
 from shadowref.casekit.specs import Arguments, Case
 from shadowref.core import DType, Exp
@@ -107,8 +107,16 @@ class Standard:
         if isinstance(expression, Measured):
             return expression.bound
         # Ties in the last step are judged by `compare`, which loses no gradient.
-        is_open = self.any_ties and not tied_windows(expression, self.rules)
+        is_open = self.any_ties and not self._last_ties(expression)
         return expected(expression, replace(self.rules, open_ties=is_open), instead)
+
+    def _last_ties(self, expression: Exp | None) -> TiedWindows | None:
+        """Return the windows of a last step that routes a gradient known exactly."""
+        windows = tied_windows(expression, self.rules) if self.any_ties else None
+        if windows is None or expression is None:
+            return None
+        operands = (expected(e, self.rules) for e in expression._operands)
+        return windows if all(x.is_exact for x in operands) else None
 
     def given_choices(
         self, roots: Sequence[Exp], bounds: Sequence[Bounded], results: Sequence[Array]
@@ -131,6 +139,8 @@ class Standard:
         """Mark the elements that are outside their bound, and ``atol`` beyond it."""
         if not self.atol:
             return bound.wrong(actual)
+        if isinstance(bound, MeasuredBound) and is_float(bound.dtype):
+            return bound.loosened(self.atol).wrong(actual)
         if is_float(bound.dtype):
             wider = bounded(bound.value, bound.error + self.atol)
             if bound.interval is not None:
@@ -160,7 +170,7 @@ class Standard:
                 if expression is None
                 else self._miscounted(actual, bound, expression)
             )
-        windows = tied_windows(expression, self.rules) if self.any_ties else None
+        windows = self._last_ties(expression)
         if windows and windows.allows(actual, wrong):
             return None
         return Failure(_counted(wrong), bound, actual, wrong)
@@ -178,7 +188,7 @@ class Standard:
         bound = rough if rough.refined is None else rough.refined()
         if not (wrong := self.wrong(actual, bound)).any():
             return None
-        if Bounded.wrong(bound, actual).any():
+        if Bounded.wrong(bound.loosened(self.atol), actual).any():
             return Failure(_counted(wrong), bound, actual, wrong)
         factor = bound.factor(actual)
         problem = (
