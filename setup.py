@@ -30,11 +30,11 @@ COMPILED_PYTHON = [
     "shadowref/core/tracking/regions.py",
     "shadowref/core/tracking/history.py",
     "shadowref/core/tracking/notes.py",
-    "shadowref/backends/planning/structure.py",
+    "shadowref/planning/structure.py",
     "shadowref/backends/evaluation.py",
-    "shadowref/backends/compiling/arguments.py",
-    "shadowref/backends/compiling/guards.py",
-    "shadowref/backends/compiling/recording.py",
+    "shadowref/compiling/arguments.py",
+    "shadowref/compiling/guards.py",
+    "shadowref/compiling/recording.py",
 ]
 FLAGS = [
     "-O3",  # gcc vectorises few loops at -O2
@@ -51,7 +51,7 @@ OWN_FLAGS = {
     "shadowref.backends.cpu.loops.tiles": ["-ffp-contract=fast"],
     # AVX-512 comes with FMA, and gcc uses that for a complex product whatever it is
     # told.
-    "shadowref.expr.complex.fast": ["-DSR_NO_AVX512"],
+    "shadowref.expr.maps.complex.fast": ["-DSR_NO_AVX512"],
 }
 INSTRUMENT = os.environ.get("SHADOWREF_INSTRUMENT", "").split()
 DIRECTIVES = {

@@ -22,7 +22,8 @@ def with_shadowref(
         sr.set_spare_memory(limit)
     sr.set_num_threads(threads)
     run = partial(workload.recipes["shadowref"], sr, *map(sr.Tensor, inputs))
-    return run if workload.in_place else lambda: run().eval()  # building is timed too
+    is_eager = workload.in_place or workload.evaluates
+    return run if is_eager else lambda: run().eval()  # building is timed too
 
 
 def with_replay(workload: Workload, inputs: list[Array], threads: int) -> Runner:

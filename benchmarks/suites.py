@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import expressions, layers, maps, models, small, windows
+from benchmarks import expressions, gradients, layers, maps, models, small, windows
 from benchmarks.workload import Array, Shape, Workload
 
 
@@ -160,6 +160,7 @@ SUITES: dict[str, list[Workload]] = {
     "scaling": SCALING,
     "small": small.WORKLOADS,
     "layers": layers.WORKLOADS,
+    "gradients": gradients.WORKLOADS,
     "models": models.WORKLOADS,
     "expressions": expressions.WORKLOADS,
 }

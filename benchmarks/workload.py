@@ -22,6 +22,8 @@ class Workload:
     recipes: dict[str, Recipe] = field(default_factory=dict)
     #: Whether the result is the first input, updated.
     in_place: bool = False
+    #: Whether our recipe evaluates its result itself.
+    evaluates: bool = False
     #: Whether ``torch.compile`` is tried on PyTorch's recipe.
     compiles: bool = True
     #: Loads what should not be timed, for "shadowref" or for "torch".

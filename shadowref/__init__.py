@@ -12,17 +12,16 @@ import importlib as _importlib
 from ml_dtypes import bfloat16 as bfloat16
 
 from shadowref import op, red, viz
-from shadowref.autodiff import cuts as _cuts
 from shadowref.autodiff.grad import grad
 from shadowref.autodiff.value_and_grad import value_and_grad
 from shadowref.backends import evaluation as _evaluation
-from shadowref.backends.compiling.compile import compile as compile
 from shadowref.backends.cpu.runtime.threads import get_num_threads, set_num_threads
 from shadowref.backends.cuda.source import cuda_source
 from shadowref.backends.evaluate import evaluate
 from shadowref.backends.make_plan import Plan, make_plan
 from shadowref.backends.reference import elements as _elements
 from shadowref.backends.selection import available_backends, get_backend, use_backend
+from shadowref.compiling.compile import compile as compile
 from shadowref.core import (
     BackendError,
     DTypeError,
@@ -38,19 +37,41 @@ from shadowref.core import (
 from shadowref.core import late as _late
 from shadowref.core import prototypes as _prototypes
 from shadowref.core.allocation import set_spare_memory
-from shadowref.expr.adaptive_avg_pool.reference import (
-    AdaptiveAvgPoolExp,
-    adaptive_avg_pool,
+from shadowref.core.constants import constant
+from shadowref.expr.indexing.choose.reference import (
+    MatChooseRowElementExp,
+    mat_choose_row_element,
 )
-from shadowref.expr.attention.reference import AttentionExp, attention
-from shadowref.expr.avg_pool.reference import AvgPoolExp, avg_pool
-from shadowref.expr.batch_norm.reference import BatchNormExp, batch_norm
-from shadowref.expr.broadcast.reference import Broadcast1DExp, broadcast, repmat
-from shadowref.expr.broadcast_scalar.reference import (
+from shadowref.expr.indexing.fill.reference import (
+    MatFillRowElementExp,
+    mat_fill_row_element,
+)
+from shadowref.expr.indexing.mask.reference import MaskExp, mask
+from shadowref.expr.indexing.one_hot.reference import OneHotEncodeExp, one_hot_encode
+from shadowref.expr.indexing.range.reference import RangeExp
+from shadowref.expr.indexing.range.reference import range as range
+from shadowref.expr.indexing.take.reference import TakeExp, take
+from shadowref.expr.indexing.take_along_axis.reference import (
+    TakeAlongAxisExp,
+    take_along_axis,
+)
+from shadowref.expr.indexing.take_grad.reference import TakeGradExp, take_grad
+from shadowref.expr.layers.attention.reference import AttentionExp, attention
+from shadowref.expr.layers.batch_norm.reference import BatchNormExp, batch_norm
+from shadowref.expr.layers.cross_entropy.reference import CrossEntropyExp, cross_entropy
+from shadowref.expr.layers.group_norm.reference import GroupNormExp, group_norm
+from shadowref.expr.layers.layer_norm.reference import LayerNormExp, layer_norm
+from shadowref.expr.layers.log_softmax.reference import LogSoftmaxExp, log_softmax
+from shadowref.expr.layers.logsumexp.reference import LogSumExpExp, logsumexp
+from shadowref.expr.layers.rms_norm.reference import RmsNormExp, rms_norm
+from shadowref.expr.layers.softmax.reference import SoftmaxExp, softmax
+from shadowref.expr.layers.softmax_grad.reference import SoftmaxGradExp, softmax_grad
+from shadowref.expr.layout.broadcast.reference import Broadcast1DExp, broadcast, repmat
+from shadowref.expr.layout.broadcast_scalar.reference import (
     BroadcastScalarExp,
     broadcast_scalar,
 )
-from shadowref.expr.broadcast_with_axis.reference import (
+from shadowref.expr.layout.broadcast_with_axis.reference import (
     BroadcastWithAxisExp,
     BroadcastWithMultiAxesExp,
     broadcast_keepdim,
@@ -58,13 +79,32 @@ from shadowref.expr.broadcast_with_axis.reference import (
     broadcast_to,
     broadcast_with_axis,
 )
-from shadowref.expr.channel_pool.reference import ChannelPoolingExp, chpool
-from shadowref.expr.channel_unpool.reference import ChannelUnpoolingExp, ch_unpool
-from shadowref.expr.choose.reference import (
-    MatChooseRowElementExp,
-    mat_choose_row_element,
+from shadowref.expr.layout.concat.reference import ConcatExp, concat
+from shadowref.expr.layout.concatenate.reference import (
+    ConcatenateExp,
+    concatenate,
+    stack,
 )
-from shadowref.expr.complex.reference import (
+from shadowref.expr.layout.crop.reference import CroppingExp, crop
+from shadowref.expr.layout.flip.reference import FlipExp, flip
+from shadowref.expr.layout.mirror.reference import MirroringExp, mirror
+from shadowref.expr.layout.pad.reference import PaddingExp, pad
+from shadowref.expr.layout.pad_axes.reference import PadAxesExp, pad_axes
+from shadowref.expr.layout.reshape.reference import ReshapeExp, reshape
+from shadowref.expr.layout.slice.reference import SliceExExp, SliceExp
+from shadowref.expr.layout.slice.reference import slice as slice
+from shadowref.expr.layout.subsample.reference import SubsampleExp, subsample
+from shadowref.expr.layout.swapaxis.reference import SwapAxisExp, swapaxis
+from shadowref.expr.layout.transpose.reference import (
+    TransposeExExp,
+    TransposeExp,
+    transpose,
+)
+from shadowref.expr.layout.transpose_indices.reference import (
+    TransposeIndicesExp,
+    transpose_indices,
+)
+from shadowref.expr.maps.complex.reference import (
     ComplexBinaryMapExp,
     ComplexUnitaryExp,
     complex_abs_square,
@@ -80,87 +120,76 @@ from shadowref.expr.complex.reference import (
     complex_toreal,
     conj,
 )
-from shadowref.expr.concat.reference import ConcatExp, concat
-from shadowref.expr.concatenate.reference import ConcatenateExp, concatenate, stack
-from shadowref.expr.conv.reference import ConvExp, conv
-from shadowref.expr.conv_transpose.reference import ConvTransposeExp, conv_transpose
-from shadowref.expr.crop.reference import CroppingExp, crop
-from shadowref.expr.cross_entropy.reference import CrossEntropyExp, cross_entropy
-from shadowref.expr.cumsum.reference import CumsumExp, cumsum
-from shadowref.expr.dot.matmul import matmul
-from shadowref.expr.dot.reference import DotExp, batch_dot, dot, outer
-from shadowref.expr.fill.reference import MatFillRowElementExp, mat_fill_row_element
-from shadowref.expr.flip.reference import FlipExp, flip
-from shadowref.expr.group_norm.reference import GroupNormExp, group_norm
-from shadowref.expr.implicit_gemm.reference import ImplicitGEMMExp, implicit_dot
-from shadowref.expr.layer_norm.reference import LayerNormExp, layer_norm
-from shadowref.expr.log_softmax.reference import LogSoftmaxExp, log_softmax
-from shadowref.expr.logsumexp.reference import LogSumExpExp, logsumexp
-from shadowref.expr.map.reference import (
+from shadowref.expr.maps.map.reference import (
     BinaryMapExp,
     F,
     TernaryMapExp,
     UnaryMapExp,
     make_exp,
 )
-from shadowref.expr.mask.reference import MaskExp, mask
-from shadowref.expr.max_pool.reference import MaxPoolExp, max_pool
-from shadowref.expr.mirror.reference import MirroringExp, mirror
-from shadowref.expr.one_hot.reference import OneHotEncodeExp, one_hot_encode
-from shadowref.expr.pack_col2patch.reference import PackColToPatchXExp, pack_col2patch
-from shadowref.expr.pad.reference import PaddingExp, pad
-from shadowref.expr.pad_axes.reference import PadAxesExp, pad_axes
-from shadowref.expr.pooling_layer.info import (
-    DimensionRoundingType,
-    PadStrideInfo,
-    PoolingLayerInfo,
-    PoolingType,
+from shadowref.expr.maps.scalar.reference import ScalarExp
+from shadowref.expr.maps.stop_gradient.reference import StopGradientExp, stop_gradient
+from shadowref.expr.maps.typecast.reference import TypecastExp, tcast
+from shadowref.expr.products.conv.reference import ConvExp, conv
+from shadowref.expr.products.conv_transpose.reference import (
+    ConvTransposeExp,
+    conv_transpose,
 )
-from shadowref.expr.pooling_layer.reference import PoolingLayerExp, pooling_layer
-from shadowref.expr.pooling_layer_grad.reference import (
-    PoolingLayerGradExp,
-    pooling_layer_grad,
+from shadowref.expr.products.dot.matmul import matmul
+from shadowref.expr.products.dot.reference import DotExp, batch_dot, dot, outer
+from shadowref.expr.products.implicit_gemm.reference import (
+    ImplicitGEMMExp,
+    implicit_dot,
 )
-from shadowref.expr.range.reference import RangeExp
-from shadowref.expr.range.reference import range as range
-from shadowref.expr.reduce.reference import ReduceExp, reduce_axes
-from shadowref.expr.reduce_with_axis.reference import (
+from shadowref.expr.reductions.cumsum.reference import CumsumExp, cumsum
+from shadowref.expr.reductions.reduce.reference import ReduceExp, reduce_axes
+from shadowref.expr.reductions.reduce_with_axis.reference import (
     ReduceWithAxisExp,
     reduce_keepdim,
     reduce_with_axis,
 )
-from shadowref.expr.reduceto1d.reference import (
+from shadowref.expr.reductions.reduceto1d.reference import (
     ReduceTo1DExp,
     reduce_except_dim,
     sum_rows,
     sumall_except_dim,
 )
-from shadowref.expr.reshape.reference import ReshapeExp, reshape
-from shadowref.expr.rms_norm.reference import RmsNormExp, rms_norm
-from shadowref.expr.scalar.reference import ScalarExp
-from shadowref.expr.slice.reference import SliceExExp, SliceExp
-from shadowref.expr.slice.reference import slice as slice
-from shadowref.expr.softmax.reference import SoftmaxExp, softmax
-from shadowref.expr.softmax_grad.reference import SoftmaxGradExp, softmax_grad
-from shadowref.expr.spatial_pool.reference import PoolingExp, pool
-from shadowref.expr.spatial_unpool.reference import UnPoolingExp, unpool
-from shadowref.expr.spatial_upsampling_nearest.reference import (
+from shadowref.expr.windows.adaptive_avg_pool.reference import (
+    AdaptiveAvgPoolExp,
+    adaptive_avg_pool,
+)
+from shadowref.expr.windows.avg_pool.reference import AvgPoolExp, avg_pool
+from shadowref.expr.windows.channel_pool.reference import ChannelPoolingExp, chpool
+from shadowref.expr.windows.channel_unpool.reference import (
+    ChannelUnpoolingExp,
+    ch_unpool,
+)
+from shadowref.expr.windows.max_pool.reference import MaxPoolExp, max_pool
+from shadowref.expr.windows.pack_col2patch.reference import (
+    PackColToPatchXExp,
+    pack_col2patch,
+)
+from shadowref.expr.windows.pooling_layer.info import (
+    DimensionRoundingType,
+    PadStrideInfo,
+    PoolingLayerInfo,
+    PoolingType,
+)
+from shadowref.expr.windows.pooling_layer.reference import (
+    PoolingLayerExp,
+    pooling_layer,
+)
+from shadowref.expr.windows.pooling_layer_grad.reference import (
+    PoolingLayerGradExp,
+    pooling_layer_grad,
+)
+from shadowref.expr.windows.spatial_pool.reference import PoolingExp, pool
+from shadowref.expr.windows.spatial_unpool.reference import UnPoolingExp, unpool
+from shadowref.expr.windows.spatial_upsampling_nearest.reference import (
     UpSamplingNearestExp,
     upsampling_nearest,
 )
-from shadowref.expr.stop_gradient.reference import StopGradientExp, stop_gradient
-from shadowref.expr.subsample.reference import SubsampleExp, subsample
-from shadowref.expr.swapaxis.reference import SwapAxisExp, swapaxis
-from shadowref.expr.take.reference import TakeExp, take
-from shadowref.expr.take_along_axis.reference import TakeAlongAxisExp, take_along_axis
-from shadowref.expr.take_grad.reference import TakeGradExp, take_grad
-from shadowref.expr.transpose.reference import TransposeExExp, TransposeExp, transpose
-from shadowref.expr.transpose_indices.reference import (
-    TransposeIndicesExp,
-    transpose_indices,
-)
-from shadowref.expr.typecast.reference import TypecastExp, tcast
-from shadowref.expr.unpack_patch2col.reference import (
+from shadowref.expr.windows.unpack_patch2col.reference import (
     UnpackPatchToColXExp,
     unpack_patch2col,
 )
@@ -192,9 +221,7 @@ _late.bind(
     build_map=_prototypes.build_map,
     assign=_evaluation.assign,
     compute=_evaluation.compute,
-    evaluate=evaluate,
     evaluated=_evaluation.evaluated,
-    refuse_cuts=_cuts.refuse_cuts,
     element=_elements.element,
     remember=_elements.remember,
     explain=_explanation.explain,
@@ -317,6 +344,7 @@ __all__ = [
     "concat",
     "concatenate",
     "conj",
+    "constant",
     "conv",
     "conv_transpose",
     "crop",

@@ -9,7 +9,7 @@ from shadowref.backends import selection
 from shadowref.backends.cuda import runner
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
-from shadowref.backends.planning import cache
+from shadowref.planning import cache
 
 # Triton reads this on import, and PyTorch may import it in any test.
 os.environ["TRITON_INTERPRET"] = "1"

@@ -23,7 +23,7 @@ import numpy as np
 
 import shadowref as sr
 from shadowref import testing, viz
-from shadowref.expr.slice import gradient as slice_rule
+from shadowref.expr.layout.slice import gradient as slice_rule
 
 Array = np.ndarray
 Function = Callable[[Array], Array]

@@ -332,7 +332,7 @@ excerpt("backends/cpu/plans/log_sums.pyx", "cdef Summary merge(", "return both")
 # ``old`` and ``raised`` is our ``new``. ``next_keys`` stops where a causal mask hides
 # the rest, and ``mix_values`` skips hidden keys, so their values may be NaN. A faster
 # loop takes many queries at once, and leaves to this one any row that is not finite.
-excerpt("expr/attention/fast.pyx", "while job.next_keys(", "/= total")
+excerpt("expr/layers/attention/fast.pyx", "while job.next_keys(", "/= total")
 
 # %%
 # Exercises

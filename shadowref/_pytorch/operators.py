@@ -16,8 +16,9 @@ import shadowref as sr
 from shadowref import op
 from shadowref._pytorch import layers
 from shadowref._pytorch.layers import dtype_of
-from shadowref.autodiff.adjoints import along, full, wide
+from shadowref.autodiff.adjoints import along, wide
 from shadowref.core import Exp, ops
+from shadowref.core.building import full
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.core.layers import to_last

@@ -1,23 +1,19 @@
-"""What the rules in ``expr/*/gradient.py`` are written with.
+"""What the rules in ``expr/*/*/gradient.py`` are written with.
 
 A rule is ``vjp(node, grad)``. ``grad`` is the gradient at the node's result, in its
 shape and dtype. It returns the gradient at each operand, or ``None`` for zeros.
 """
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from shadowref.core import DType, Exp, Shape, late
+from shadowref.core import DType, Exp, Shape
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import accumulator
 
 Gradients: TypeAlias = Sequence[Exp | None]
-
-
-def full(shape: Shape, value: float, dtype: DType) -> Exp:
-    """Return a constant array, which takes no memory and fits any device."""
-    constant: Exp = late.broadcast_to(late.ScalarExp(value, dtype), shape)
-    return constant
 
 
 def wide(operand: Exp) -> Exp:
@@ -31,6 +27,13 @@ def narrowed(grad: Exp, dtype: DType) -> Exp:
     if cast is not grad:
         cast._set(_must_round=False)
     return cast
+
+
+def total(shares: Sequence[Exp]) -> Exp:
+    """Add up what several readers hand back to one node."""
+    if len(shares) == 1:
+        return shares[0]
+    return narrowed(functools.reduce(operator.add, map(wide, shares)), shares[0].dtype)
 
 
 def in_shape(operand: Exp, shape: Shape) -> Exp:

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.autodiff.adjoints import full
-from shadowref.autodiff.cuts import refuse_cuts
-from shadowref.autodiff.views import shares_from_views
-from shadowref.autodiff.walk import backpropagate, operands_of, total
+from shadowref.autodiff.adjoints import total
+from shadowref.autodiff.views import ViewGradients
+from shadowref.autodiff.walk import backpropagate, operands_of
 from shadowref.core import Call, Exp, Kind, Operand, Tensor, trees
+from shadowref.core.building import full
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 from shadowref.core.origins import Taken, base_of, located
 from shadowref.core.recording import recorder
+from shadowref.core.tracking.cuts import refuse_cuts
 from shadowref.core.tracking.escapes import numpy_scalars
 from shadowref.core.tracking.flows import differentiable_operands
 from shadowref.core.tracking.history import clock
@@ -164,8 +165,10 @@ def _gradients(output: Exp, seed: Exp, inputs: list[Exp]) -> dict[Exp, Exp]:
     for leaf in filter(found.__contains__, related):
         base, taken = located(leaf)
         views[base][taken].append(found[leaf])
+    by_base = {base: ViewGradients(own) for base, own in views.items()}
     for e, tensor in memories.items():
-        if e.size and (shares := [*shares_from_views(tensor, views[base_of(tensor)])]):
+        own = by_base.get(base_of(tensor))
+        if e.size and own and (shares := list(own.shares_of(tensor))):
             found[e] = total(shares)
     return {e: _finished(e, found.get(e), seed) for e in inputs}
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from shadowref.autodiff.grad import grad
-from shadowref.core import Exp, Tensor, late, trees
+from shadowref.backends.evaluate import evaluate
+from shadowref.core import Exp, Tensor, trees
 
 
 def value_and_grad(function: Callable[..., Exp]) -> Callable[..., tuple[Tensor, Any]]:
@@ -43,7 +44,7 @@ def value_and_grad(function: Callable[..., Exp]) -> Callable[..., tuple[Tensor, 
     def evaluated(parameters: Any, /, *args: Any, **kwargs: Any) -> tuple[Tensor, Any]:
         wrt = trees.mapped(_as_tensor, parameters)
         loss = function(wrt, *args, **kwargs)
-        value, gradients = late.evaluate(loss, grad(loss, wrt))
+        value, gradients = evaluate(loss, grad(loss, wrt))
         return value, gradients
 
     return evaluated

@@ -5,37 +5,58 @@ the gradient at one collects from every view that overlaps it.
 """
 
 from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
 
 from shadowref.autodiff.adjoints import in_shape
+from shadowref.autodiff.patches import Patch, are_worth_joining, is_box, joined
 from shadowref.autodiff.walk import through
 from shadowref.core import Exp, Tensor
 from shadowref.core.indexing import selected
 from shadowref.core.origins import Taken, located
 
 
-def shares_from_views(
-    tensor: Tensor, views: Mapping[Taken, list[Exp]]
-) -> Iterator[Exp]:
-    """Yield the part of each view's gradients that belongs to ``tensor``."""
-    base, wanted = located(tensor)
-    for taken, grads in views.items():
-        for grad in grads if all(map(_may_meet, taken, wanted)) else ():
-            part = (
-                grad
-                if taken == wanted
-                else selected(_placed(grad, base, taken), wanted)
-            )
-            yield in_shape(part, tensor.shape)
+class ViewGradients:
+    """The gradients at the views of one tensor."""
+
+    def __init__(self, views: Mapping[Taken, list[Exp]]) -> None:
+        self._views = list(views.items())
+        # Each has a row for each axis, so that NumPy's loops are the long way.
+        ends = np.array(list(map(_ends, views)))
+        self._firsts, self._lasts = np.ascontiguousarray(ends.transpose(1, 2, 0))
+
+    def shares_of(self, tensor: Tensor) -> Iterator[Exp]:
+        """Yield the parts of them that belong to ``tensor``."""
+        base, wanted = located(tensor)
+        others: list[Patch] = []
+        for taken, grads in self._near(wanted):
+            if taken == wanted:
+                yield from (in_shape(grad, tensor.shape) for grad in grads)
+            else:
+                shape = tuple(map(len, taken))
+                others += [Patch(taken, in_shape(grad, shape)) for grad in grads]
+        for whole in _placed(others, base):
+            yield in_shape(selected(whole, wanted), tensor.shape)
+
+    def _near(self, wanted: Taken) -> list[tuple[Taken, list[Exp]]]:
+        """Find the views whose ends overlap those of ``wanted``, on every axis."""
+        first, last = np.array(_ends(wanted))[..., None]
+        meets = ((self._firsts <= last) & (first <= self._lasts)).all(0)
+        return [self._views[number] for number in np.flatnonzero(meets)]
 
 
-def _may_meet(one: range, other: range) -> bool:
-    (first, last), (start, end) = (sorted((r[0], r[-1])) for r in (one, other))
-    return first <= end and start <= last
+def _ends(taken: Taken) -> tuple[list[int], list[int]]:
+    return [min(r[0], r[-1]) for r in taken], [max(r[0], r[-1]) for r in taken]
 
 
-def _placed(grad: Exp, base: Tensor, taken: Taken) -> Exp:
-    """Put a view's gradient in its place among zeros, as that of a lazy slice is."""
-    grad = in_shape(grad, tuple(map(len, taken)))
-    (placed,) = through(lambda whole: selected(whole, taken), [base], grad)
-    assert placed is not None
-    return placed
+def _placed(patches: list[Patch], base: Tensor) -> Iterator[Exp]:
+    """Yield arrays of the shape of ``base`` that add up to the patches, among zeros."""
+    boxes = [patch for patch in patches if is_box(patch.box)]
+    if are_worth_joining(boxes, base.size):
+        yield joined(boxes, base.shape)
+        patches = [patch for patch in patches if not is_box(patch.box)]
+    for taken, grad in patches:  # as the gradient of a lazy slice is
+        (placed,) = through(partial(selected, taken=taken), [base], grad)
+        assert placed is not None
+        yield placed

@@ -1,22 +1,26 @@
 """Backpropagation: the chain rule, from a result down to what it was made of."""
 
 import functools
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
 
-from shadowref.autodiff.adjoints import Gradients, narrowed, wide
+from shadowref.autodiff.adjoints import Gradients, narrowed, total
+from shadowref.autodiff.patches import Patch, are_worth_joining, is_box, joined
 from shadowref.core import Call, Exp, ops
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
+from shadowref.core.families import SlicingExp
 from shadowref.core.graph import postorder
+from shadowref.core.scaled import ScaledExp
 
 
 def operands_of(node: Exp) -> Sequence[Exp]:
     """List what a node was built from. ``h * 2`` may be a copy of ``h``, rescaled."""
-    return [scaling[0]] if (scaling := node._scaling) else node._operands
+    if isinstance(node, ScaledExp) and node._scaling:
+        return [node._scaling[0]]
+    return node._operands
 
 
 def backpropagate(
@@ -31,18 +35,34 @@ def backpropagate(
     shares: dict[Exp, list[Exp]] = defaultdict(list)
     if nodes[-1] in needed:
         shares[nodes[-1]].append(cotangent)
+    #: The slices of each node, with their gradients. They wait, as they may be many.
+    slices: dict[Exp, list[tuple[SlicingExp, Exp]]] = defaultdict(list)
     found = {}
     for node in reversed(nodes):
+        if node in slices:
+            shares[node] += _shares_of_slices(slices.pop(node), node)
         if node not in shares:
             continue
         grad = total(shares.pop(node))
         if node in targets:
             found[node] = grad
-        if not needed.isdisjoint(operands_of(node)):
-            for operand, share in _shares_of_operands(node, grad):
-                if operand in needed:
-                    shares[operand].append(narrowed(share, operand.dtype))
+        if needed.isdisjoint(operands_of(node)):
+            continue
+        if isinstance(node, SlicingExp) and node._is_built_in and is_box(node._taken):
+            slices[node.src].append((node, grad))
+            continue
+        for operand, share in _shares_of_operands(node, grad):
+            if operand in needed:
+                shares[operand].append(narrowed(share, operand.dtype))
     return found
+
+
+def _shares_of_slices(slices: list[tuple[SlicingExp, Exp]], src: Exp) -> list[Exp]:
+    patches = [Patch(node._taken, grad) for node, grad in slices]
+    is_refused = any(node._gradient_refusal for node, _ in slices)
+    if are_worth_joining(patches, src.size) and not is_refused:
+        return [joined(patches, src.shape)]
+    return [share for pair in slices for _, share in _shares_of_operands(*pair)]
 
 
 def _above(nodes: list[Exp], targets: Collection[Exp]) -> set[Exp]:
@@ -55,19 +75,12 @@ def _above(nodes: list[Exp], targets: Collection[Exp]) -> set[Exp]:
     return found
 
 
-def total(shares: Sequence[Exp]) -> Exp:
-    """Add up what several readers hand back to one node."""
-    if len(shares) == 1:
-        return shares[0]
-    return narrowed(functools.reduce(operator.add, map(wide, shares)), shares[0].dtype)
-
-
 def _shares_of_operands(node: Exp, grad: Exp) -> Iterator[tuple[Exp, Exp]]:
     operands = operands_of(node)
     shares: Gradients = ()
     if node._gradient_refusal:
         raise NotImplementedError(node._gradient_refusal)
-    if node._scaling:
+    if isinstance(node, ScaledExp) and node._scaling:
         shares = [ops.mul(grad, node._scaling[1])]
     elif not node._is_built_in:
         shares = _users_rule(node, grad)

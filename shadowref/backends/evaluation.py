@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.backends import selection
-from shadowref.backends.planning import cache
-from shadowref.backends.planning.program import Program
-from shadowref.backends.planning.structure import scan, substituted, template
+from shadowref.backends.preparation import executable_of
 from shadowref.core import Exp, Tensor, late, ops
 from shadowref.core.allocation import SMALL_SIZE, host_empty
 from shadowref.core.recording import recorder
@@ -21,6 +19,9 @@ from shadowref.core.tracking import escapes, notes, updates
 from shadowref.core.tracking.flows import flows_into
 from shadowref.core.tracking.history import clock
 from shadowref.core.tracking.notes import ASSIGNMENT, EVALUATION
+from shadowref.planning import cache
+from shadowref.planning.program import program_of
+from shadowref.planning.structure import scan, substituted
 
 # Looked up once, since each lookup is a part of a small evaluation that shows.
 _op_being_written, _recorder = ops._being_written.get, recorder.get
@@ -90,7 +91,7 @@ class Request:
         )
         program, executables, self.flows, signatures = entry
         if machine not in executables:
-            executables[machine] = machine.build(program)
+            executables[machine] = executable_of(program, machine)
         executable = executables[machine]
         executable.run(addresses, self.numbers)
         for place in range(len(results)):
@@ -102,8 +103,8 @@ class Request:
     ) -> Any:
         layout = None if target is None else target.signature.layout
         relations = key[len(self.structure) + 2 :]
-        program = Program(template(self.roots), results[0].device, layout, relations)
-        executables = {machine: machine.build(program)}  # which may refuse it
+        program = program_of(self.roots, results[0].device, layout, relations)
+        executables = {machine: executable_of(program, machine)}  # which may refuse it
         flows = flows_into(self.roots, self.tensors, self.nodes)
         entry = program, executables, flows, [result._sign() for result in results]
         cache.keep(tuple(key), entry)

@@ -3,18 +3,22 @@
 import math
 import operator
 from collections import Counter
+from functools import cached_property
 
 from shadowref.backends import selection
 from shadowref.backends.cuda.source import unattached_machine
-from shadowref.backends.planning.passes import Pass
-from shadowref.backends.planning.program import Extra, Program
-from shadowref.backends.planning.structure import template
 from shadowref.core import BackendError, Call, Exp, Operand, Scalar
 from shadowref.core.exp import common_device
 from shadowref.core.graph import describe
 from shadowref.core.indices import unravel
+from shadowref.planning.graph import Graph, Pass
+from shadowref.planning.pipeline import stages
+from shadowref.planning.printing import layout_name, text_of
+from shadowref.planning.program import Extra, Program
+from shadowref.planning.structure import template
 
 _SHOWN_PASSES = 12
+_KEPT = "kept, because it depends only on constants"
 
 
 class Plan:
@@ -33,10 +37,14 @@ class Plan:
         The shape of the 2-D matrix. The expression's last axis gives the columns, and
         all its other axes are flattened into the rows.
     num_passes : int
-        How many arrays the fast back end computes into memory, the results included.
+        How many passes the fast back end makes, those that give the results included.
     temporary_bytes : int
         The total size of the temporary arrays. It leaves out each thread's scratch
         memory, which is a few cache-sized blocks.
+    steps : dict of str
+        The graph as it was ``"written"``, and then after each step of the planner, as
+        text: ``"lower"``, ``"merge"``, ``"narrow"``, ``"hoist"``, ``"fuse"``,
+        ``"layouts"`` and ``"allocate"``. :doc:`/architecture` says what each does.
     """
 
     def __init__(self, exp: Operand, *more: Operand) -> None:
@@ -47,17 +55,24 @@ class Plan:
         *leading, last = self.exp.shape or (1,)
         self.shape = (math.prod(leading), last)
         device = common_device(roots) or "cpu"
-        program = Program(template(roots), device)
-        self._passes = program.passes
+        first = Graph.of(template(roots), device)
+        self._stages = {"written": first, **dict(stages(first))}
+        self._graph = self._stages["allocate"]
+        self._passes, program = self._graph.passes, Program(self._graph)
         self._extras = dict(zip(self._passes, _extras(program, device), strict=True))
         extras = [extra for own in self._extras.values() for extra in own]
         temporaries: list[Exp | Extra] = [
-            p.root for p in self._passes if p.result is None
+            p.root for step in self._passes for p in step.outputs if p.result is None
         ]
         temporaries += extras
         self.num_passes = len(self._passes) + sum(extra.is_a_pass for extra in extras)
         self.temporary_bytes = sum(t.size * t.dtype.itemsize for t in temporaries)
         self._temporaries = len(temporaries)
+
+    @cached_property
+    def steps(self) -> dict[str, str]:
+        """The graph after each step of the planner, as text."""
+        return {name: text_of(graph) for name, graph in self._stages.items()}
 
     def eval(self, y: int, x: int) -> Scalar:
         """Compute the element in row ``y`` and column ``x``, in pure Python."""
@@ -73,6 +88,10 @@ class Plan:
             f"temporar{'y' if spare == 1 else 'ies'}"
             + (f" ({self.temporary_bytes:,} bytes)" if spare else "")
         ]
+        lines += [
+            f"prepared {n}: {describe(node)} -> {_KEPT}"
+            for n, node in enumerate(self._graph.prepared.values(), 1)
+        ][:_SHOWN_PASSES]
         numbers = {step: n for n, step in enumerate(self._passes, 1)}
         *earlier, last = self._passes
         for step in earlier[: _SHOWN_PASSES - 1]:
@@ -82,22 +101,38 @@ class Plan:
         return "\n".join(lines + self._described(last, numbers))
 
     def _described(self, step: Pass, numbers: dict[Pass, int]) -> list[str]:
-        is_result = step.result is not None
-        where = step.reason if is_result else f"a temporary, because {step.reason}"
         names = Counter(node._label() for node in step.fused if node._operands)
         fused = [name if n == 1 else f"{name} x{n}" for name, n in names.items()]
-        sources = {p.gives: f"pass {n}" for p, n in numbers.items() if p.fused}
+        layouts = [
+            f"  layout: {layout_name(self._graph, output)}"
+            for output in step.outputs
+            if output.result is None
+        ]
+        sources = {
+            output.gives: f"pass {n}"
+            for p, n in numbers.items()
+            for output in p.outputs
+            if p.fused
+        }
+        sources |= {e: f"prepared {n}" for n, e in enumerate(self._graph.prepared, 1)}
         inputs = [sources.get(node) or describe(node) for node in step.inputs]
         return [
-            f"pass {numbers[step]}: {describe(step.root)} -> {where}",
+            f"pass {numbers[step]}: {_destination(step)}",
+            *(f"  and: {_destination(sibling)}" for sibling in step.siblings),
             f"  fuses: {', '.join(fused) or 'nothing'}",
             f"  reads: {', '.join(inputs) or 'nothing'}",
+            *dict.fromkeys(layouts),
             *(
                 f"  stores {extra.dtype}[{extra.size}]: {extra.purpose}"
                 + ", which is a pass too" * extra.is_a_pass
                 for extra in self._extras[step]
             ),
         ]
+
+
+def _destination(step: Pass) -> str:
+    temporary = "a temporary, because " * (step.result is None)
+    return f"{describe(step.root)} -> {temporary}{step.reason}"
 
 
 def _extras(program: Program, device: str) -> list[list[Extra]]:
@@ -135,6 +170,7 @@ def make_plan(e: Operand, *more: Operand) -> Plan:
     pass 1: plus float32[4, 4] -> a temporary, because it ends the maps after a layer
       fuses: dot, plus
       reads: Tensor float32[4, 4]
+      layout: row-major
     pass 2: softmax float32[4, 4] -> the result
       fuses: softmax
       reads: pass 1

@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from shadowref.backends.cpu.runtime.extension import IS_BUILT
-from shadowref.backends.planning.program import Machine
 from shadowref.core import BackendError, Exp, Tensor
+from shadowref.planning.program import Machine
 
 _MODULES = {
     "reference": "shadowref.backends.reference.runner",

@@ -3,16 +3,7 @@
 from shadowref.core.call import Call
 from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError, DTypeError, ShadowrefError, ShapeError
-from shadowref.core.exp import (
-    Box,
-    Exp,
-    Index,
-    Kind,
-    MakeTensorExp,
-    Narrowing,
-    Operand,
-    Shape,
-)
+from shadowref.core.exp import Box, Exp, Index, Kind, MakeTensorExp, Operand, Shape
 from shadowref.core.ops import Op
 from shadowref.core.placeholder import Placeholder
 from shadowref.core.reducers import Reducer, ReducerLike
@@ -37,7 +28,6 @@ __all__ = [
     "Index",
     "Kind",
     "MakeTensorExp",
-    "Narrowing",
     "Number",
     "Op",
     "Operand",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from shadowref.core import exp
+from shadowref.core import exp, trees
 from shadowref.core.graph import postorder
 from shadowref.core.tracking.history import clock
 
@@ -27,28 +27,14 @@ class _Earlier:
 
 
 def expressions_in(values: Iterable[Any]) -> list[exp.Exp]:
-    """List the expressions among some attributes, looking inside plain containers."""
-    found = []
-    for value in values:
-        kind = type(value)
-        if kind is int:  # by far the commonest, and quicker to test for
-            continue
-        if kind is tuple or kind is list or kind is dict:
-            found += expressions_in(value.values() if kind is dict else value)
-        elif isinstance(value, exp.Exp):
-            found.append(value)
-    return found
+    """List the expressions in some values, and in the containers among them."""
+    leaves = trees.leaves(list(values), trees.is_plain_container)
+    return [leaf for leaf in leaves if isinstance(leaf, exp.Exp)]
 
 
 def replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
-    """Return an attribute with everything of one kind in it replaced."""
-    if isinstance(value, kind):
-        return replace(value)
-    if type(value) is dict:
-        return {key: replaced(item, kind, replace) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(replaced(item, kind, replace) for item in value)
-    return value
+    """Replace each instance of ``kind`` in a value, and in the containers in it."""
+    return trees.replaced(lambda x: replace(x) if isinstance(x, kind) else x, value)
 
 
 def over(node: exp.Exp, operands: tuple[exp.Exp, ...]) -> dict[str, Any]:

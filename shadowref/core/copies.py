@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from shadowref.core import tensor
+from shadowref.core import constants, tensor
 from shadowref.core.origins import base_of
 from shadowref.core.tracking import escapes
 from shadowref.core.tracking.history import Cause, joined
@@ -58,14 +58,20 @@ def reduced(original: tensor.Tensor) -> tuple[Any, ...]:
     values = original.numpy()
     escapes.pickles.add(original, values)
     family, is_base = _family_name(original), original._origin is None
-    return unpickled, (values, original.device, family, is_base)
+    return unpickled, (
+        values,
+        original.device,
+        original._is_constant(),
+        family,
+        is_base,
+    )
 
 
 def unpickled(
-    array: NDArray[Any], device: str, family: Family, is_base: bool
+    array: NDArray[Any], device: str, is_constant: bool, family: Family, is_base: bool
 ) -> tensor.Tensor:
     """Undo :func:`reduced`."""
-    result = _tensor(array, device, escapes.pickles.source_of(array))
+    result = _tensor(array, device, is_constant, escapes.pickles.source_of(array))
     family.add(result, is_base)
     return result
 
@@ -73,12 +79,17 @@ def unpickled(
 def deep_copy(original: tensor.Tensor, memo: dict[int, Any]) -> tensor.Tensor:
     """Answer ``__deepcopy__``."""
     source = escapes.copied([original], _DEEP_COPY)
-    result = _tensor(original.numpy().copy("K"), original.device, source)
+    values = original.numpy().copy("K")
+    result = _tensor(values, original.device, original._is_constant(), source)
     copy.deepcopy(_family_name(original), memo).add(result, original._origin is None)
     return result
 
 
-def _tensor(array: NDArray[Any], device: str, source: Any) -> tensor.Tensor:
+def _tensor(
+    array: NDArray[Any], device: str, is_constant: bool, source: Any
+) -> tensor.Tensor:
     result = tensor.Tensor._of(array.view(), "cpu").to(device)
+    if is_constant:
+        result = constants.constant(result)
     result._set(_source=source)
     return result

@@ -29,6 +29,8 @@ class FloatFormat(NamedTuple):
     bits: int
     #: The largest power of two that it holds. The smallest normal one is 1 less this.
     max_exponent: int
+    #: Its highest value. A format with no infinity would have its largest number here.
+    highest: float = math.inf
 
     @property
     def epsilon(self) -> float:
@@ -53,17 +55,40 @@ class FloatFormat(NamedTuple):
         return (2 << self.max_exponent) - (1 << (self.max_exponent - self.bits))
 
 
-FLOAT_FORMATS = {
-    "float16": FloatFormat(bits=11, max_exponent=15),
-    "bfloat16": FloatFormat(bits=8, max_exponent=127),
-    "float32": FloatFormat(bits=24, max_exponent=127),
-    "float64": FloatFormat(bits=53, max_exponent=1023),
-}
-_CODES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
-NUMPY_DTYPES: tuple[DType, ...] = tuple(np.dtype(code) for code in _CODES)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
-NAMES = (*(dtype.name for dtype in NUMPY_DTYPES), "bfloat16")
+class Element(NamedTuple):
+    """All that is particular to one dtype."""
+
+    cuda_name: str
+    #: A float's format.
+    form: FloatFormat | None = None
+    #: The dtype in which its arithmetic is carried out, if that is a wider one.
+    working: DType | None = None
+
+
 _FLOAT16, _FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
+ELEMENTS = {
+    "bool": Element("bool"),
+    "int8": Element("signed char"),
+    "int16": Element("short"),
+    "int32": Element("int"),
+    "int64": Element("long long"),
+    "uint8": Element("unsigned char"),
+    "uint16": Element("unsigned short"),
+    "uint32": Element("unsigned"),
+    "uint64": Element("unsigned long long"),
+    "float16": Element("__half", FloatFormat(bits=11, max_exponent=15), _FLOAT32),
+    "float32": Element("float", FloatFormat(bits=24, max_exponent=127)),
+    "float64": Element("double", FloatFormat(bits=53, max_exponent=1023)),
+    "bfloat16": Element("Bfloat16", FloatFormat(bits=8, max_exponent=127), _FLOAT32),
+}
+FLOAT_FORMATS = {name: e.form for name, e in ELEMENTS.items() if e.form is not None}
+NAMES = tuple(ELEMENTS)
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+NUMPY_DTYPES: tuple[DType, ...] = tuple(np.dtype(n) for n in NAMES if n != "bfloat16")
+#: By scalar type, since a dtype takes a microsecond to give its name.
+_WORKING = {
+    np.dtype(n).type: e.working for n, e in ELEMENTS.items() if e.working is not None
+}
 _NATIVE = {d: d for d in NUMPY_DTYPES} | {d.newbyteorder(): d for d in NUMPY_DTYPES}
 _KIND_NAMES = {"c": "complex", "O": "object", "U": "string", "S": "string"}
 #: Before this version, ml_dtypes rounds a float64 twice, by way of float32.
@@ -159,7 +184,8 @@ def can_store(source: DType, target: DType) -> bool:
 def limits(dtype: DType) -> tuple[Number, Number]:
     """Return the lowest and highest values of ``dtype``, infinities included."""
     if is_float(dtype):
-        return -math.inf, math.inf
+        highest = float_format(dtype).highest
+        return -highest, highest
     if dtype.kind == "b":
         return False, True
     info = np.iinfo(dtype)
@@ -232,7 +258,7 @@ def cast_array(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 def accumulator(dtype: DType) -> DType:
     """Return the type that arithmetic on ``dtype`` is carried out in."""
-    return _FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
+    return _WORKING.get(dtype.type, dtype)
 
 
 def of_sum(dtype: DType) -> DType:

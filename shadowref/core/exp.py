@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from shadowref.core import dtypes, graph, late, ops, signatures
+from shadowref.core import dtypes, graph, late, signatures
 from shadowref.core.dtypes import DType, Scalar
 from shadowref.core.errors import BackendError, ShapeError
 from shadowref.core.methods import ArrayMethods
 from shadowref.core.operators import Operators
-from shadowref.core.tracking.history import clock
-from shadowref.core.tracking.updates import NEVER, Mark
+from shadowref.core.tracking.history import NEVER, clock
 
 if TYPE_CHECKING:
     from shadowref.core.tensor import Tensor
+    from shadowref.core.tracking.updates import Mark
     from shadowref.viz.explanation import Explanation
 
 Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = tuple[int, ...]
 #: A range of indices on each axis.
 Box: TypeAlias = tuple[range, ...]
-#: The box needed of each operand, and how to build a node over just those boxes.
-Narrowing: TypeAlias = "tuple[list[Box], Callable[..., Exp]] | None"
 Operand: TypeAlias = "Exp | ArrayLike"
 
 _set_attribute = object.__setattr__
@@ -94,24 +92,10 @@ class Exp(ArrayMethods, Operators):
     _signature: Any = None
     #: The attributes that a user has added, which nothing here looks at.
     _extras: frozenset[str] = frozenset()
-    #: The operation, if this is a map.
-    _step: ops.Primitive | None = None
-    #: Whether its pass can end in an epilogue. See ``planning/rewrites.py``.
-    _takes_epilogue = False
-    #: Whether the maps that follow it can run in its pass. See ``planning/tails.py``.
-    _takes_maps = False
-    #: Whether the fast back ends run its folder's ``formula.py`` in place of a kernel.
-    _is_composite = False
-    #: Whether it shows a box of its operand, as slices and crops do.
-    _is_a_part = False
     #: Whether ``grad`` returned it. The checker then allows any equivalent formula.
     _is_a_gradient = False
-    #: For ``grad``: the node and the factor whose product this is, if it is one node.
-    _scaling: tuple[Exp, Exp] | None = None
     #: Why ``grad`` must not pass through this node, if it must not.
     _gradient_refusal: str | None = None
-    #: The least value in an index operand. It is negative if they count from the end.
-    _lowest_index = 0
 
     # For ``core/tracking``.
 
@@ -180,7 +164,7 @@ class Exp(ArrayMethods, Operators):
         """Define one element. ``index`` is in range; read operands with ``at``."""
         raise NotImplementedError(f"{type(self).__name__} must define _at(index)")
 
-    # What the planner asks of a node. The defaults suit one that only moves data.
+    # The defaults suit a node that only moves data. ``families.py`` asks the rest.
 
     def _fan_in(self) -> Sequence[float]:
         """For each operand, how many of its elements one element here reads."""
@@ -191,37 +175,8 @@ class Exp(ArrayMethods, Operators):
         return 0
 
     def _only_moves(self) -> bool:
-        """Tell whether it does no arithmetic. A layer does, though it names no cost."""
-        is_layer = self.kind is Kind.COMPLEX or self._is_composite
-        return self._is_built_in and not is_layer and not self._cost()
-
-    def _index_operands(self) -> Sequence[tuple[str, Exp, int]]:
-        """Name each operand that holds indices, with the limit they stay below."""
-        return ()
-
-    def _narrowed(self, box: Box) -> Narrowing:
-        """Say how to compute only ``box``. By default a stored node stays whole."""
-        return None
-
-    def _source_axes(self) -> tuple[int, ...] | None:
-        """Return the axes of a transpose, or () for a reshape, or None for the rest."""
-        return None
-
-    def _nested(self, weights: Sequence[int]) -> int:
-        """Count the nodes below it in one kernel, given each operand's count."""
-        return sum(weights)
-
-    def _joined_axis(self) -> int | None:
-        """Return the axis, if it concatenates its operands."""
-        return None
-
-    def _reduced_axes(self) -> tuple[int, ...] | None:
-        """Return the axes, if it is a reduction. Then it also has ``_reducing``."""
-        return None
-
-    def _reducing(self, src: Exp, axes: tuple[int, ...]) -> Exp:
-        """Return the same reduction of another operand, with the axes kept."""
-        raise NotImplementedError
+        """Tell whether it does no arithmetic. A kernel does, even if its cost is 0."""
+        return self._is_built_in and self.kind is not Kind.COMPLEX and not self._cost()
 
     def _with_gaps(self, items: Sequence[Any]) -> Sequence[Any]:
         """Given an item for each operand, add ``None`` for each absent one."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.core import call, exp, late, ops, savers, tensor, views
+from shadowref.core.selections import whole
 
 _ALL = slice(None)
 
@@ -87,7 +88,7 @@ def get_item(node: exp.Exp, given: Any) -> exp.Exp:
 def _basic(node: exp.Exp, parts: list[Any]) -> exp.Exp:
     if (memory := views.as_tensor(node)) is not None:
         return memory[tuple(parts)]
-    axes = iter(views.whole(node))
+    axes = iter(whole(node))
     taken, shape = [], []
     for part in parts:
         along = range(1) if part is None else _taken(next(axes), part)
@@ -108,7 +109,7 @@ def selected(node: exp.Exp, taken: Sequence[range]) -> exp.Exp:
     """Keep some positions on each axis, lazily."""
     ends = [sorted((along[0], along[-1])) if along else (0, -1) for along in taken]
     box = tuple(range(first, last + 1) for first, last in ends)
-    if box != views.whole(node):
+    if box != whole(node):
         node = late.slice(node, [r.start for r in box], [r.stop for r in box])
     for axis, along in enumerate(taken):
         if along.step < 0:

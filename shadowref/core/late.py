@@ -29,13 +29,10 @@ transpose: Any
 build: Any
 build_map: Any
 
-#: Behind ``eval``, the savers and ``value_and_grad``: see ``backends/evaluation.py``.
+#: Behind ``eval`` and the savers: see ``backends/evaluation.py``.
 assign: Any
 compute: Any
-evaluate: Any
 evaluated: Any
-#: ``grad``'s check, which a replay makes too.
-refuse_cuts: Any
 #: Behind ``Exp.at``, ``layers.remembered`` and ``Exp.explain``.
 element: Any
 remember: Any

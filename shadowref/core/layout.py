@@ -1,5 +1,6 @@
 """``Layout``: how a tensor's elements lie, apart from where they start."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ class Layout(NamedTuple):
     strides: tuple[int, ...]
     aligned: bool
     device: str
+    #: Whether the elements never change. See ``constants.py``.
+    is_constant: bool = False
 
     def reach(self) -> tuple[int, int]:
         """Return the offsets of the lowest byte, and of the one after the highest."""
@@ -66,6 +69,16 @@ def layout_fields(array: Any, device: str) -> tuple[Any, ...]:
     return array.dtype, array.shape, strides, True, device
 
 
-def dense_layout(shape: tuple[int, ...], dtype: DType, device: str) -> Layout:
-    """Describe elements that lie in row-major order."""
-    return Layout(dtype, shape, row_major_strides(shape, dtype.itemsize), True, device)
+def dense_layout(
+    shape: tuple[int, ...],
+    dtype: DType,
+    device: str,
+    order: Sequence[int] | None = None,
+) -> Layout:
+    """Describe elements with no gaps, whose axes lie in ``order``, or are row-major."""
+    if order is None:
+        strides = row_major_strides(shape, dtype.itemsize)
+    else:
+        steps = row_major_strides([shape[axis] for axis in order], dtype.itemsize)
+        strides = tuple(steps[order.index(axis)] for axis in range(len(shape)))
+    return Layout(dtype, shape, strides, True, device)

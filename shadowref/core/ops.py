@@ -166,7 +166,7 @@ KINK = "kink"
 
 
 def differentiated_as(name: str, node: Exp) -> Exp:
-    """Give a new map another rule of ``expr/map/gradient.py``, for its kink's sake."""
+    """Give a new map another rule in its ``gradient.py``, for its kink's sake."""
     node._set(_rule=name)
     return node
 

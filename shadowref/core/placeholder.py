@@ -8,11 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from shadowref.core import dtypes, signatures
-from shadowref.core.layout import (
-    SOMEWHERE,
-    Layout,
-    layout_fields,
-)
+from shadowref.core.layout import SOMEWHERE, Layout, layout_fields
 from shadowref.core.shortcuts import address_of
 from shadowref.core.tensor import Tensor
 
@@ -52,6 +48,7 @@ class Placeholder(Tensor):
     def _part(self, whole: NDArray[Any], part: NDArray[Any]) -> Placeholder:
         offset = self._offset + address_of(part) - address_of(whole)
         layout = Layout(*layout_fields(part, self.device))
+        layout = layout._replace(is_constant=self._layout.is_constant)
         if not self._layout.aligned:  # by how much is not known
             layout = layout._replace(aligned=False)
         return Placeholder(self._buffer, layout, offset)

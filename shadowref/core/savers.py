@@ -12,7 +12,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shadowref.core import call, dlpack, exp, graph, late, ops, tensor, views
+from shadowref.core import (
+    call,
+    dlpack,
+    exp,
+    graph,
+    interchange,
+    late,
+    ops,
+    tensor,
+    views,
+)
 from shadowref.core.dtypes import can_store
 from shadowref.core.errors import DTypeError, ShapeError
 from shadowref.core.tracking import notes, updates
@@ -51,7 +61,7 @@ def destination(out: Any) -> tensor.Tensor:
     lends = hasattr(out, "__dlpack__") or hasattr(out, "__cuda_array_interface__")
     if not lends or isinstance(out, exp.Exp):
         raise TypeError(f"out must be a Tensor or an ndarray, not {type(out).__name__}")
-    shared = isinstance(out, np.ndarray) or tensor.is_on_gpu(out)
+    shared = isinstance(out, np.ndarray) or interchange.is_on_gpu(out)
     borrowed = tensor.Tensor(out if shared else dlpack.to_array(out))
     borrowed._set(_is_borrowed=True)
     return borrowed

@@ -21,6 +21,8 @@ class ScaledExp(MakeTensorExp):
     scale: Number
     #: The scale if it is 1 or 0, for which back ends take other paths. Else ``None``.
     _special_scale: int | None
+    #: For ``grad``: the node and the factor whose product this is, if it absorbed one.
+    _scaling: tuple[Exp, Exp] | None = None
 
     def _scale_attributes(self, scale: Any) -> dict[str, Any]:
         if type(scale) is not Symbol and scale == 1:  # nothing will be multiplied

@@ -6,21 +6,30 @@ Equal signatures are one object, so they compare and hash as quickly as addresse
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from shadowref.core.layout import Layout
 
 if TYPE_CHECKING:
     from shadowref.core.exp import Exp
 
-#: When there are this many, they are forgotten. That only costs planning again.
-_MAX_SIGNATURES = 2**14
+#: When there are this many, those that no node or program uses are forgotten.
+_limit = _MAX_SIGNATURES = 2**14
 _known: dict[tuple[Any, ...], Signature] = {}
 
 
 class Signature:
     """Stands for one class, shape, dtype, device and set of parameters."""
 
-    __slots__ = ("_text", "end", "is_dense", "layout", "number_name", "start")
+    __slots__ = (
+        "__weakref__",
+        "_text",
+        "end",
+        "is_dense",
+        "layout",
+        "number_name",
+        "start",
+    )
 
     def __init__(self, layout: Layout | None, number_name: str | None) -> None:
         #: A tensor's layout. Other nodes have none.
@@ -40,8 +49,12 @@ class Signature:
 
 
 def _remember(parts: tuple[Any, ...], signature: Signature) -> Signature:
-    if len(_known) >= _MAX_SIGNATURES:
+    global _limit
+    if len(_known) >= _limit:
+        in_use = WeakValueDictionary(_known.copy())
         _known.clear()
+        _known.update(in_use.items())
+        _limit = max(_MAX_SIGNATURES, 2 * len(_known))
     return _known.setdefault(parts, signature)
 
 

@@ -10,22 +10,30 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shadowref.core import call, copies, dlpack, dtypes, late, ops, savers, signatures
+from shadowref.core import (
+    call,
+    constants,
+    copies,
+    dlpack,
+    dtypes,
+    interchange,
+    late,
+    ops,
+    recording,
+    savers,
+    signatures,
+)
 from shadowref.core.allocation import host_empty, host_zeros
 from shadowref.core.dtypes import DType, Number, Scalar
-from shadowref.core.errors import BackendError, DTypeError
+from shadowref.core.errors import BackendError
 from shadowref.core.exp import Exp, Index, Kind, Shape
 from shadowref.core.layout import layout_fields
-from shadowref.core.origins import Origin, origin_of_view
-from shadowref.core.recording import note_reading, recorder
+from shadowref.core.origins import Origin, base_of, origin_of_view
+from shadowref.core.recording import note_reading
 from shadowref.core.shortcuts import address_of, instance
 from shadowref.core.tracking import escapes
 from shadowref.core.tracking.history import Cause
 
-_NOT_ON_THE_HOST = (
-    "a device tensor cannot share its memory with the host. To copy it there, use "
-    '.numpy() or .to("cpu").'
-)
 #: The buffer protocol's request for writable memory, with no shape and no dtype.
 _WRITABLE_BYTES = 1
 _TRANSFER = Cause("a copy to another device", "Ask for the gradient at that copy")
@@ -62,6 +70,8 @@ class Tensor(Exp):
     _data: Any
     #: How it was cut out of another tensor, if it was.
     _origin: Origin | None = None
+    #: Whether ``constant`` made it.
+    _is_frozen = False
 
     # For ``core/tracking``.
 
@@ -79,7 +89,7 @@ class Tensor(Exp):
             return
         if isinstance(data, Exp):
             source = data if isinstance(data, Tensor) else data.eval()
-        elif isinstance(data, np.ndarray) or not is_on_gpu(data):
+        elif isinstance(data, np.ndarray) or not interchange.is_on_gpu(data):
             self._wrap(data, wanted)
             return
         else:
@@ -90,22 +100,20 @@ class Tensor(Exp):
         self._show(source, (...,))
 
     def _wrap(self, data: Any, dtype: DType | None) -> None:
-        if (recording := recorder.get()) is not None:
-            data = recording.unwrapped(data, dtype)
+        data = recording.unwrapped(data, dtype)
         is_listed = isinstance(data, list | tuple)
-        self._hold(_host_array(data, dtype), "cpu")
+        self._hold(interchange.host_array(data, dtype), "cpu")
         if is_listed:
             self._set(_source=escapes.source_of_list(data))
         elif type(data) is not float:
             self._set(_inflow=escapes.inflow_of(self._data))
-        if recording is not None and (is_listed or np.isscalar(data)):
+        if is_listed or np.isscalar(data):
             recording.note_temporary(self, has_contents=True)
 
     def _show(self, parent: Tensor, key: tuple[Any, ...]) -> None:
         """Make it known that this is ``parent[key]``."""
         self.__dict__["_origin"] = origin_of_view(parent, key)
-        if (recording := recorder.get()) is not None:
-            recording.note_view(self, parent)
+        recording.note_view(self, parent)
 
     def _hold(self, data: Any, device: str) -> Self:
         state = self.__dict__
@@ -133,8 +141,7 @@ class Tensor(Exp):
     def _allocate(cls, shape: Shape, dtype: DType, device: str) -> Self:
         allocate = host_empty if _known(device) == "cpu" else late.cuda().device_empty
         tensor = cls._of(allocate(shape, dtype), device)
-        if (recording := recorder.get()) is not None:
-            recording.note_temporary(tensor, has_contents=False)
+        recording.note_temporary(tensor, has_contents=False)
         return tensor
 
     @classmethod
@@ -142,7 +149,7 @@ class Tensor(Exp):
         cls, shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu"
     ) -> Self:
         """Allocate a tensor of zeros."""
-        if device == "cpu" and recorder.get() is None:
+        if device == "cpu" and not recording.is_recording():
             extents = call.Call("Tensor").shape("shape", shape)
             return cls._of(
                 host_zeros(extents, dtypes.supported(dtype, "Tensor")), device
@@ -161,7 +168,7 @@ class Tensor(Exp):
         element = dtypes.supported(dtype, "Tensor.full")
         number = call.Call("Tensor.full").input("value", value, element)
         tensor = cls.empty(shape, element, device)
-        if device == "cpu" and recorder.get() is None:
+        if device == "cpu" and not recording.is_recording():
             tensor._data.fill(element.type(number))
             if isinstance(value, np.generic):
                 tensor._set(_source=escapes.numpy.source)
@@ -176,7 +183,7 @@ class Tensor(Exp):
         """Return this tensor on ``device``: itself if it is there, else a copy."""
         if _known(device) == self.device:
             return self
-        if recorder.get() is not None:
+        if recording.is_recording():
             copy = Tensor._allocate(self.shape, self.dtype, device)
             return late.assign(copy, self, "cuda")  # type: ignore[no-any-return]
         if device == "cpu":
@@ -184,7 +191,7 @@ class Tensor(Exp):
         else:
             copy = Tensor._of(late.cuda().upload(self._data, self.dtype), device)
         copy._set(_source=escapes.copied([self], _TRANSFER))
-        return copy
+        return constants.frozen(copy) if self._is_constant() else copy
 
     def numpy(self, backend: str | None = None) -> NDArray[Any]:
         """Return an ndarray: a view of a CPU tensor, or a copy of a GPU tensor."""
@@ -204,8 +211,12 @@ class Tensor(Exp):
     def _sign(self) -> Any:
         if self._signature is None:
             fields = layout_fields(self._data, self.device)
-            self.__dict__["_signature"] = signatures.of_layout(fields)
+            is_constant = self._is_constant()
+            self.__dict__["_signature"] = signatures.of_layout((*fields, is_constant))
         return self._signature
+
+    def _is_constant(self) -> bool:
+        return base_of(self)._is_frozen
 
     def _address(self) -> int:
         """Return where the first element lies."""
@@ -277,7 +288,7 @@ class Tensor(Exp):
 
     def __buffer__(self, flags: int) -> memoryview:
         if self._device != "cpu":  # only a user's subclass gets here
-            raise BufferError(_NOT_ON_THE_HOST)
+            raise BufferError(interchange.NOT_ON_THE_HOST)
         # torch.asarray asks for bare bytes, before it looks for any better way.
         is_misread = self.ndim != 1 or self.dtype != np.float32
         if flags == _WRITABLE_BYTES and is_misread and "torch" in sys.modules:
@@ -291,9 +302,13 @@ class Tensor(Exp):
         return self.numpy().data
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self._is_constant():  # PyTorch would write to read-only memory
+            if options.get("copy") is False:
+                raise BufferError("a constant is lent only as a copy")
+            options["copy"] = True
         if self._device == "cpu":
             return dlpack.to_capsule(self.numpy(), **options)
-        return _device_capsule(self, options)
+        return interchange.device_capsule(self, options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.DEVICES[self.device]
@@ -334,35 +349,6 @@ def _without_buffer_protocol() -> type:
 _DeviceTensor = _without_buffer_protocol()
 
 
-def is_on_gpu(data: Any) -> bool:
-    """Tell whether another library's array offers device memory to share."""
-    if hasattr(data, "__cuda_array_interface__"):
-        return True
-    if isinstance(data, Exp | np.ndarray) or not hasattr(data, "__dlpack_device__"):
-        return False
-    # The interface has no word for bfloat16, so JAX leaves it out there.
-    only_dlpack = dtypes.holds_bfloat16(data) or not hasattr(data, "__array__")
-    return only_dlpack and data.__dlpack_device__()[0] == dlpack.DEVICES["cuda"][0]
-
-
-def _device_capsule(tensor: Tensor, options: dict[str, Any]) -> Any:
-    """Answer ``__dlpack__`` for a device tensor."""
-    note_reading()
-    wanted, copy = options.get("dl_device"), options.get("copy")
-    if wanted == dlpack.DEVICES["cpu"] and copy is not False:
-        return dlpack.to_capsule(tensor.numpy(), **{**options, "stream": None})
-    # A borrower on the GPU names its stream. NumPy names none, and its own complaint
-    # about the device would not say what to do.
-    from_numpy = wanted is None and "dl_device" in options and "stream" not in options
-    if from_numpy or wanted == dlpack.DEVICES["cpu"]:
-        raise BufferError(_NOT_ON_THE_HOST)
-    if wanted not in (None, dlpack.DEVICES["cuda"]):
-        raise BufferError(f"a tensor on GPU 0 cannot go to DLPack device {wanted}")
-    lent = tensor.eval("cuda") if copy else tensor
-    stream, max_version = options.get("stream"), options.get("max_version")
-    return late.cuda().lend(lent._data, stream, max_version, is_copy=bool(copy))
-
-
 def view_key(key: Any) -> tuple[Any, ...] | None:
     """Make ``key`` select a view even of one element. Give ``None`` if it cannot."""
     parts = key if isinstance(key, tuple) else (key,)
@@ -381,26 +367,3 @@ def _known(device: str) -> str:
     if device not in ("cpu", "cuda"):
         raise BackendError(f"there is no device {device!r}; use 'cpu' or 'cuda'")
     return device
-
-
-def _host_array(data: Any, dtype: DType | None) -> NDArray[Any]:
-    masked = sys.modules.get("numpy.ma")  # slow to import, and unused if it is absent
-    if masked and isinstance(data, masked.MaskedArray):
-        raise DTypeError(
-            "Tensor: a masked array is not supported, because its mask would be "
-            "ignored. Pass data.filled(value)."
-        )
-    if isinstance(data, bytes):
-        data = memoryview(data)
-    elif dlpack.is_only_way(data):
-        data = dlpack.to_array(data)
-    array = np.asarray(data)
-    found = dtypes.supported(array.dtype, "Tensor")
-    if dtype is None or dtype == found:
-        return array.view()
-    if not isinstance(data, list | tuple):
-        return dtypes.cast_array(array, dtype)
-    try:
-        return np.array(data, dtype)
-    except (OverflowError, ValueError) as error:
-        raise DTypeError(f"Tensor: the data does not fit {dtype}: {error}") from None

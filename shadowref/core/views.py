@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from shadowref.core.exp import Box, Exp, Kind, MakeTensorExp, Narrowing
+from shadowref.core.exp import Box, Exp, Kind
+from shadowref.core.families import SlicingExp
+from shadowref.core.selections import whole
 from shadowref.core.tensor import Tensor
 
 
@@ -16,7 +18,7 @@ class Part(NamedTuple):
     key: tuple[slice, ...]
 
 
-class ViewExp(MakeTensorExp):
+class ViewExp(SlicingExp):
     """A node whose index ``i`` on each axis is ``taken[axis][i]`` in its source.
 
     Attributes
@@ -27,7 +29,6 @@ class ViewExp(MakeTensorExp):
 
     _operand_names = ("src",)
     _parameter_names = ("_taken",)
-    _is_a_part = True
 
     def __init__(self, src: Exp, taken: Sequence[range]) -> None:
         self.src, self._taken = src, tuple(taken)
@@ -36,28 +37,11 @@ class ViewExp(MakeTensorExp):
         super().__init__(map(len, taken), src.dtype)
 
     def _parts(self, box: Box) -> list[Part]:
-        return [part_of(self.src, self._taken, box)]
-
-    def _narrowed(self, box: Box) -> Narrowing:
-        return narrowed_view(self.src, self._taken, box)
-
-
-def part_of(src: Exp, taken: Sequence[range], box: Box) -> Part:
-    """Find a box of a view in its source. Boxes run forwards; the key may reverse."""
-    found = [along[cut] for along, cut in zip(taken, slices(box), strict=True)]
-    forwards = tuple(along[:: along.step] or range(0) for along in found)
-    return Part(src, forwards, tuple(slice(None, None, along.step) for along in found))
-
-
-def narrowed_view(src: Exp, taken: Sequence[range], box: Box) -> Narrowing:
-    """Narrow a node that only cuts and reverses axes."""
-    part = part_of(src, taken, box)
-    return [part.box], lambda operand: operand[part.key]
-
-
-def whole(node: Exp) -> Box:
-    """Return the box of all of a node's elements."""
-    return tuple(map(range, node.shape))
+        """Find a box in the source. Boxes run forwards, and the key may reverse."""
+        found = [r[cut] for r, cut in zip(self._taken, slices(box), strict=True)]
+        forwards = tuple(along[:: along.step] or range(0) for along in found)
+        key = tuple(slice(None, None, along.step) for along in found)
+        return [Part(self.src, forwards, key)]
 
 
 def slices(box: Box) -> tuple[slice, ...]:

@@ -50,6 +50,19 @@ class Windows(NamedTuple):
         """How far the last window ends past the data. It may be negative."""
         return (self.number - 1) * self.stride + self.span - self.before - self.extent
 
+    def under(self, windows: range) -> range:
+        """Return the positions from the start of some windows to their end."""
+        first, last = (i * self.stride - self.before for i in (windows[0], windows[-1]))
+        return range(max(first, 0), min(last + self.span, self.extent))
+
+    def only(self, windows: range, data: range) -> "Windows":
+        """Return some of these windows, over a stretch of data that holds theirs."""
+        stride = self.stride * windows.step if len(windows) > 1 else 1
+        before = data.start + self.before - windows[0] * self.stride
+        return Windows(
+            len(data), self.size, stride, before, len(windows), self.dilation
+        )
+
     @classmethod
     def single(cls, extent: int) -> "Windows":
         """Return a window for each element, which leaves an axis as it is."""
@@ -63,11 +76,6 @@ class Windows(NamedTuple):
         first = (offset - self.size) // self.stride + 1  # first to end after it
         last = offset // self.stride  # last to start at or before it
         return range(max(first, 0), min(last + 1, self.number))
-
-    def under(self, windows: range) -> range:
-        """Return the positions from the start of some windows to their end."""
-        first, last = (i * self.stride - self.before for i in (windows[0], windows[-1]))
-        return range(max(first, 0), min(last + self.size, self.extent))
 
     def clamped(self) -> "Windows":
         """Return the same windows in numbers that a machine word holds.

@@ -5,10 +5,11 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from shadowref.backends.planning.passes import Pass, plan_passes
-from shadowref.backends.planning.rewrites import write_through_views
 from shadowref.core import Call, Exp, Operand, Tensor
 from shadowref.core.graph import postorder
+from shadowref.planning.graph import Graph, Pass
+from shadowref.planning.pipeline import stages
+from shadowref.planning.structure import with_symbols
 from shadowref.viz import _svg as svg
 from shadowref.viz._names import checked_names, counted, name_tensors, type_of
 from shadowref.viz._picture import Picture
@@ -43,15 +44,20 @@ def draw_tree(e: Operand, *, names: Mapping[Any, str] | None = None) -> Picture:
     <Picture: The tree of softmax: 5 nodes in 2 passes>
     """
     root, given = Call("draw_tree").operand("e", e), checked_names("draw_tree", names)
-    passes = write_through_views(plan_passes([root]))
-    top = _planned_root(root, passes[-1])
+    graphs = {}
+    for name, graph in stages(Graph.of(with_symbols([root]), root.device)):
+        graphs[name] = graph
+        if name == "fuse":  # the later steps need a template
+            break
+    passes, (top,) = list(graph.passes), graph.roots
     nodes = postorder(top)
     tensors = [node for node in nodes if isinstance(node, Tensor)]
     tree = _Tree(nodes, passes, name_tensors(root, tensors, given))
     width, height = tree.lanes[top], tree.place_pass(top, 0, 0)
     shapes = tree.groups + tree.edges() + [tree.node(node) for node in tree.boxes]
 
-    remarks = [] if top is root else ["narrowed to the part that is needed"]
+    is_narrowed = graphs["narrow"] is not graphs["merge"]
+    remarks = ["narrowed to the part that is needed"] * is_narrowed
     if missing := len(nodes) - len(tree.boxes):
         remarks.append(f"{counted(missing, 'more node')} not drawn")
     for remark in remarks:
@@ -60,14 +66,6 @@ def draw_tree(e: Operand, *, names: Mapping[Any, str] | None = None) -> Picture:
     summary = f"{counted(len(nodes), 'node')} in {counted(len(passes), 'pass')}"
     title = f"The tree of {root._label()}: {summary}"
     return Picture(title, "".join(shapes), width, height)
-
-
-def _planned_root(root: Exp, last: Pass) -> Exp:
-    """Return the top of the tree that runs: the planner may have rebuilt it."""
-    writes_through = last.epilogue.views is not None and last.root in set(
-        postorder(root)
-    )
-    return root if writes_through else last.root
 
 
 def _spanning_tree(nodes: list[Exp]) -> dict[Exp, list[Exp]]:

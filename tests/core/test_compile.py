@@ -10,7 +10,7 @@ import pytest
 
 import shadowref as sr
 from shadowref import op
-from shadowref.backends.compiling.cache import MAX_RECORDINGS
+from shadowref.compiling.cache import MAX_RECORDINGS
 from shadowref.core import signatures
 
 #: Two calls are recorded, so the third is the first to be replayed.

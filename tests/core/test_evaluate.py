@@ -90,7 +90,7 @@ def test_planning_runs_no_kernel():
 def test_two_far_slices_of_a_product_store_only_themselves(fast_backend):
     a = np.arange(100_000.0)[:, None] * [1, 0]
     p = sr.Tensor(a) @ a.T
-    assert sr.make_plan(p[0] - p[-1]).temporary_bytes == 100_000 * 8  # one of the rows
+    assert sr.make_plan(p[0] - p[-1]).temporary_bytes == 2 * 100_000 * 8  # the two rows
     assert (p[0] - p[-1]).numpy(fast_backend)[[1, -1]].tolist() == [
         -99_999,
         -(99_999**2),

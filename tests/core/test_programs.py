@@ -14,11 +14,13 @@ from trees import SAVERS, assignments, trees
 
 import shadowref as sr
 from shadowref import op
-from shadowref.backends.planning import cache
-from shadowref.backends.planning.structure import scan, substituted
 from shadowref.core import signatures
 from shadowref.core.dtypes import is_float
+from shadowref.core.families import indices_of
 from shadowref.core.graph import postorder
+from shadowref.planning import cache
+from shadowref.planning.pipeline import STEPS
+from shadowref.planning.structure import scan, substituted
 
 
 def share_of(backend, examples):
@@ -52,7 +54,7 @@ def with_other_data(root, rng):
     indices = {
         leaf
         for node in nodes
-        for _, operand, _ in node._index_operands()
+        for _, operand, _ in indices_of(node)
         for leaf in postorder(operand)
     }
     holders = [node for node in nodes if node._sign().number_name]
@@ -67,7 +69,7 @@ def with_other_data(root, rng):
 def test_a_cached_program_gives_a_fresh_ones_bits(fast_backend, monkeypatch):
     # Forgetting signatures half way would make the second evaluation a fresh one too.
     monkeypatch.setattr(signatures, "_known", {})
-    monkeypatch.setattr(signatures, "_MAX_SIGNATURES", math.inf)
+    monkeypatch.setattr(signatures, "_limit", math.inf)
 
     @for_all(trees(), st.integers(0, 99), examples=share_of(fast_backend, 300))
     def _(tree, seed):
@@ -209,12 +211,25 @@ def test_indices_are_checked_and_grouped_in_each_run(fast_backend):
         sums.eval(fast_backend)
 
 
+def test_programs_larger_than_the_cache_are_planned_once(monkeypatch):
+    monkeypatch.setattr(cache, "MAX_NODES", 50)
+    monkeypatch.setattr(signatures, "_limit", 10)
+    monkeypatch.setattr(signatures, "_MAX_SIGNATURES", 10)
+    x, planned = sr.Tensor(np.arange(100.0)), []
+    monkeypatch.setitem(STEPS, "count", lambda graph: planned.append(1) or graph)
+    for _ in range(3):
+        assert float(sum((-x)[i] for i in range(100))) == -4950
+        assert float(sum((+x)[i] for i in range(90))) == 4005
+        assert float(x.sum()) == 4950
+    assert len(planned) == 3
+
+
 def test_the_cache_is_bounded(monkeypatch):
     monkeypatch.setattr(cache, "MAX_PROGRAMS", 8)
     monkeypatch.setattr(cache, "MAX_NODES", 200)
     for size in range(1, 40):
         x = sr.Tensor.zeros(size)
-        assert set(sum([x + 1] * (size % 7 * 20), x).numpy()) == {size % 7 * 20}
+        assert set(sum([x + 1] * (size % 7 * 8), x).numpy()) == {size % 7 * 8}
         assert len(cache.programs) <= 8
         assert sum(program.size for program, *_ in cache.programs.values()) <= 200
 

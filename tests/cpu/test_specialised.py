@@ -10,7 +10,7 @@ from agreement import assert_within
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
 from shadowref.casekit.bounds.evaluate import expected
-from shadowref.expr.conv_weight_grad.reference import ConvWeightGradExp
+from shadowref.expr.products.conv_weight_grad.reference import ConvWeightGradExp
 
 
 def noise(*shape, dtype="f4"):

@@ -19,8 +19,8 @@ from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.cuda.staging import SHARED_BYTES, span_length
 from shadowref.backends.evaluation import run_program
-from shadowref.backends.planning import cache
 from shadowref.casekit.bounds.evaluate import expected
+from shadowref.planning import cache
 
 on_gpus = pytest.mark.parametrize("backend", ["cuda-sim", "cuda"], indirect=True)
 

@@ -10,7 +10,7 @@ import shadowref as sr
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.drawing.values import landmarks
 from shadowref.core.dtypes import is_float
-from shadowref.expr.map.cases import OPS
+from shadowref.expr.maps.map.cases import OPS
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -10,10 +10,11 @@ from properties import for_all, sample
 from trees import SAVERS, assignments, trees
 
 import shadowref as sr
-from shadowref.backends.planning.narrowing import narrowed
 from shadowref.casekit.bounds.bounded import moved
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.core.graph import postorder
+from shadowref.planning.graph import Graph
+from shadowref.planning.narrowing import narrowed
 
 
 def test_nested_expressions(backend, share):
@@ -42,11 +43,11 @@ def test_saver(saver, backend, share):
 
 def test_trees_are_drawn_from_every_expression():
     folders = {
-        type(node).__module__.split(".")[2]
+        type(node).__module__.split(".")[-2]
         for tree in sample(trees(), examples=1500)
         for node in postorder(tree.root)
     }
-    cases = Path(sr.__file__).parent.glob("expr/*/cases.py")
+    cases = Path(sr.__file__).parent.glob("expr/*/*/cases.py")
     # Only `grad` builds these, and the tests of gradients draw them.
     of_gradients = {
         "attention_grad",
@@ -64,9 +65,10 @@ def test_a_slice_pushed_down_a_tree_keeps_its_values(fast_backend):
         key = []
         for extent in tree.root.shape:
             start = data.draw(st.integers(0, max(extent - 1, 0)))
-            key.append(slice(start, data.draw(st.integers(start + 1, max(extent, 1)))))
+            stop = data.draw(st.integers(start + 1, max(extent, 1)))
+            key.append(slice(start, stop, data.draw(st.sampled_from([1, 1, 2, 3]))))
         part = tree.root[tuple(key)]
-        (smaller,) = narrowed(postorder(part), [part])
+        (smaller,) = narrowed(Graph.of([part], "cpu")).roots
         bound = moved(expected(tree.root), lambda array: array[(*key, ...)])
         assert_within(smaller.numpy(fast_backend), bound, fast_backend)
 

@@ -11,8 +11,8 @@ import pytest
 
 import shadowref as sr
 from shadowref import op
-from shadowref.backends.planning.passes import plan_passes
 from shadowref.core.graph import postorder_of_all
+from shadowref.planning.program import program_of
 
 
 def values(*gradients):
@@ -141,7 +141,8 @@ def test_gradients_live_where_their_inputs_do(gpu):
 def test_batch_norm_and_its_gradients_share_their_statistics():
     x, w, b = (sr.Tensor.zeros(shape) for shape in [(4, 3, 5), 3, 3])
     y = sr.batch_norm(x, w, b)
-    passes = plan_passes([y, *sr.grad(y, [x, w, b], sr.Tensor.zeros(x.shape))])
+    roots = [y, *sr.grad(y, [x, w, b], sr.Tensor.zeros(x.shape))]
+    passes = [step.work for step in program_of(roots, "cpu").steps]
     # The mean, the variance, and the sums of grad and of grad * standard.
     assert sum(isinstance(work.root, sr.ReduceExp) for work in passes) == 4
 

@@ -22,10 +22,11 @@ from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.drawing.drawer import Drawer
 from shadowref.core import ops
 from shadowref.core.graph import postorder
-from shadowref.expr.map.gradient import RULES
+from shadowref.expr.maps.map.gradient import RULES
 
 FOLDERS = sorted(
-    p.parent.name for p in Path(sr.__file__).parent.glob("expr/*/__init__.py")
+    ".".join(p.parts[-3:-1])
+    for p in Path(sr.__file__).parent.glob("expr/*/*/__init__.py")
 )
 #: These read only indices, give only integers, or are meant to differ.
 WITHOUT = {"argmax", "argmin", "one_hot_encode", "transpose_indices", "stop_gradient"}

@@ -9,9 +9,10 @@ import pytest
 from properties import SPECS
 
 import shadowref as sr
+from shadowref.core import late
 
 PACKAGE = Path(sr.__file__).parent
-FOLDERS = sorted(init.parent for init in PACKAGE.glob("expr/*/__init__.py"))
+FOLDERS = sorted(init.parent for init in PACKAGE.glob("expr/*/*/__init__.py"))
 FILES = {"reference.py", "fast.pyx", "kernel.cu", "kernel.py", "cases.py"}
 COMPOSITE_FILES = {"reference.py", "formula.py", "cases.py"}
 
@@ -43,35 +44,62 @@ def imported_layers(path):
     if path.suffix != ".py":
         return set(re.findall(r"^\s*from shadowref\.(\w+)", path.read_text(), re.M))
     names = (name for name in imports_in(path) if name.startswith("shadowref."))
-    return {name.split(".")[1] for name in names}
+    return {name.split(".")[1] for name in names} | layers_behind_late(path)
+
+
+def layers_behind_late(path):
+    """``late.F`` is as good as an import of the layer that defines ``F``."""
+    nodes = ast.walk(ast.parse(path.read_text()))
+    used = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+    bound = [name for name in late.__annotations__ if f"late.{name}" in used]
+    modules = [getattr(late, name).__module__ for name in bound if name != "cuda"]
+    return {module.split(".")[1] for module in modules} | (
+        {"backends"} if "cuda" in bound else set()
+    )
 
 
 def is_cases(path):
     return path.name.startswith("cases")
 
 
-@pytest.mark.parametrize(
-    ("layer", "allowed"),
-    [
-        ("core", {"core"}),
-        ("backends", {"core", "backends"}),
-        ("autodiff", {"core", "autodiff"}),
-        ("casekit", {"core", "autodiff", "casekit"}),
-        ("expr", {"core", "backends", "autodiff", "expr"}),
-        ("viz", {"core", "backends", "viz"}),
-    ],
-)
-def test_imports_point_down(layer, allowed):
-    sources = [*(PACKAGE / layer).rglob("*.py"), *(PACKAGE / layer).rglob("*.pyx")]
+#: From the top down. A layer may import only those that come after it.
+LAYERS = ["viz", "expr", "casekit", "autodiff", "compiling", "backends", "planning"]
+
+
+def sources_of(layer):
+    paths = [*(PACKAGE / layer).rglob("*.py"), *(PACKAGE / layer).rglob("*.pyx")]
     # An expression's cases need Hypothesis, so only the checker loads them.
-    sources = [path for path in sources if not is_cases(path)]
-    assert set().union(*map(imported_layers, sources)) == allowed
+    return [path for path in paths if not is_cases(path)]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    allowed = {*LAYERS[LAYERS.index(layer) :], "core"}
+    allowed -= {"expr"} if layer == "viz" else set()
+    allowed -= set() if layer == "casekit" else {"casekit"}
+    for path in sources_of(layer):
+        assert imported_layers(path) <= allowed, path
+
+
+def test_core_reaches_up_only_through_late():
+    above = set()
+    for path in sources_of("core"):
+        if path.suffix == ".py":
+            above |= layers_behind_late(path)
+            ours = [name for name in imports_in(path) if name.startswith("shadowref.")]
+            assert all(name.startswith("shadowref.core") for name in ours), path
+    assert above - {"core"} == {"expr", "backends", "viz"}
+
+
+def test_a_use_of_late_counts_as_an_import(tmp_path):
+    (path := tmp_path / "module.py").write_text("late.reshape(x, 4)")
+    assert imported_layers(path) == {"expr"}
 
 
 def test_expected_values_share_nothing_with_the_back_ends():
-    sources = [*PACKAGE.glob("expr/*/cases*.py"), *PACKAGE.glob("testing/**/*.py")]
+    sources = [*PACKAGE.glob("expr/*/*/cases*.py"), *PACKAGE.glob("testing/**/*.py")]
     layers = set().union(*map(imported_layers, sources))
-    assert layers == {"core", "autodiff", "casekit", "expr", "testing", "_pytorch"}
+    assert layers == {"core", "casekit", "expr", "testing", "_pytorch"}
     assert not any("testing" in imported_layers(p) for p in sources if is_cases(p))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 import shadowref as sr
 from shadowref.core.dtypes import is_float
+from shadowref.core.families import indices_of
 from shadowref.core.graph import postorder, replaced
 
 STEP = 1e-6
@@ -12,9 +13,7 @@ STEP = 1e-6
 def float_leaves(root):
     """List the tensors that can change by a little, and so hold no indices."""
     nodes = postorder(root)
-    indices = {
-        e for n in nodes for _, one, _ in n._index_operands() for e in postorder(one)
-    }
+    indices = {e for n in nodes for _, one, _ in indices_of(n) for e in postorder(one)}
     leaves = [n for n in nodes if isinstance(n, sr.Tensor) and is_float(n.dtype)]
     return [leaf for leaf in leaves if leaf not in indices]
 

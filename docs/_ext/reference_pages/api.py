@@ -54,12 +54,19 @@ def builders() -> list[Callable[..., Any]]:
 
 
 def lineage(cls: type) -> tuple[type, ...]:
-    """Return a class and then its bases, without ``object``."""
-    return cls.__mro__[:-1]
+    """Return a class and then its bases, without ``object`` or the planner's own."""
+    return tuple(
+        c for c in cls.__mro__[:-1] if c.__module__ != "shadowref.core.families"
+    )
+
+
+def base_of(cls: type) -> type | None:
+    """Return a class's first base that has a page."""
+    return next(iter(lineage(cls)[1:]), None)
 
 
 def subclasses(cls: type) -> list[type]:
-    return [other for other in page_classes() if other.__base__ is cls]
+    return [other for other in page_classes() if base_of(other) is cls]
 
 
 def module_of(item: Any) -> str:

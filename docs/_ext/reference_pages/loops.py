@@ -1,7 +1,6 @@
-"""Finding the code that does an expression's work, which ``loops.toml`` names."""
+"""Finding the code that does an expression's work, which its ``page.toml`` names."""
 
 import re
-import tomllib
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -36,14 +35,15 @@ class Work(NamedTuple):
 
 def work_of(folder: Path, tab: str) -> Work:
     """Return the note and the loops for one tab, or say what to write."""
-    tables = tomllib.loads((records.FOLDER / "loops.toml").read_text(encoding="utf-8"))
-    for way in tables[tab]:
-        if folder.name in way["folders"].split():
-            return Work(way["note"], [_found(tab, s) for s in way.get("show", [])])
-    raise LookupError(
-        f"Nothing says which {tab} loop computes {folder.name}. "
-        "Add that folder to docs/reference/records/loops.toml."
-    )
+    way = records.read(folder / "page.toml").get("loops", {}).get(tab)
+    if way is None:
+        raise LookupError(
+            f"Nothing says which {tab} loop computes {folder.name}. "
+            f"Add a table [loops.{tab}] to its page.toml."
+        )
+    if "like" in way:
+        return work_of(records.EXPRESSIONS / way["like"], tab)
+    return Work(way["note"], [_found(tab, place) for place in way.get("show", [])])
 
 
 @cache

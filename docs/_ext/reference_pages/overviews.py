@@ -85,7 +85,7 @@ def _index_row(cls: type) -> tuple[str, str]:
 
 
 def _hierarchy() -> str:
-    roots = [cls for cls in api.page_classes() if cls.__base__ is object]
+    roots = [cls for cls in api.page_classes() if api.base_of(cls) is None]
     errors = [sr.ShadowrefError, sr.BackendError, sr.DTypeError, sr.ShapeError]
     tree = [*map(_branch, roots), _branch(errors[0], errors[1:])]
     return rst.page(

@@ -10,6 +10,9 @@ import shadowref as sr
 from reference_pages import api
 
 FOLDER = Path(__file__).parents[2] / "reference" / "records"
+EXPRESSIONS = Path(sr.__file__).parent / "expr"
+#: In the order of the index.
+FAMILIES = ["maps", "layout", "windows", "reductions", "indexing", "products", "layers"]
 
 
 @dataclass(frozen=True)
@@ -38,18 +41,22 @@ class Record:
         return [getattr(sr, name) for name in self.functions.split()]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> dict[str, Any]:
     return tomllib.loads(path.read_text(encoding="utf-8"))
 
 
 @cache
 def _all() -> dict[str, Record]:
-    found = {}
-    for path in sorted(FOLDER.glob("[0-9]*.toml")):
-        tables = _read(path)
-        group = tables.pop("group")
-        found |= {name: Record(group, **keys) for name, keys in tables.items()}
-    return found
+    pages = [("Bases and containers", FOLDER / "core.toml")]
+    for family in FAMILIES:
+        paths = sorted(EXPRESSIONS.glob(f"{family}/*/page.toml"))
+        pages += [(family.capitalize(), path) for path in paths]
+    return {
+        name: Record(group, **keys)
+        for group, path in pages
+        for name, keys in read(path).items()
+        if name != "loops"
+    }
 
 
 def of(cls: type) -> Record:
@@ -58,7 +65,8 @@ def of(cls: type) -> Record:
     if name not in _all():
         raise LookupError(
             f"{name} has no record, so its reference page cannot be made. Add a table "
-            f"[{name}] to a file in docs/reference/records/; README.txt lists the keys."
+            f"[{name}] to the page.toml beside it. docs/reference/records/README.txt "
+            "lists the keys."
         )
     record = _all()[name]
     needed = ["shape", "example", "edges"] if is_concrete(cls) else []
@@ -85,7 +93,7 @@ def classes() -> list[type]:
 def template_parameters(cls: type) -> dict[str, str]:
     """Return what became of each template parameter, in C++'s order."""
     record = of(cls)
-    known = _read(FOLDER / "template_parameters.toml") | record.became
+    known = read(FOLDER / "template_parameters.toml") | record.became
     if unknown := set(record.template.split()) - set(known):
         raise LookupError(f"{cls.__name__}: say under `became` what {unknown} became")
     return {name: known[name] for name in record.template.split()}

@@ -26,7 +26,7 @@ CUDA_USES = {
     "team.cu": "fold_team|fold_lanes|launch_rows",
     "rows.cu": "launch_rows",
     "taps.cu": "Volume|layers.volume",
-    "tail.cu": "def launch|layers.tail",
+    "epilogue.cu": r"out\.sink",
     "tiled.cu": "SaveTiled|permuted",
 }
 

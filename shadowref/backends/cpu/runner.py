@@ -1,106 +1,104 @@
 """The ``"cython"`` back end: turning a program's passes into a schedule of jobs.
 
-Each expression's ``fast.pyx`` has a function ``plan(node, *operands)``, which takes its
-operands' plans and returns its own. A pass nests them, and saves the top one.
+Each expression's ``fast.pyx`` defines ``plan`` or ``launch``, as ``../passes.py`` says.
 """
 
 import functools
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from shadowref.backends.cpu.runtime.extension import engine
-from shadowref.backends.folders import module_beside
-from shadowref.backends.planning.program import Executable, Extra, Program, Step
+from shadowref.backends.passes import PassBuilder
 from shadowref.core import Exp, Placeholder
+from shadowref.core.families import Indices
+from shadowref.planning.graph import Step
+from shadowref.planning.program import Executable, Extra, Program
 
-_PACKAGE = "shadowref.backends.cpu"
-#: About what the plans of one node take, which is the unit of a program's size.
-_NODE_BYTES = 2**12
+
+@functools.cache
+def _compiled(name: str) -> ModuleType:
+    """Import an extension module only when it is needed, since it may be missing."""
+    return import_module(f"shadowref.backends.cpu.{name}")
+
+
+class Output(PassBuilder):
+    """Where a kernel's elements go.
+
+    A kernel gives ``save`` a plan of them, or ``produce`` a job that emits them. With
+    no epilogue, it may instead write to ``leaf`` itself, or to each of ``leaves`` if it
+    has several outputs.
+    """
+
+    backend, file_name = "cython", "fast"
+
+    def __init__(self, step: Step, buffers: dict[int, Any], schedule: Any) -> None:
+        def leaf(place: Placeholder) -> Any:
+            leaf_in = _compiled("plans.view").leaf_in
+            return leaf_in(buffers[place._buffer], place._layout, place._offset)
+
+        super().__init__(step.work, {e: leaf(at) for e, at in step.inputs.items()})
+        leaves = list(map(leaf, step.outs))
+        self.leaf, self.leaves = leaves[0], self._by_name(leaves)
+        self._schedule = schedule
+
+    def produce(self, producer: Any) -> None:
+        """Add a ``Producer``, whose spans go through the epilogue as it emits them."""
+        producer.finish(self.epilogue(producer.result), self.leaf)
+
+    def check(self, plan: Any, indices: Indices, function: str) -> None:
+        job = _compiled("plans.indices").CheckIndices
+        self._schedule.add(job(plan, indices.valid, (function, indices.name)))
+
+    def empty(self, node: Exp) -> Any:
+        return _compiled("plans.view").constant(0, node.dtype, 0)
+
+    def store(self, plan: Any) -> None:
+        _compiled("plans.save").save(plan, self.leaf)
 
 
 class Processor:
-    """Builds schedules. It loads the extension modules, which may be missing."""
+    """Builds schedules."""
 
     def __init__(self) -> None:
         engine()
-        self._schedule = import_module(f"{_PACKAGE}.runtime.schedule")
-        self._view, self._save, self._indices = (
-            import_module(f"{_PACKAGE}.plans.{name}")
-            for name in ("view", "save", "indices")
-        )
 
     def build(self, program: Program) -> Executable:
         """Make a program ready to run."""
-        first, _ = self._scheduled(program)
-        program.size += first.table_bytes // _NODE_BYTES
-        executable: Executable = self._schedule.Executable(
-            first, lambda: self._scheduled(program)[0]
+        first, _ = _scheduled(program)
+        program.table_bytes = first.table_bytes
+        executable: Executable = _compiled("runtime.schedule").Executable(
+            first, lambda: _scheduled(program)[0]
         )
         return executable
 
     def extras(self, program: Program) -> list[list[Extra]]:
         """List the temporaries that each pass makes for itself."""
+        whole_copy = _compiled("plans.save").ROW_ORDER
         return [
-            [
-                Extra(t.purpose, t.dtype, t.size, t.purpose == self._save.ROW_ORDER)
-                for t in temporaries
-            ]
-            for temporaries in self._scheduled(program)[1]
+            [Extra(t.purpose, t.dtype, t.size, t.purpose == whole_copy) for t in own]
+            for own in _scheduled(program)[1]
         ]
 
-    def _scheduled(self, program: Program) -> tuple[Any, list[list[Any]]]:
-        schedule = self._schedule.Schedule(len(program.given))
-        return schedule, schedule.build(lambda: self._add_steps(program, schedule))
 
-    def _add_steps(self, program: Program, schedule: Any) -> list[list[Any]]:
-        buffers: dict[int, Any] = dict(enumerate(schedule.given))
-        extras = []
-        for step, spent in zip(program.steps, program.spent(), strict=True):
-            out = step.out
+def _scheduled(program: Program) -> tuple[Any, list[list[Any]]]:
+    schedule = _compiled("runtime.schedule").Schedule(len(program.given))
+    return schedule, schedule.build(lambda: _add_steps(program, schedule))
+
+
+def _add_steps(program: Program, schedule: Any) -> list[list[Any]]:
+    buffers: dict[int, Any] = dict(enumerate(schedule.given))
+    extras = []
+    for step in program.steps:
+        for out in step.outs:
             if out._buffer not in buffers:
                 buffers[out._buffer] = schedule.allocate(out.size, out.dtype, "a pass")
-            before = len(schedule.temporaries)
-            self._add_pass(step, buffers, schedule)
-            extras.append(schedule.temporaries[before:])
-            for buffer in extras[-1] + [buffers[number] for number in spent]:
-                schedule.release(buffer)
-        return extras
-
-    def _add_pass(self, step: Step, buffers: dict[int, Any], schedule: Any) -> None:
-        def leaf(place: Placeholder) -> Any:
-            return self._view.leaf_in(
-                buffers[place._buffer], place._layout, place._offset
-            )
-
-        plans = {node: leaf(place) for node, place in step.inputs.items()}
-        work = step.work
-        folders = {node: module_beside(node, "fast", "cython") for node in work.fused}
-        for node in work.fused:
-            self._check_indices(node, plans, schedule)
-        if not work.root.size:
-            return
-        layer = None
-        for node in work.fused:
-            if node.size == 0:  # so that no folder has to think about it
-                plans[node] = self._view.constant(0, node.dtype, 0)
-                continue
-            operands = node._with_gaps([plans[operand] for operand in node._operands])
-            plans[node] = folders[node].plan(node, *operands)
-            writes_itself = node._takes_epilogue and node is work.root
-            if node._takes_maps and not writes_itself:
-                layer, plans[node] = plans[node], plans[node].result
-        if layer is not None:
-            layer.finish(plans[work.root], leaf(step.out))
-        elif hasattr(plans[work.root], "write"):  # it cannot be read a span at a time
-            plans[work.root].write(leaf(step.out), work.epilogue.sign)
-        else:
-            self._save.save(plans[work.root], leaf(step.out))
-
-    def _check_indices(self, node: Exp, plans: dict[Exp, Any], schedule: Any) -> None:
-        for name, operand, limit in node._index_operands():
-            if operand.size:
-                valid, names = range(node._lowest_index, limit), (node._label(), name)
-                schedule.add(self._indices.CheckIndices(plans[operand], valid, names))
+        before = len(schedule.temporaries)
+        Output(step, buffers, schedule).add()
+        extras.append(schedule.temporaries[before:])
+        for buffer in extras[-1] + [buffers[number] for number in step.spent]:
+            schedule.release(buffer)
+    return extras
 
 
 #: Returns the one ``Processor``.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shadowref.backends.planning import cache
+from shadowref.planning import cache
 
 #: Elements that a map works on at a time, so that its operands stay in the L1 cache.
 #: Every other size follows from it.

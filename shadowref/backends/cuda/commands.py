@@ -17,7 +17,7 @@ from shadowref.backends.cuda.device import MAX_ARGUMENTS
 from shadowref.backends.cuda.memory import upload
 from shadowref.backends.cuda.modules import Modules, module_key
 from shadowref.backends.cuda.structs import Number, Struct
-from shadowref.backends.planning.program import Wiring
+from shadowref.planning.program import Wiring
 
 _write_address = struct.Struct("<Q").pack_into
 _BYTE = np.dtype(np.uint8)

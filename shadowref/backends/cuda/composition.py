@@ -10,24 +10,15 @@ from shadowref.backends.cuda.structs import Struct
 
 _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent.parent
-#: The shared pieces, each after those that it uses, with the names that call for it.
-_SHARED = {
-    "prelude": "",
-    "ops": "UnaryMap",
-    "remap": "Strides",
-    "windows": "Windows|Spread",
-    "staged": "Spread",
-    "spread": "Spread",
-    "taps": "Volume",
-    "team": "fold_team|fold_lanes|from_other_lane",
-}
+#: How a file names the others that it uses. Every file may use the prelude.
+_INCLUDE = re.compile(r'^#include "(.+)"\n+', re.MULTILINE)
 _INDEX_TYPES = {32: ("int", "unsigned"), 64: ("long long", "unsigned long long")}
 
 
 @functools.cache
 def _text(path: Path) -> str:
     name = path.relative_to(_PACKAGE).as_posix()
-    return f"// ---- {name}\n{path.read_text(encoding='utf-8')}"
+    return f"// ---- {name}\n{_INCLUDE.sub('', path.read_text(encoding='utf-8'))}"
 
 
 def entry_name(kernels: Sequence[Struct], kernel: Struct) -> str:
@@ -45,7 +36,8 @@ def compose(kernels: Sequence[Struct], bits: int) -> str:
     parts = [f"using Index = {index};\nusing Count = {count};\n"]
     if any("__half" in name for name in structs):
         parts.insert(0, "#include <cuda_fp16.h>")
-    parts += map(_text, _files([struct.source for struct in structs.values()]))
+    named = [_HERE / "prelude.cu", *(struct.source for struct in structs.values())]
+    parts += map(_text, dict.fromkeys(f for path in named for f in _with_headers(path)))
     aliases: dict[str, str] = {}
     lines = ["// ---- this expression"]
     for name, struct in structs.items():
@@ -72,9 +64,8 @@ def _entry_point(name: str, struct: str, size: int) -> str:
     return "\n".join(lines)
 
 
-def _files(named: list[Path]) -> list[Path]:
-    used = "".join(map(_text, named))
-    shared = [
-        _HERE / f"{name}.cu" for name, word in _SHARED.items() if re.search(word, used)
-    ]
-    return list(dict.fromkeys(shared + named))
+@functools.cache
+def _with_headers(path: Path) -> list[Path]:
+    """List a file after all that it includes, and after all that those do."""
+    names = _INCLUDE.findall(path.read_text(encoding="utf-8"))
+    return [file for name in names for file in _with_headers(_PACKAGE / name)] + [path]

@@ -27,8 +27,8 @@ from shadowref.backends.cuda.modules import Modules
 from shadowref.backends.cuda.plans import STAGED, Plan, in_memory
 from shadowref.backends.cuda.staging import span_length
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.backends.planning.program import Extra
 from shadowref.core import DType, Shape
+from shadowref.planning.program import Extra
 
 _SAVE, _TILED = (Path(__file__).with_name(f"{name}.cu") for name in ("save", "tiled"))
 _TILE_SIDE = 64

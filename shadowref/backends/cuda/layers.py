@@ -1,34 +1,19 @@
-"""What the layers' kernels share: their tails, their rows and their windows."""
+"""What the layers' kernels share: their rows and their windows."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
-from shadowref.backends.cuda.plans import Plan, in_memory
+from shadowref.backends.cuda.plans import Plan
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.core import Exp, Windows
+from shadowref.core import Windows
 
-_TAIL, _ROWS, TAPS = (
-    Path(__file__).with_name(f"{n}.cu") for n in ("tail", "rows", "taps")
-)
+_ROWS, TAPS = (Path(__file__).with_name(f"{name}.cu") for name in ("rows", "taps"))
 #: The elements of a row that one thread keeps in registers.
 _KEPT = 16
 #: An axis that a signal or an image lacks.
 _UNIT = Windows.single(1)
-
-
-def latest(node: Exp) -> Plan:
-    """Return the plan by which the maps after a layer read it."""
-    return Plan(_TAIL, "Latest", node.dtype).giving(node.dtype, node.size)
-
-
-def tail(node: Exp, maps: Plan, array: DeviceArray) -> Plan:
-    """Return what takes a layer's elements through ``maps`` into ``array``."""
-    out = in_memory(array)
-    result = Plan(_TAIL, "Tail", node.dtype, out, maps, out=out, maps=maps)
-    return result.giving(node.dtype, node.size)
 
 
 def launch_rows(gpu: Gpu, rule: Struct, out: Plan, src: Plan, rows: int) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.staging import PACK_BYTES, Staging, tile_bytes
-from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.core import DType, Reducer, Shape, reducers
+from shadowref.backends.cuda.structs import Divisor, Number, Struct
+from shadowref.core import DType, Exp, Reducer, Scalar, Shape, reducers
 from shadowref.core.dtypes import accumulator, is_float
 
 _HERE = Path(__file__).parent
@@ -120,6 +120,28 @@ def in_memory(array: DeviceArray) -> Plan:
         plan.may_transpose = True
     plan.memory = array
     return plan
+
+
+def constant(
+    value: Scalar | Number, size: int, named: tuple[Path, str] = (PRELUDE, "Uniform")
+) -> Plan:
+    """Return the plan of ``size`` elements that are all equal.
+
+    ``named`` is an alias of ``Uniform``.
+    """
+    result = Plan(*named, value.dtype, value=value).giving(value.dtype, size)
+    result.is_small = True
+    return result
+
+
+def unread(plan: Plan) -> Plan:
+    """Return a stand-in for an operand whose elements make no difference."""
+    return constant(plan.dtype.type(0), plan.size)
+
+
+def or_constant(plan: Plan | None, value: int, node: Exp) -> Plan:
+    """Return an optional operand's plan, or if it is absent a stand-in."""
+    return constant(node.dtype.type(value), 1) if plan is None else plan
 
 
 def remapped(

@@ -191,6 +191,14 @@ DEVICE Pack<typename Plan::Value, N> load(const Plan& plan, Index i) {
     else return pack_of<N>(plan, i, 0);
 }
 
+// The plan of elements that are all equal.
+template <class T> struct Uniform {
+    using Value = T;
+    T value;
+
+    DEVICE T eval(Index) const { return value; }
+};
+
 // The plan of elements that lie in order in memory.
 template <class T> struct Dense {
     using Value = T;

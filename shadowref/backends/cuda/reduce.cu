@@ -1,3 +1,5 @@
+#include "backends/cuda/team.cu"
+
 // Reductions, in passes: each folds runs of terms into partial results for the next.
 // Nothing is added atomically, so the order, and with it the result, is always the
 // same.

@@ -1,3 +1,5 @@
+#include "backends/cuda/team.cu"
+
 // Layers that first sum up each row, and then work on it. A team of threads owns a row.
 // Each keeps its first KEPT elements in registers, so most rows are read only once.
 
@@ -42,8 +44,8 @@ template <class Src, int KEPT> struct Row {
         DEVICE T operator()(T value) const { return (value - high - low) * scale; }
     };
 
-    DEVICE Standardiser standardiser(double eps) const {
-        double mean = sum([](T value) { return value; }) / width;
+    DEVICE Standardiser standardiser(double eps, bool is_centred = true) const {
+        double mean = is_centred ? sum([](T value) { return value; }) / width : 0;
         Standardiser centred = {T(mean), T(mean - T(mean)), 1};
         double squares = sum([&](T value) { return centred(value) * centred(value); });
         return {centred.high, centred.low, T(1 / sqrt(squares / width + eps))};

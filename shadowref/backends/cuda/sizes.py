@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from shadowref.backends.planning import cache
+from shadowref.planning import cache
 
 #: Blocks in a grid. Threads stride over whatever work is left.
 max_blocks = 2**16

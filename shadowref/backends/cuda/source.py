@@ -3,9 +3,8 @@
 from types import SimpleNamespace
 from typing import Any
 
-from shadowref.backends.planning.program import Program
-from shadowref.backends.planning.structure import template
 from shadowref.core import Call, Operand
+from shadowref.planning.program import program_of
 
 
 class _Unattached:
@@ -55,9 +54,12 @@ def cuda_source(e: Operand) -> str:
     from shadowref.backends.cuda.composition import compose
 
     root = Call("cuda_source").operand("e", e)
-    program = Program(template([root]), root.device)
+    programs = [program_of([root], root.device)]
+    if prepared := programs[0].prepared:
+        programs.insert(0, program_of(prepared, root.device))
+    built = map(unattached_machine().build, programs)
     modules = []
-    for command in unattached_machine().build(program).commands:
+    for command in (command for one in built for command in one.commands):
         if isinstance(command, Gemm):
             modules.append("// This product goes to cuBLAS.\n")
         elif isinstance(command, Launch):

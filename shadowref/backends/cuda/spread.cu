@@ -1,3 +1,6 @@
+#include "backends/cuda/windows.cu"
+#include "backends/cuda/staged.cu"
+
 // The adjoint of pooling: each window hands its gradient back to the elements it read.
 // A thread owns elements and gathers from the windows that cover them. A thread per
 // window would have to add atomically, in no fixed order.

@@ -17,28 +17,12 @@ from shadowref.backends.cuda.array import DeviceArray, Slot
 from shadowref.core import DType, Scalar, dtypes
 from shadowref.core.symbols import Symbol
 
-_C_TYPES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned",
-    "uint64": "unsigned long long",
-    "float16": "__half",
-    "bfloat16": "Bfloat16",
-    "float32": "float",
-    "float64": "double",
-}
-
 
 def c_type(dtype: DType) -> str:
     """Return the C++ spelling of a dtype. One with fields names its own."""
     if dtype.metadata and dtype.names:
         return str(dtype.metadata["c_type"])
-    return _C_TYPES[dtype.name]
+    return dtypes.ELEMENTS[dtype.name].cuda_name
 
 
 @dataclass(frozen=True)

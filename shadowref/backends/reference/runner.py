@@ -3,9 +3,10 @@
 from shadowref.backends.reference.elements import Reader, reading
 from shadowref.core import Exp, Tensor
 from shadowref.core.allocation import host_empty
+from shadowref.core.families import indices_of
 from shadowref.core.graph import postorder_of_all
 from shadowref.core.indices import as_index, indices_in
-from shadowref.core.views import whole
+from shadowref.core.selections import whole
 
 
 def check() -> None:
@@ -21,10 +22,10 @@ def assign(results: list[Tensor], roots: list[Exp]) -> None:
     arrays = [host_empty(root.shape, root.dtype) for root in roots]
     with reading(reader := Reader()):
         for node in postorder_of_all(roots):
-            for name, operand, limit in node._index_operands():
+            for name, operand, valid in indices_of(node):
                 for index in indices_in(whole(operand)):
                     value = reader.read(operand, index)
-                    as_index(value, limit, node._label(), name, node._lowest_index)
+                    as_index(value, valid.stop, node._label(), name, valid.start)
         for array, root in zip(arrays, roots, strict=True):
             for index in indices_in(whole(root)):
                 array[index] = reader.read(root, index)

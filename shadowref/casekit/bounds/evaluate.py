@@ -21,6 +21,7 @@ from shadowref.casekit.bounds.steps import stored
 from shadowref.casekit.nodes import at_its_kink
 from shadowref.core import DType, Exp, Shape, Tensor
 from shadowref.core.dtypes import float_format, is_float
+from shadowref.core.families import indices_of
 from shadowref.core.graph import postorder, replaced
 
 #: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
@@ -185,7 +186,7 @@ def _bound_for(node: Exp) -> Bound:
 
 def _at_any_index(node: Exp, known: Known) -> Bounded:
     """Allow for an index operand that rounding may decide."""
-    index = next((e for _, e, _ in node._index_operands()), None)
+    index = next((e for _, e, _ in indices_of(node)), None)
     if index is None or known[index].is_exact:
         return _in_slabs(node, known)
 

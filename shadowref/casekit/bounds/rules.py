@@ -8,6 +8,7 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, is_narrow
 from shadowref.core import DType, dtypes
+from shadowref.core.dtypes import FLOAT_FORMATS, FloatFormat
 
 #: The statistical bound allows this many times the root of the number of roundings.
 STANDARD_DEVIATIONS = 4
@@ -48,11 +49,17 @@ class Passing(NamedTuple):
         return np.asarray(self.relative * finite_size(size) + self.floor)
 
 
+def _operand_format(form: FloatFormat, *, keeps_denormals: bool) -> Format:
+    spacing = form.smallest_denormal if keeps_denormals else form.smallest_normal
+    return Format(form.bits, spacing, form.largest)
+
+
+_TF32 = FloatFormat(bits=11, max_exponent=127)
 #: What the operands of a product may be cut down to.
 PRECISIONS = {
-    "tf32": Format(11, 2.0**-126, (2 - 2.0**-10) * 2.0**127),
-    "bfloat16": Format(8, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
-    "float16": Format(11, 2.0**-24, 65504.0),
+    "tf32": _operand_format(_TF32, keeps_denormals=False),
+    "bfloat16": _operand_format(FLOAT_FORMATS["bfloat16"], keeps_denormals=False),
+    "float16": _operand_format(FLOAT_FORMATS["float16"], keeps_denormals=True),
 }
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shadowref.core import late, ops
 from shadowref.core.dtypes import is_float
+from shadowref.core.families import indices_of, step_of
 from shadowref.core.graph import postorder_of_all
 from shadowref.core.tracking.notes import Flow
 
@@ -24,11 +25,12 @@ _ADDITIONS = ops.plus, ops.minus
 
 def differentiable_operands(node: Exp) -> Sequence[Exp]:
     """List the operands to which a node can hand a gradient."""
-    if node._step in ops.STEP_FUNCTIONS or type(node) is late.StopGradientExp:
+    step = step_of(node)
+    if step in ops.STEP_FUNCTIONS or type(node) is late.StopGradientExp:
         return ()
-    operands = node._operands[node._step in _SKIP_THEIR_FIRST :]
+    operands = node._operands[step in _SKIP_THEIR_FIRST :]
     floats = [e for e in operands if e.size and is_float(e.dtype)]
-    for _, index, _ in node._index_operands():
+    for _, index, _ in indices_of(node):
         floats[:] = _without_one(floats, index)
     return floats
 
@@ -63,17 +65,18 @@ def _reach(node: Exp, below: list[_Reach]) -> _Reach:
     scaled = 0
     for operand in _scaled_operands(node, below):
         scaled |= operand.scaled
-    added_to |= scaled if node._step in _ADDITIONS else 0
+    added_to |= scaled if step_of(node) in _ADDITIONS else 0
     return _Reach(direct, in_gradient, scaled, added_to, computes)
 
 
 def _scaled_operands(node: Exp, below: list[_Reach]) -> list[_Reach]:
     """In ``w * decay - g`` that is ``w``. In a residual ``g - x``, it is not ``x``."""
-    if node._step is ops.minus:
+    step = step_of(node)
+    if step is ops.minus:
         return below[: is_float(node._operands[0].dtype)]
-    is_scaling = node._step is ops.mul and any(e.size == 1 for e in node._operands)
+    is_scaling = step is ops.mul and any(e.size == 1 for e in node._operands)
     is_cast = type(node) is late.TypecastExp
-    is_kept = node._step is ops.plus or is_scaling or is_cast or node._only_moves()
+    is_kept = step is ops.plus or is_scaling or is_cast or node._only_moves()
     return below if is_kept else []
 
 

@@ -8,6 +8,7 @@ not been written since. Pruning the others keeps the graph small in a loop of an
 length. ``setup.py`` compiles this module.
 """
 
+import sys
 import weakref
 from typing import Any
 
@@ -20,6 +21,9 @@ _MAX_READS = 8
 #: The least number of computations in a row between two prunings.
 _MIN_DEPTH = 64
 _weak_reference = weakref.ref
+
+#: The time of building for what is never out of date, such as a tensor or a view.
+NEVER = sys.maxsize
 
 
 class Clock:

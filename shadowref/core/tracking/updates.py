@@ -9,21 +9,17 @@ loss that has not been evaluated yet.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from shadowref.core.exp import Exp, Kind
+from shadowref.core.families import ReshapingExp, TransposingExp, covering, narrowing
 from shadowref.core.graph import describe, postorder, postorder_of_all
-from shadowref.core.tracking.history import clock
+from shadowref.core.selections import Selection, as_range, hull, whole
+from shadowref.core.tracking.history import NEVER, clock
 from shadowref.core.tracking.notes import known_memory, region_of
 from shadowref.core.tracking.regions import Region
-
-if TYPE_CHECKING:
-    from shadowref.core.exp import Box, Exp
-
-#: The time of building for what is never out of date, such as a tensor or a view.
-NEVER = sys.maxsize
 
 
 @dataclass(eq=False)
@@ -55,35 +51,26 @@ def is_overtaken(tensor: Any, built_at: int, targets: Sequence[Region] = ()) -> 
 
 def is_view(node: Exp) -> bool:
     """Tell whether NumPy would give a view here, which shows later writes too."""
-    return node.kind == "rvalue" or node._source_axes() is not None
+    return node.kind is Kind.RVALUE or isinstance(node, ReshapingExp | TransposingExp)
 
 
 def reads_of(root: Exp) -> Iterator[tuple[Any, int]]:
     """Yield the part of each tensor that is read, and when its reader was built."""
-    wanted: dict[Exp, tuple[Box, int]] = {root: (_whole(root), NEVER)}
+    wanted: dict[Exp, tuple[Selection, int]] = {root: (whole(root), NEVER)}
     for node in reversed(postorder(root)):
         if node not in wanted or not node.size:
             continue
-        box, built_at = wanted.pop(node)
+        part, built_at = wanted.pop(node)
         if node._sign().layout is not None:
-            yield node[tuple(slice(r.start, r.stop) for r in box)], built_at
+            ranges = map(as_range, part)
+            yield node[tuple(slice(r.start, r.stop, r.step) for r in ranges)], built_at
             continue
         built_at = built_at if is_view(node) else min(built_at, node._built_at)
-        narrowing = node._narrowed(box)
-        boxes = narrowing[0] if narrowing else map(_whole, node._operands)
-        for operand, part in zip(node._operands, boxes, strict=True):
-            if all(part):
-                other, time = wanted.get(operand, (part, built_at))
-                wanted[operand] = _around(part, other), min(time, built_at)
-
-
-def _whole(node: Exp) -> Box:
-    return tuple(map(range, node.shape))
-
-
-def _around(one: Box, other: Box) -> Box:
-    pairs = zip(one, other, strict=True)
-    return tuple(range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in pairs)
+        needs, _ = narrowing(node, covering(node, part))
+        for operand, needed in zip(node._operands, needs, strict=True):
+            if needed is not None and all(needed):
+                other, time = wanted.get(operand, (needed, built_at))
+                wanted[operand] = tuple(map(hull, needed, other)), min(time, built_at)
 
 
 def check_assignment(

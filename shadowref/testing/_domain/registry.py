@@ -2,9 +2,9 @@
 
 import difflib
 import inspect
-import pkgutil
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import shadowref
@@ -17,10 +17,9 @@ SpecLike: TypeAlias = str | Callable[..., Any] | Spec
 
 def _load_cases() -> None:
     """Import each folder's ``cases.py``, and any ``cases_*.py`` beside it."""
-    for folder in pkgutil.iter_modules(expr.__path__, f"{expr.__name__}."):
-        for module in pkgutil.iter_modules(import_module(folder.name).__path__):
-            if module.name.startswith("cases"):
-                import_module(f"{folder.name}.{module.name}")
+    root = Path(expr.__file__).parent
+    for path in sorted(root.glob("*/*/cases*.py"), key=lambda path: path.parts[-2:]):
+        import_module(".".join([expr.__name__, *path.parts[-3:-1], path.stem]))
 
 
 _load_cases()

@@ -19,6 +19,7 @@ from shadowref.casekit.specs import (
     results_of,
 )
 from shadowref.core import Exp, ShadowrefError
+from shadowref.core.families import indices_of
 from shadowref.core.indices import as_index
 from shadowref.testing._files import format as form
 from shadowref.testing._running.standard import Answer
@@ -124,9 +125,9 @@ def _check_call(case: Case, bound: Answer) -> None:
         raise ValueError(
             "'expected' has not the shape and dtype that the arguments give"
         )
-    for name, operand, limit in node._index_operands():
+    for name, operand, valid in indices_of(node):
         for value in np.unique(expected(operand).value):
-            as_index(value, limit, case.spec.name, name, node._lowest_index)
+            as_index(value, valid.stop, case.spec.name, name, valid.start)
 
 
 def read_cases(path: Path) -> list[StoredCase]:

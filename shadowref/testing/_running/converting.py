@@ -10,7 +10,7 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.core import Exp, Tensor, dlpack, dtypes
-from shadowref.core.tensor import is_on_gpu
+from shadowref.core.interchange import is_on_gpu
 from shadowref.testing._outcomes import Unsupported, UsageError
 from shadowref.testing._running.buffers import Guarded
 

@@ -32,8 +32,9 @@ cdef inline real row_sum(
 ) noexcept nogil:
     """Keep many running sums, since a compiler may not reorder one to use vectors.
 
-    `kind` must be a literal. With POWER, `other` is memory that will be wanted next.
-    That is fetched meanwhile, since the bus would stand idle during the exps.
+    `kind` must be a literal. With POWER or SQUARE, `x` is in the cache by now, and
+    `other` is memory that will be wanted next. That is fetched meanwhile, since the bus
+    would stand idle.
     """
     cdef real lanes[LANES]
     cdef real total = 0, zero = 0
@@ -46,7 +47,7 @@ cdef inline real row_sum(
     for lane in range(LANES):
         lanes[lane] = 0
     while i + LANES <= n:
-        for lane in range(0, LANES if kind == POWER else 0, 16):
+        for lane in range(0, LANES if kind == POWER or kind == SQUARE else 0, 16):
             __builtin_prefetch(other + i + lane)
         for lane in range(LANES):
             lanes[lane] += term(kind, x, other, i + lane, centre)

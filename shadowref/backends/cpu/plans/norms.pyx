@@ -16,7 +16,7 @@ cdef hot moments(const real* x, idx n, bint centred, Summary* out) noexcept nogi
     cdef double rest = 0
     if centred:
         mean = row_sum(DISTANCE, x, x, n, mean) / <real>n
-    cdef double squares = row_sum(SQUARE, x, x, n, mean)
+    cdef double squares = row_sum(SQUARE, x, x + n, n, mean)
     if squares < <double>mean * mean * n:
         # Far from 0 the mean's rounding matters. The distances from it show how much.
         rest = row_sum(DISTANCE, x, x, n, mean) / <double>n

@@ -5,6 +5,7 @@ For k x k windows that is 2k steps per output and not k * k.
 """
 from libc.stdint cimport INT64_MAX
 
+from functools import partial, reduce
 from math import prod
 
 import numpy as np
@@ -61,17 +62,21 @@ def fold_dilated(src, reducer, along, outer, inner):
     return reduce_axis(taps, reducer, outer, along.size, along.number * inner)
 
 
-def means(sums, counts, node):
-    """Divide by the product of the windows' counts, given for each of the last axes."""
-    divisor, same = None, 1
+def divisors(counts, shape, dtype):
+    """Multiply the windows' counts, which are given for each of the last axes."""
+    parts, same = [], 1
     for later, along in enumerate(reversed(counts)):
         if along.min() == along.max():
             same *= int(along[0])
-            continue
-        shape = (len(along), *[1] * later)
-        part = stretched(table(along.astype(sums.dtype)), shape, node.shape)
-        divisor = part if divisor is None else apply(ops.mul, divisor, part)
-    if divisor is None or same != 1:
-        part = constant(np.float64(same), sums.dtype, sums.size)
-        divisor = part if divisor is None else apply(ops.mul, divisor, part)
-    return cast(apply(ops.div, sums, divisor), node.dtype)
+        else:
+            column = table(along.astype(dtype))
+            parts.append(stretched(column, (len(along), *[1] * later), shape))
+    if not parts or same != 1:
+        parts.append(constant(np.float64(same), dtype, prod(shape)))
+    return reduce(partial(apply, ops.mul), parts)
+
+
+def means(sums, counts, node):
+    """Divide each window's sum by its count."""
+    each = divisors(counts, node.shape, sums.dtype)
+    return cast(apply(ops.div, sums, each), node.dtype)

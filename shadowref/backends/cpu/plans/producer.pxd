@@ -7,7 +7,7 @@ from shadowref.backends.cpu.runtime.driver cimport Job
 cdef class Producer(Job):
     cdef readonly Plan latest
     cdef public Plan result
-    cdef Plan tail
+    cdef Plan epilogue
     cdef Leaf out
     cdef idx itemsize, block, staging
 

@@ -1,8 +1,9 @@
 """Layers, which finish many elements together and hand them to the maps that follow.
 
 A plan is *asked* for a span. A layer chooses its own order, so it is a job that *emits*
-spans. The maps after it, its *tail*, are ordinary plans over a `Latest`, which gives
-the span that this thread has just emitted. So they work on it while it is in the cache.
+spans. The maps after it, its *epilogue*, are ordinary plans over a `Latest`, which
+gives the span that this thread has just emitted. So they work on it while it is in the
+cache.
 """
 from libc.stdint cimport uintptr_t
 
@@ -16,7 +17,8 @@ cdef extern from *:
     """
     static _Thread_local uintptr_t sr_origin;
     """
-    # Where element 0 would lie, to judge by this thread's latest span.
+    # The address of the last span that this thread emitted, moved back so that it can
+    # be indexed by position in the whole output.
     uintptr_t origin "sr_origin"
 
 
@@ -39,17 +41,17 @@ cdef class Producer(Job):
         self.result = cast(self.latest, dtype)
         return 0
 
-    def finish(self, Plan tail, Leaf out):
-        """Add the job. `tail` is `result`, or maps over it, and goes to `out`."""
-        self.tail, self.out, self.block = tail, out, sizes.block
+    def finish(self, Plan epilogue, Leaf out):
+        """Add the job. `epilogue` is `result`, or maps over it, and goes to `out`."""
+        self.epilogue, self.out, self.block = epilogue, out, sizes.block
         self.staging = 0 if out.is_dense else scratch_bytes(self.block, out.itemsize)
-        self.scratch += self.staging + tail.scratch
-        self.work += tail.cost * tail.size / self.tasks
+        self.scratch += self.staging + epilogue.scratch
+        self.work += epilogue.cost * epilogue.size / self.tasks
         schedule.current().add(self)
 
     cdef char* destination(self, idx start, char* spare) noexcept nogil:
-        """Say where to compute a span: with no tail, that is in the result itself."""
-        if self.tail is self.latest and self.out.is_dense:
+        """Say where to compute a span. With no epilogue, that is in the result."""
+        if self.epilogue is self.latest and self.out.is_dense:
             return self.out.first() + start * self.itemsize
         return spare
 
@@ -60,10 +62,12 @@ cdef class Producer(Job):
         cdef idx n
         origin = <uintptr_t>values - start * self.itemsize
         if self.out.is_dense:
-            self.tail.read_into(start, count, <char*>self.out.element(start), scratch)
+            self.epilogue.read_into(
+                start, count, <char*>self.out.element(start), scratch
+            )
             return
         while count:
             n = min(count, self.block)
-            self.tail.read_into(start, n, scratch, scratch + self.staging)
+            self.epilogue.read_into(start, n, scratch, scratch + self.staging)
             self.out.write(start, n, scratch)
             start, count = start + n, count - n

@@ -70,7 +70,7 @@ cdef class Panels(Producer):
     cdef MultiplyDots dots  # NULL if BLAS multiplies
     cdef Loop matmul, multiply, add, subtract
     cdef idx stack, rows, terms, columns
-    cdef double tail_cost   # additions for each element, in the maps that follow
+    cdef double epilogue_cost   # additions for each element, in the maps that follow
     cdef idx panel_rows, panel_columns, panel_terms
     cdef idx first_term, end_term
     cdef idx lhs_bytes, rhs_bytes, out_bytes
@@ -83,7 +83,7 @@ cdef class Panels(Producer):
     cdef bint is_small
 
     def __init__(self, product, Leaf target, int sign):
-        """`product` is the `Product` of expr/dot/fast.pyx."""
+        """`product` is the `Product` of expr/products/dot/fast.pyx."""
         stack, rows, terms, columns = product.extents
         self.stack, self.rows, self.terms, self.columns = product.extents
         self.lhs = Factor(product.lhs, stack, rows, terms, product.transposes[0])
@@ -97,10 +97,11 @@ cdef class Panels(Producer):
         if target is not None:
             self.divide()
 
-    def finish(self, Plan tail, Leaf out):
-        self.tail_cost = tail.cost  # costly maps make a small product worth sharing
+    def finish(self, Plan epilogue, Leaf out):
+        # Costly maps make a small product worth sharing among threads.
+        self.epilogue_cost = epilogue.cost
         self.divide()
-        Producer.finish(self, tail, out)
+        Producer.finish(self, epilogue, out)
 
     cdef bint suits_dots(self) except -1:
         """BLAS is as fast for one stored vector, and for sums that are short."""
@@ -122,7 +123,7 @@ cdef class Panels(Producer):
         """Choose panels that fit the cache, and enough of them for every thread."""
         cdef idx limit = sizes.panel(), side = isqrt(limit), terms = self.terms
         cdef idx threads = min(get_threads(), MAX_THREADS), stack = self.stack
-        cdef double cost = <double>terms / BLAS_TERMS_PER_ADDITION + self.tail_cost
+        cdef double cost = <double>terms / BLAS_TERMS_PER_ADDITION + self.epilogue_cost
         cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
         cdef idx depth = min(terms, 32 * side), area = 2 * limit, lines
         cdef bint lazy = self.lhs.lazy or self.rhs.lazy
@@ -199,7 +200,7 @@ cdef class Panels(Producer):
         if not self.is_dense:  # it takes each panel once
             self.stage = self.terms
         self.term_work = LONGEST_TASK_WORK * area / limit
-        self.term_work += self.tail_cost * area / self.terms
+        self.term_work += self.epilogue_cost * area / self.terms
         # The last panel of a row or a column can be a vector.
         cdef bint has_vectors = (
             (self.rows - 1) % self.panel_rows == 0 or self.terms == 1

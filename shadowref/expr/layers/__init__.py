@@ -1,0 +1,1 @@
+"""Layers: norms, softmax, attention and losses, with their gradients."""

@@ -1,0 +1,1 @@
+"""Layout: the same elements, rearranged, cut, joined, padded or repeated."""

@@ -1,0 +1,10 @@
+"""Rounding counts as changing nothing. The gradient is cast back."""
+
+from shadowref.autodiff.adjoints import Gradients
+from shadowref.core import Exp
+from shadowref.core.call import in_dtype
+from shadowref.expr.maps.typecast.reference import TypecastExp
+
+
+def vjp(node: TypecastExp, grad: Exp) -> Gradients:
+    return [in_dtype(grad, node.src.dtype)]

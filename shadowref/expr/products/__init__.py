@@ -1,0 +1,1 @@
+"""Products: matrix products and convolutions, which are sums of products."""

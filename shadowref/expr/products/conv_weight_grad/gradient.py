@@ -1,0 +1,13 @@
+"""The gradient has the shape of filters, and serves as those."""
+
+from shadowref.autodiff.adjoints import Gradients
+from shadowref.core import Exp
+from shadowref.expr.products.conv.gradient import slid, stamped
+from shadowref.expr.products.conv_weight_grad.reference import ConvWeightGradExp
+
+
+def vjp(node: ConvWeightGradExp, grad: Exp) -> Gradients:
+    return [
+        stamped(node.grad, grad, node.windows, node.groups),
+        slid(node.src, grad, node.windows, node.groups),
+    ]

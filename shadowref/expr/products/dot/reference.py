@@ -1,0 +1,203 @@
+"""Matrix products."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shadowref.core import Call, Exp, Index, Number, Operand, Scalar, dtypes
+from shadowref.core.dtypes import is_float, promoted
+from shadowref.core.families import NarrowableExp, Narrowing, ProductExp
+from shadowref.core.reducers import exact_sum
+from shadowref.core.scaled import ScaledExp
+from shadowref.core.selections import Selection
+from shadowref.expr.layout.reshape.reference import reshape
+
+#: A product reads a lazy operand again for about this many rows or columns of output.
+_PANEL = 256
+
+
+class DotExp(ScaledExp, ProductExp, NarrowableExp):
+    """The lazy result of :func:`dot`, :func:`outer` and :func:`batch_dot`.
+
+    Attributes
+    ----------
+    lhs, rhs : Exp
+        The factors: vectors, matrices, or two stacks of matrices.
+    transpose_left, transpose_right : bool
+        Whether that factor is transposed, in its last two axes, before multiplying.
+    scale : number
+        Multiplies each element of the product. For a Python number ``s``,
+        ``dot(a, b) * s`` sets this attribute instead of adding a multiplication.
+    """
+
+    _function = "dot"
+    _operand_names = ("lhs", "rhs")
+    _parameter_names = ("transpose_left", "transpose_right", "_special_scale")
+
+    def __init__(
+        self,
+        lhs: Operand,
+        rhs: Operand,
+        *,
+        transpose_left: bool = False,
+        transpose_right: bool = False,
+        scale: Number = 1,
+    ) -> None:
+        call = Call(self._label())
+        self.lhs, self.rhs = call.operand("lhs", lhs), call.operand("rhs", rhs)
+        if self.lhs.ndim == 3:
+            self._function = "batch_dot"
+            call = Call("batch_dot")
+        self.transpose_left = bool(transpose_left) and self.lhs.ndim > 1
+        self.transpose_right = bool(transpose_right) and self.rhs.ndim > 1
+        left = _exchanged(self.lhs.shape, self.transpose_left)
+        right = _exchanged(self.rhs.shape, self.transpose_right)
+        shapes = f"lhs has shape {left} and rhs {right}"
+        stacked = len(left) == len(right) == 3 and left[0] == right[0]
+        if not stacked and not {len(left), len(right)} <= {1, 2}:
+            raise call.error(
+                f"{shapes}. Use dot for vectors and matrices, and batch_dot for two "
+                "stacks of as many matrices."
+            )
+        self._terms: int = left[-1]
+        inner, *columns = right[stacked:]
+        if inner != self._terms:
+            raise call.error(f"{shapes}, so rows of {left[-1]} meet columns of {inner}")
+        dtype = call.summable(promoted(self.lhs.dtype, self.rhs.dtype))
+        super().__init__((*left[:-1], *columns), dtype)
+        self._set(**self._scale_attributes(call.input("scale", scale, dtype)))
+
+    def _at(self, index: Index) -> Scalar:
+        stack = index[:1] if self.ndim == 3 else ()
+        row = index[len(stack) : self.lhs.ndim - 1]
+        column = index[self.lhs.ndim - 1 :]
+        products = [
+            self._factor(self.lhs, (*stack, *row, k), self.transpose_left)
+            * self._factor(self.rhs, (*stack, k, *column), self.transpose_right)
+            for k in range(self._terms)
+        ]
+        if is_float(self.dtype):
+            return self._scaled(exact_sum(products))
+        return self._scaled(sum(products))
+
+    def _factor(self, operand: Exp, index: Index, transposed: bool) -> Any:
+        """Read one element as a Python number, whose products do not overflow."""
+        value = operand.at(*_exchanged(index, transposed))
+        return dtypes.cast(value, self.dtype).item()
+
+    def _extents(self) -> tuple[int, int, int, int]:
+        """Return the matrices in a stack, the rows, the terms and the columns."""
+        stack = self.shape[0] if self.ndim == 3 else 1
+        rows = self.shape[self.lhs.ndim - 2] if self.lhs.ndim > 1 else 1
+        columns = self.shape[-1] if self.rhs.ndim > 1 else 1
+        return stack, rows, self._terms, columns
+
+    def _fan_in(self) -> Sequence[float]:
+        _, rows, _, columns = self._extents()
+        return [self._terms / min(shared or 1, _PANEL) for shared in (columns, rows)]
+
+    def _cost(self) -> float:
+        return self._terms
+
+    def _narrowed(self, part: Selection) -> Narrowing:
+        stack, terms = part[:1] if self.ndim == 3 else (), range(self._terms)
+        rows, columns = part[len(stack) : self.lhs.ndim - 1], part[self.lhs.ndim - 1 :]
+        left = _exchanged((*stack, *rows, terms), self.transpose_left)
+        right = _exchanged((*stack, terms, *columns), self.transpose_right)
+        return [left, right], self._resized(part)
+
+
+def _exchanged(per_axis: tuple[Any, ...], transposed: bool) -> tuple[Any, ...]:
+    return (*per_axis[:-2], per_axis[-1], per_axis[-2]) if transposed else per_axis
+
+
+def dot(lhs: Operand, rhs: Operand) -> DotExp:
+    r"""Multiply matrices or vectors. For these, ``lhs @ rhs`` is the same.
+
+    .. math:: out[i, j] = \sum_k lhs[i, k] \; rhs[k, j]
+
+    Parameters
+    ----------
+    lhs, rhs : Exp or array_like
+        Vectors or matrices, combined as by ``np.dot``. An operand written as ``m.T`` is
+        read without a copy.
+
+    Returns
+    -------
+    DotExp
+        Lazy, in the promoted dtype. ``t += dot(a, b) * s`` needs no temporary.
+
+    Examples
+    --------
+    >>> (sr.dot([[1, 2], [3, 4]], [10, 1]) * 2).numpy()
+    array([24, 68])
+    """
+    call = Call("dot")
+    factors = call.operand("lhs", lhs), call.operand("rhs", rhs)
+    if any(factor.ndim > 2 for factor in factors):
+        raise call.error(
+            f"lhs has shape {factors[0].shape} and rhs {factors[1].shape}, but ranks "
+            "must be 1 or 2. For stacks of matrices use batch_dot."
+        )
+    return DotExp(*factors)
+
+
+def outer(lhs: Operand, rhs: Operand) -> DotExp:
+    r"""Multiply each element of one vector by each of another.
+
+    .. math:: out[i, j] = lhs[i] \; rhs[j]
+
+    Parameters
+    ----------
+    lhs, rhs : Exp or array_like, shape (length,)
+
+    Returns
+    -------
+    DotExp
+        Lazy: the product of a column and a row, mshadow's ``dot(lhs.T(), rhs)``.
+
+    Examples
+    --------
+    >>> sr.outer([1, 2], [3, 4]).numpy()
+    array([[3, 4],
+           [6, 8]])
+    """
+    call = Call("outer")
+    column, row = call.operand("lhs", lhs, "length"), call.operand("rhs", rhs, "length")
+    return DotExp(reshape(column, (column.size, 1)), reshape(row, (1, row.size)))
+
+
+def batch_dot(
+    lhs: Operand,
+    rhs: Operand,
+    *,
+    transpose_left: bool = False,
+    transpose_right: bool = False,
+) -> DotExp:
+    r"""Multiply two stacks of matrices, pair by pair.
+
+    .. math:: out[n, i, j] = \sum_k lhs[n, i, k] \; rhs[n, k, j]
+
+    Parameters
+    ----------
+    lhs, rhs : Exp or array_like, shape (stack, rows, columns)
+    transpose_left, transpose_right : bool
+        Whether to transpose each matrix of that stack first, at no cost.
+
+    Returns
+    -------
+    DotExp
+        Lazy, in the promoted dtype.
+
+    Examples
+    --------
+    >>> rows = [[[1, 2]], [[3, 4]]]
+    >>> sr.batch_dot(rows, rows, transpose_right=True).numpy().ravel()
+    array([ 5, 25])
+    """
+    call, axes = Call("batch_dot"), "stack, rows, columns"
+    return DotExp(
+        call.operand("lhs", lhs, axes),
+        call.operand("rhs", rhs, axes),
+        transpose_left=transpose_left,
+        transpose_right=transpose_right,
+    )

@@ -1,0 +1,1 @@
+"""Reductions: sums, maxima and minima along whole axes."""

@@ -1,0 +1,50 @@
+#include "backends/cuda/team.cu"
+
+// The source is (outer, extent, inner), and its middle axis is cut into runs. One
+// launch adds up each run. Those sums are scanned in turn, by this same kernel. A last
+// launch then scans each run, starting from the total of the runs before it.
+//
+// Down columns a thread takes a run. Along rows a warp does, 32 elements at a time.
+
+// Gives each lane the sum of the values up to its own, and leaves all in `value`.
+template <class T> DEVICE T scan_lanes(T& value, int lane, int lanes) {
+    T prefix = value;
+#pragma unroll
+    for (int flip = 1; flip < lanes; flip *= 2) {
+        T other = from_other_lane(value, flip);
+        if (lane & flip) prefix = add(other, prefix);
+        value = add(value, other);
+    }
+    return prefix;
+}
+
+template <class Total, class Src, class Out, int LANES> struct Scan {
+    Src src;
+    Out out;
+    Total* sums;          // if given, each run's sum goes here, and nothing to `out`
+    const Total* before;  // if given, the scan of those sums
+    Index tasks, extent, run_length;
+    Divisor runs, inner;
+
+    DEVICE void run() const {
+        int lane = threadIdx.x % LANES;
+        for (Count t = first_thread() / LANES; t < Count(tasks);
+             t += all_threads() / LANES) {
+            auto [row, x] = inner.split(t);
+            auto [outer, part] = runs.split(row);
+            Index first = (outer * extent + part * run_length) * inner.value + x;
+            Index count = least(run_length, extent - part * run_length);
+            Total carry = before && part ? before[t - inner.value] : Total(0);
+#pragma unroll 4
+            for (Index done = 0; done < count; done += LANES) {
+                bool is_live = done + lane < count;
+                Index i = is_live ? first + (done + lane) * inner.value : first;
+                Total terms = is_live ? cast<Total>(src.eval(i)) : Total(0);
+                Total total = add(carry, scan_lanes(terms, lane, LANES));
+                if (is_live && !sums) out.put(i, cast<typename Out::Value>(total));
+                carry = add(carry, terms);
+            }
+            if (sums && lane == 0) sums[t] = carry;
+        }
+    }
+};

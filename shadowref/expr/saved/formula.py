@@ -1,8 +1,0 @@
-"""The fast back ends simply leave the node out."""
-
-from shadowref.core import Exp
-from shadowref.expr.saved.reference import SavedExp
-
-
-def formula(node: SavedExp) -> Exp:
-    return node.src

@@ -1,9 +1,0 @@
-"""It changes nothing."""
-
-from shadowref.autodiff.adjoints import Gradients
-from shadowref.core import Exp
-from shadowref.expr.saved.reference import SavedExp
-
-
-def vjp(node: SavedExp, grad: Exp) -> Gradients:
-    return [grad]

@@ -1,8 +1,0 @@
-"""The fast back ends simply leave the node out."""
-
-from shadowref.core import Exp
-from shadowref.expr.stop_gradient.reference import StopGradientExp
-
-
-def formula(node: StopGradientExp) -> Exp:
-    return node.src

@@ -1,0 +1,1 @@
+"""Windows: each element comes from a small region that slides over the source."""
