@@ -1,6 +1,7 @@
 """How to hand NumPy arrays to each library, and make it finish its work."""
 
 import io
+import sys
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -65,23 +66,44 @@ def with_torch(
     return partial(recipe, *map(torch.from_numpy, inputs))
 
 
+def _exported(workload: Workload, given: dict[str, Array]) -> bytes:
+    torch = import_module("torch")
+    model, file = torch.nn.Module(), io.BytesIO()
+    model.forward = partial(workload.recipes["onnx"], torch)
+    tensors = tuple(map(torch.from_numpy, given.values()))
+    with warnings.catch_warnings(action="ignore"):  # that shapes become constants
+        torch.onnx.export(model, tensors, file, input_names=[*given], dynamo=False)
+    return file.getvalue()
+
+
 def with_onnx(workload: Workload, inputs: list[Array], threads: int) -> Runner:
     """Export PyTorch's recipe in the first call, so that the wait is counted."""
-    torch, runtime = import_module("torch"), import_module("onnxruntime")
+    runtime = import_module("onnxruntime")
     given = {f"input{place}": array for place, array in enumerate(inputs)}
 
     @cache
     def session() -> Any:
-        model, file = torch.nn.Module(), io.BytesIO()
-        model.forward = partial(workload.recipes["onnx"], torch)
-        tensors = tuple(map(torch.from_numpy, inputs))
-        with warnings.catch_warnings(action="ignore"):  # that shapes become constants
-            torch.onnx.export(model, tensors, file, input_names=[*given], dynamo=False)
         options = runtime.SessionOptions()
         options.intra_op_num_threads = threads
-        return runtime.InferenceSession(file.getvalue(), options)
+        return runtime.InferenceSession(_exported(workload, given), options)
 
     return lambda: session().run(None, given)[0]
+
+
+def with_openvino(workload: Workload, inputs: list[Array], threads: int) -> Runner:
+    """It is held to float32. Left alone, it would round to bfloat16 where it can."""
+    # Importing it would otherwise report to its makers over the network.
+    sys.modules["openvino_telemetry"] = None
+    core = import_module("openvino").Core()
+    given = {f"input{place}": array for place, array in enumerate(inputs)}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+
+    @cache
+    def request() -> Any:
+        model = core.read_model(_exported(workload, given))
+        return core.compile_model(model, "CPU", settings).create_infer_request()
+
+    return lambda: request().infer(given, share_inputs=True)[0]
 
 
 def with_jax(workload: Workload, inputs: list[Array], threads: int) -> Runner:
@@ -109,6 +131,7 @@ LIBRARIES: dict[str, tuple[str, str, Callable[..., Runner]]] = {
     "jax": ("jax", "jax", with_jax),
     "compile": ("torch", "torch", partial(with_torch, compiled=True)),
     "onnx": ("onnxruntime", "onnx", with_onnx),
+    "openvino": ("openvino", "onnx", with_openvino),
     # shadowref again, in other conditions. These are no peers.
     "sr.compile": ("shadowref", "shadowref", with_replay),
     "1-thread": ("shadowref", "shadowref", lambda w, x, _: with_shadowref(w, x, 1)),

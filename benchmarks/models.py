@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import depthwise
 from benchmarks.workload import Workload, floats
 
 #: distilgpt2's layers, width, vocabulary and positions.
@@ -22,13 +23,16 @@ def _example(name: str) -> Any:
     return import_module(f"examples.{name}")
 
 
-def _wrapped(arrays: dict[str, Any], library: str) -> dict[str, Any]:
+def _wrapped(
+    arrays: dict[str, Any], library: str, is_constant: bool = True
+) -> dict[str, Any]:
     module = import_module(library)
-    wrap = module.from_numpy if library == "torch" else module.Tensor
+    ours = "constant" if is_constant else "Tensor"
+    wrap = getattr(module, "from_numpy" if library == "torch" else ours)
     return {name: wrap(array) for name, array in arrays.items()}
 
 
-def _load_resnet(library: str) -> None:
+def _load_resnet(is_constant: bool, library: str) -> None:
     arrays = _example("random_weights").resnet(np.random.default_rng(0))
     is_torch = library == "torch"
     logits = (
@@ -36,7 +40,7 @@ def _load_resnet(library: str) -> None:
         if is_torch
         else _example("resnet").logits
     )
-    _LOADED["resnet", library] = partial(logits, _wrapped(arrays, library))
+    _LOADED["resnet", library] = partial(logits, _wrapped(arrays, library, is_constant))
 
 
 def _load_gpt2(library: str) -> None:
@@ -47,7 +51,7 @@ def _load_gpt2(library: str) -> None:
     model(list(range(_PROMPT)))
 
 
-def resnet(batch: int) -> Workload:
+def resnet(batch: int, side: int = 224, *, is_constant: bool = True) -> Workload:
     def ours(sr: Any, images: Any) -> Any:
         return _LOADED["resnet", "shadowref"](images)
 
@@ -55,10 +59,37 @@ def resnet(batch: int) -> Workload:
         return _LOADED["resnet", "torch"](images)
 
     return Workload(
-        f"ResNet-18, batch {batch}",
-        floats((batch, 3, 224, 224)),
+        f"ResNet-18, {batch} of {side}x{side}"
+        + ", ordinary weights" * (not is_constant),
+        floats((batch, 3, side, side)),
         {"shadowref": ours, "torch": theirs, "onnx": theirs},
-        prepare=_load_resnet,
+        prepare=partial(_load_resnet, is_constant),
+    )
+
+
+def _load_depthwise(library: str) -> None:
+    module = import_module(library)
+    layers = (
+        (module.nn.functional.conv2d, module.nn.functional.relu6)
+        if library == "torch"
+        else (module.conv, lambda x: x.clip(0, 6))
+    )
+    weights = _wrapped(depthwise.random_weights(np.random.default_rng(0)), library)
+    _LOADED["depthwise", library] = partial(depthwise.features, *layers, weights)
+
+
+def mobile(batch: int, side: int) -> Workload:
+    def ours(sr: Any, images: Any) -> Any:
+        return _LOADED["depthwise", "shadowref"](images)
+
+    def theirs(torch: Any, images: Any) -> Any:
+        return _LOADED["depthwise", "torch"](images)
+
+    return Workload(
+        f"a depthwise network, {batch} of {side}x{side}",
+        floats((batch, 3, side, side)),
+        {"shadowref": ours, "torch": theirs, "onnx": theirs},
+        prepare=_load_depthwise,
     )
 
 
@@ -115,6 +146,10 @@ def convnet(batch: int, side: int) -> Workload:
 WORKLOADS = [
     resnet(1),
     resnet(6),
+    resnet(3, 201),
+    resnet(1, is_constant=False),
+    mobile(1, 224),
+    mobile(3, 171),
     gpt2(f"a prompt of {_PROMPT}", 0, _PROMPT),
     gpt2("one token after that", _PROMPT, 1),
     convnet(32, 8),

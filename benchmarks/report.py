@@ -22,10 +22,18 @@ def summarised(name: str, results: dict[str, Any], bandwidth: float) -> Row:
         / ours["seconds"],
         "ratio_without_spares": fastest / times.get("no-spares", ours["seconds"]),
         "ratio_replayed": fastest / times.get("sr.compile", ours["seconds"]),
+        "ratio_to_engines": _ratio_to_engines(times),
         "share_of_bandwidth": moved / ours["seconds"] / bandwidth,
         "memcpy_bytes_per_second": bandwidth,
         "libraries": results,
     }
+
+
+def _ratio_to_engines(times: dict[str, float]) -> float | None:
+    """Compare a replay with the faster inference engine, where one has run."""
+    engines = [times[name] for name in ("onnx", "openvino") if name in times]
+    ours = times.get("sr.compile", times["shadowref"])
+    return min(engines) / ours if engines else None
 
 
 def header(libraries: list[str]) -> str:
@@ -71,10 +79,13 @@ def conclusion(rows: list[Row], libraries: list[str]) -> str:
         keys["ratio_without_spares"] = "Against the fastest peer, with no spare memory"
     if "sr.compile" in libraries:
         keys["ratio_replayed"] = "Against the fastest peer, under sr.compile"
+    if any(row["ratio_to_engines"] for row in rows):
+        keys["ratio_to_engines"] = "Against the faster engine, under sr.compile"
+    ratios = {key: [row[key] for row in rows if row[key]] for key in keys}
     return "\n".join(
         f"{title}: geometric mean "
-        f"{statistics.geometric_mean(r[key] for r in rows):.2f}, "
-        f"lowest {min(r[key] for r in rows):.2f}"
+        f"{statistics.geometric_mean(ratios[key]):.2f}, "
+        f"lowest {min(ratios[key]):.2f}"
         for key, title in keys.items()
     )
 

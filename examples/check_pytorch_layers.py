@@ -171,11 +171,9 @@ def check_kernel(name: str, dtype: str, **options: Any) -> testing.Report:
     options = {"seed": 0, "convert": "torch"} | options_for(name, dtype) | options
     # oneDNN's bfloat16 convolution spreads NaN to other outputs, and can crash. Its
     # transposed convolution can corrupt memory. PyTorch's own kernels run instead.
-    torch.backends.mkldnn.enabled = dtype != "bfloat16" and name != "conv_transpose"
-    try:
+    is_sound = dtype != "bfloat16" and name != "conv_transpose"
+    with torch.backends.mkldnn.flags(enabled=is_sound, allow_tf32=None):
         return testing.check(*KERNELS[name], dtype=dtype, **options)
-    finally:
-        torch.backends.mkldnn.enabled = True
 
 
 def main() -> None:

@@ -112,7 +112,9 @@ def main() -> None:
         help="holds model.safetensors and tokenizer.json",
     )
     args = parser.parse_args()
-    model, tokenizer = GPT2(load_weights(args.weights)), load_tokenizer(args.weights)
+    # Constants are packed for the kernels once, and not in every call.
+    weights: Any = {k: sr.constant(v) for k, v in load_weights(args.weights).items()}
+    model, tokenizer = GPT2(weights), load_tokenizer(args.weights)
     (end,) = tokenizer.encode(END_OF_TEXT).ids
     tokens = tokenizer.encode(args.prompt).ids or [end]  # it also begins a text
     for token in islice(generate(model, tuple(tokens)), args.tokens):

@@ -93,7 +93,8 @@ def main() -> None:
         "--weights", type=Path, metavar="FOLDER", help="holds model.safetensors"
     )
     args = parser.parse_args()
-    weights = load_weights(args.weights)
+    # Constants are packed for the kernels once, and not in every call.
+    weights: Any = {k: sr.constant(v) for k, v in load_weights(args.weights).items()}
     names = {} if args.weights else load_names()  # a folder means no download
 
     @sr.compile  # with more images, all but the first two would be replays

@@ -339,12 +339,12 @@ plt.show()
 # %%
 # What the library does
 # ---------------------
-# shadowref gives large products to the BLAS too. For the small ones inside convolution
-# and attention it has this tile, read here from the installed package. ``T`` is the
-# element type, and ``NAMED`` gives each compiled copy its own name: there is one for
-# each type and vector width. At an edge it changes to a smaller tile.
+# Every product, convolution and attention in shadowref ends at this tile, read here
+# from the installed package. ``T`` is the element type, and ``NAMED`` gives each
+# compiled copy its own name: there is one for each type and vector width. At an edge it
+# changes to a smaller tile. ``plans/product.pyx`` has the packing and the blocks.
 text = (resources.files("shadowref") / "backends/cpu/loops/tile.h").read_text()
-print(text[text.index("typedef") : text.index("\n}\n") + 2])
+print(text[text.index("typedef") : text.index("/* All the rows")])
 
 # %%
 # Exercises

@@ -12,7 +12,8 @@ import numpy as np
 from shadowref.autodiff.adjoints import in_shape
 from shadowref.autodiff.patches import Patch, are_worth_joining, is_box, joined
 from shadowref.autodiff.walk import through
-from shadowref.core import Exp, Tensor
+from shadowref.core import Exp, Shape, Tensor
+from shadowref.core.building import full
 from shadowref.core.indexing import selected
 from shadowref.core.origins import Taken, located
 
@@ -52,11 +53,28 @@ def _ends(taken: Taken) -> tuple[list[int], list[int]]:
 
 def _placed(patches: list[Patch], base: Tensor) -> Iterator[Exp]:
     """Yield arrays of the shape of ``base`` that add up to the patches, among zeros."""
-    boxes = [patch for patch in patches if is_box(patch.box)]
+    boxes = [_in_its_box(*patch) for patch in patches]
     if are_worth_joining(boxes, base.size):
         yield joined(boxes, base.shape)
-        patches = [patch for patch in patches if not is_box(patch.box)]
-    for taken, grad in patches:  # as the gradient of a lazy slice is
-        (placed,) = through(partial(selected, taken=taken), [base], grad)
-        assert placed is not None
-        yield placed
+    else:
+        yield from (_among_zeros(grad, base.shape, taken) for taken, grad in patches)
+
+
+def _in_its_box(taken: Taken, grad: Exp) -> Patch:
+    """Undo a view's steps and flips, within the least box around it."""
+    if is_box(taken):
+        return Patch(taken, grad)
+    box = tuple(range(a, b + 1) for a, b in zip(*_ends(taken), strict=True))
+    moved = tuple(
+        range(r.start - b.start, r.stop - b.start, r.step)
+        for r, b in zip(taken, box, strict=True)
+    )
+    return Patch(box, _among_zeros(grad, tuple(map(len, box)), moved))
+
+
+def _among_zeros(grad: Exp, shape: Shape, taken: Taken) -> Exp:
+    """Put a gradient in its place, as that of a lazy slice is."""
+    whole = full(shape, 0, grad.dtype)
+    (placed,) = through(partial(selected, taken=taken), [whole], grad)
+    assert placed is not None
+    return placed

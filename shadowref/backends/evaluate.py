@@ -52,15 +52,15 @@ def evaluate(*exps: Any, backend: str | None = None) -> tuple[Any, ...]:
 
     if all(isinstance(e, Exp) for e in exps):  # the usual call, and twice as quick
         return tuple(computed(list(exps), backend, EVALUATION))
-    places = trees.mapped(place_of, exps, lambda x: x is exps or _is_branch(x))
+    places = trees.mapped(place_of, exps, lambda x: x is exps or is_branch(x))
     results = computed(roots, backend, EVALUATION)
     return trees.mapped(lambda place, _: results[place], places)  # type: ignore[no-any-return]
 
 
-def _is_branch(value: Any) -> bool:
+def is_branch(value: Any) -> bool:
     """Tell a container of expressions from a list that spells one array."""
     if isinstance(value, list | tuple):
-        return not value or any(isinstance(x, Exp) or _is_branch(x) for x in value)
+        return not value or any(isinstance(x, Exp) or is_branch(x) for x in value)
     return isinstance(value, Mapping)
 
 

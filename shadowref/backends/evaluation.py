@@ -20,7 +20,7 @@ from shadowref.core.tracking.flows import flows_into
 from shadowref.core.tracking.history import clock
 from shadowref.core.tracking.notes import ASSIGNMENT, EVALUATION
 from shadowref.planning import cache
-from shadowref.planning.program import program_of
+from shadowref.planning.program import collector_paused, program_of
 from shadowref.planning.structure import scan, substituted
 
 # Looked up once, since each lookup is a part of a small evaluation that shows.
@@ -78,6 +78,7 @@ class Request:
         addresses = [region.address for region in self.regions]
         key = self.structure[:]
         key.append(results[0]._device)
+        key.append(machine)
         if target is None:
             for result in results:
                 addresses.append(_address(result))
@@ -89,10 +90,7 @@ class Request:
         entry = _programs.get(tuple(key)) or self._planned(
             machine, key, results, target
         )
-        program, executables, self.flows, signatures = entry
-        if machine not in executables:
-            executables[machine] = executable_of(program, machine)
-        executable = executables[machine]
+        _, executable, self.flows, signatures = entry
         executable.run(addresses, self.numbers)
         for place in range(len(results)):
             results[place].__dict__["_signature"] = signatures[place]
@@ -102,11 +100,14 @@ class Request:
         self, machine: Any, key: list[Any], results: list[Tensor], target: Any
     ) -> Any:
         layout = None if target is None else target.signature.layout
-        relations = key[len(self.structure) + 2 :]
-        program = program_of(self.roots, results[0].device, layout, relations)
-        executables = {machine: executable_of(program, machine)}  # which may refuse it
-        flows = flows_into(self.roots, self.tensors, self.nodes)
-        entry = program, executables, flows, [result._sign() for result in results]
+        relations = key[len(self.structure) + 3 :]
+        with collector_paused(len(self.nodes)):
+            program = program_of(
+                self.roots, results[0].device, layout, relations, packs=machine.packs
+            )
+            executable = executable_of(program, machine)  # it may refuse
+            flows = flows_into(self.roots, self.tensors, self.nodes)
+        entry = program, executable, flows, [result._sign() for result in results]
         cache.keep(tuple(key), entry)
         return entry
 

@@ -7,8 +7,10 @@ from functools import cached_property
 
 from shadowref.backends import selection
 from shadowref.backends.cuda.source import unattached_machine
-from shadowref.core import BackendError, Call, Exp, Operand, Scalar
+from shadowref.backends.evaluate import is_branch
+from shadowref.core import BackendError, Call, Exp, Operand, Scalar, trees
 from shadowref.core.exp import common_device
+from shadowref.core.families import MultiOutputExp
 from shadowref.core.graph import describe
 from shadowref.core.indices import unravel
 from shadowref.planning.graph import Graph, Pass
@@ -43,26 +45,28 @@ class Plan:
         memory, which is a few cache-sized blocks.
     steps : dict of str
         The graph as it was ``"written"``, and then after each step of the planner, as
-        text: ``"lower"``, ``"merge"``, ``"narrow"``, ``"hoist"``, ``"fuse"``,
-        ``"layouts"`` and ``"allocate"``. :doc:`/architecture` says what each does.
+        text: ``"lower"``, ``"merge"``, ``"narrow"``, ``"pack"``, ``"hoist"``,
+        ``"fuse"``, ``"layouts"`` and ``"allocate"``. :doc:`/architecture` says what
+        each does.
     """
 
     def __init__(self, exp: Operand, *more: Operand) -> None:
-        call = Call("make_plan")
-        roots = [call.operand("e", exp)]
-        roots += [call.operand(f"argument {n}", e) for n, e in enumerate(more, 2)]
+        call, given = Call("make_plan"), (exp, *more)
+        leaves = trees.leaves(given, lambda x: x is given or is_branch(x))
+        names = ["e", *(f"argument {n}" for n in range(2, len(leaves) + 1))]
+        roots = list(map(call.operand, names, leaves)) or [call.operand("e", [])]
         self.exp = roots[0]
         *leading, last = self.exp.shape or (1,)
         self.shape = (math.prod(leading), last)
         device = common_device(roots) or "cpu"
-        first = Graph.of(template(roots), device)
+        first = Graph.of(template(roots), device, packs=device == "cpu")
         self._stages = {"written": first, **dict(stages(first))}
         self._graph = self._stages["allocate"]
         self._passes, program = self._graph.passes, Program(self._graph)
         self._extras = dict(zip(self._passes, _extras(program, device), strict=True))
         extras = [extra for own in self._extras.values() for extra in own]
         temporaries: list[Exp | Extra] = [
-            p.root for step in self._passes for p in step.outputs if p.result is None
+            p.root for work in self._passes for p in work.outputs if p.result is None
         ]
         temporaries += extras
         self.num_passes = len(self._passes) + sum(extra.is_a_pass for extra in extras)
@@ -92,20 +96,20 @@ class Plan:
             f"prepared {n}: {describe(node)} -> {_KEPT}"
             for n, node in enumerate(self._graph.prepared.values(), 1)
         ][:_SHOWN_PASSES]
-        numbers = {step: n for n, step in enumerate(self._passes, 1)}
+        numbers = {work: n for n, work in enumerate(self._passes, 1)}
         *earlier, last = self._passes
-        for step in earlier[: _SHOWN_PASSES - 1]:
-            lines += self._described(step, numbers)
+        for work in earlier[: _SHOWN_PASSES - 1]:
+            lines += self._described(work, numbers)
         if len(numbers) > _SHOWN_PASSES:
             lines.append(f"... {len(numbers) - _SHOWN_PASSES} more passes ...")
         return "\n".join(lines + self._described(last, numbers))
 
-    def _described(self, step: Pass, numbers: dict[Pass, int]) -> list[str]:
-        names = Counter(node._label() for node in step.fused if node._operands)
+    def _described(self, work: Pass, numbers: dict[Pass, int]) -> list[str]:
+        names = Counter(node._label() for node in work.fused if node._operands)
         fused = [name if n == 1 else f"{name} x{n}" for name, n in names.items()]
         layouts = [
             f"  layout: {layout_name(self._graph, output)}"
-            for output in step.outputs
+            for output in work.outputs
             if output.result is None
         ]
         sources = {
@@ -115,24 +119,27 @@ class Plan:
             if p.fused
         }
         sources |= {e: f"prepared {n}" for n, e in enumerate(self._graph.prepared, 1)}
-        inputs = [sources.get(node) or describe(node) for node in step.inputs]
+        inputs = [sources.get(node) or describe(node) for node in work.inputs]
         return [
-            f"pass {numbers[step]}: {_destination(step)}",
-            *(f"  and: {_destination(sibling)}" for sibling in step.siblings),
+            f"pass {numbers[work]}: {_destination(work)}",
+            *(f"  and: {_destination(sibling)}" for sibling in work.siblings),
             f"  fuses: {', '.join(fused) or 'nothing'}",
             f"  reads: {', '.join(inputs) or 'nothing'}",
             *dict.fromkeys(layouts),
             *(
                 f"  stores {extra.dtype}[{extra.size}]: {extra.purpose}"
                 + ", which is a pass too" * extra.is_a_pass
-                for extra in self._extras[step]
+                for extra in self._extras[work]
             ),
         ]
 
 
-def _destination(step: Pass) -> str:
-    temporary = "a temporary, because " * (step.result is None)
-    return f"{describe(step.root)} -> {temporary}{step.reason}"
+def _destination(work: Pass) -> str:
+    temporary = "a temporary, because " * (work.result is None)
+    root = work.root
+    output = root._output if isinstance(root, MultiOutputExp) else "result"
+    name = "" if output == "result" else f" ({output})"
+    return f"{describe(root)}{name} -> {temporary}{work.reason}"
 
 
 def _extras(program: Program, device: str) -> list[list[Extra]]:

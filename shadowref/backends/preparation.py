@@ -32,8 +32,7 @@ class _Prepared:
         self, addresses: list[int], numbers: list[Any], wiring: Wiring | None = None
     ) -> None:
         if wiring is not None:
-            addresses = [addresses[place] + offset for place, offset in wiring.buffers]
-            numbers = [numbers[place] for place in wiring.numbers]
+            addresses, numbers = wiring.picked(addresses, numbers)
         read = [addresses[leaf._buffer] + leaf._offset for leaf in self._leaves]
         used = [numbers[n._place] if type(n) is Symbol else n for n in self._numbers]
         key = (self._name, *read, *map(_identity, used))

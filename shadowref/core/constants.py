@@ -7,7 +7,7 @@ dropped when any of them dies, before that address can come to hold something el
 from __future__ import annotations
 
 import weakref
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +19,22 @@ from shadowref.core.recording import recorder
 from shadowref.core.tracking import escapes
 from shadowref.core.tracking.history import Cause
 
-#: All the forms of some constants take at most this many times their own bytes.
-_MAX_GROWTH = 4
+#: The forms of a constant take at most so many times the bytes that they come from.
+MAX_GROWTH = 4
+_MAX_FORMS = 256
 _FROZEN = Cause("sr.constant", "Use the tensor itself while it is trained")
+
+
+@dataclass(eq=False)
+class _Memory:
+    """The bytes of one constant."""
+
+    span: range
+    #: The key of each form that reads it.
+    readers: set[Any] = field(default_factory=set)
+    #: For those that read no larger constant, oldest first: their share of the bytes
+    #: that they come from.
+    charges: dict[Any, float] = field(default_factory=dict)
 
 
 class Form(NamedTuple):
@@ -29,13 +42,12 @@ class Form(NamedTuple):
 
     arrays: list[tensor.Tensor]
     addresses: list[int]
-    #: The memory of those constants.
-    sources: frozenset[range]
+    sources: set[_Memory]
 
 
 #: Threads share these with no lock, so each change is one operation on one of them.
 forms: dict[Any, Form] = {}
-_live: set[range] = set()
+_live: dict[tuple[int, int], _Memory] = {}
 
 
 def constant(data: Any) -> tensor.Tensor:
@@ -72,7 +84,8 @@ def constant(data: Any) -> tensor.Tensor:
         return data
     if (watching := recorder.get()) is not None:
         watching.doubt("it calls sr.constant, which a replay cannot. Call that outside")
-    source = tensor.Tensor(data)
+    # PyTorch lends no tensor that has a gradient, but a copy can do it no harm.
+    source = tensor.Tensor(data.detach() if getattr(data, "requires_grad", 0) else data)
     is_fresh = isinstance(data, Exp) and not isinstance(data, tensor.Tensor)
     result = frozen(source if is_fresh else _copy_of(source))
     result._set(_source=escapes.copied([source], _FROZEN))
@@ -97,44 +110,61 @@ def frozen(fresh: tensor.Tensor) -> tensor.Tensor:
         data = replace(fresh._data, writeable=False)
     result = tensor.Tensor._of(data, fresh.device)
     result._set(_is_frozen=True, _source=fresh._source)
-    start = result._address()
-    _live.add(memory := range(start, start + result.size * result.dtype.itemsize))
-    weakref.finalize(result, _forget, memory).atexit = False
+    if size := result.size * result.dtype.itemsize:
+        start, level = result._address(), size.bit_length() - 1
+        # No other constant of about this size starts in the same 2**level bytes.
+        _live[place := (level, start >> level)] = _Memory(range(start, start + size))
+        weakref.finalize(result, _forget, place).atexit = False
     return result
 
 
-def _forget(memory: range) -> None:
-    _live.discard(memory)
-    for key, form in forms.copy().items():
-        if memory in form.sources:
-            forms.pop(key, None)
+def _holding(address: int) -> _Memory:
+    """Find the constant in which an address lies."""
+    places = ((n, (address >> n) - back) for n in range(64) for back in range(3))
+    return next(m for m in map(_live.get, places) if m and address in m.span)
+
+
+def _forget(place: tuple[int, int]) -> None:
+    for key in _live.pop(place).readers.copy():
+        _drop(key)
+
+
+def _drop(key: Any) -> None:
+    form = forms.pop(key, None)
+    for memory in () if form is None else form.sources:
+        memory.readers.discard(key)
+        memory.charges.pop(key, None)
 
 
 def keep(key: Any, arrays: list[tensor.Tensor], read: list[int]) -> Form:
     """Remember what was computed from the constants at the addresses ``read``.
 
-    The oldest forms of those constants make room, since a program whose numbers differ
-    in every run would add forms without end.
+    The oldest forms of the largest of them make room, since a program whose numbers
+    differ in every run would add forms without end.
     """
-    sources = _holding(read)
-    form = Form(arrays, [array._address() for array in arrays], sources)
-    forms[key] = form
-    room = _MAX_GROWTH * sum(map(len, sources))
-    for old_key, old in reversed(forms.copy().items()):
-        if old.sources <= sources:
-            room -= sum(array.size * array.dtype.itemsize for array in old.arrays)
-            if room < 0:
-                forms.pop(old_key, None)
+    sources = set(map(_holding, read))
+    for memory in sources:
+        memory.readers.add(key)
+    form = forms[key] = Form(arrays, [array._address() for array in arrays], sources)
+    charges = max(sources, key=lambda memory: len(memory.span)).charges
+    size = sum(array.size * array.dtype.itemsize for array in arrays)
+    charges[key] = size / sum(len(memory.span) for memory in sources)
+    kept = charges.copy()
+    total = sum(kept.values())
+    for count, (old, charge) in zip(
+        range(len(kept), 1, -1), kept.items(), strict=False
+    ):
+        if total <= MAX_GROWTH and count <= _MAX_FORMS:
+            break
+        _drop(old)
+        total -= charge
     return form
 
 
-def _holding(addresses: list[int]) -> frozenset[range]:
-    """Find the constant in which each address lies."""
-    memories = sorted(filter(None, _live.copy()), key=lambda memory: memory.start)
-    starts = [memory.start for memory in memories]
-    return frozenset(
-        memories[n - 1] for n in np.searchsorted(starts, addresses, "right")
-    )
+def drop_all() -> None:
+    """Forget every form, as ``set_spare_memory`` does."""
+    for key in forms.copy():
+        _drop(key)
 
 
-on_new_spare_limit(forms.clear)  # so that set_spare_memory(0) gives everything back
+on_new_spare_limit(drop_all)

@@ -205,9 +205,36 @@ class LayerExp(MakeTensorExp):
 
     kind = Kind.COMPLEX
 
+    def _packed_operands(self) -> list[Exp]:
+        """List the operands that have been rearranged for its kernel."""
+        return []
+
 
 class ProductExp(LayerExp):
     """A layer whose kernel can also add its result to what the destination holds."""
+
+    def _packed(self) -> Exp:
+        """Return an equal whose last operand is in panels, if that is any faster."""
+        raise NotImplementedError
+
+
+class ImageExp(BatchedExp):
+    """It slides windows over ``(images, channels, ...)``, as pools do."""
+
+    #: Whether its second operand is a bank of filters, as a convolution's is.
+    _has_filters = False
+
+    def _channels_last(self, src: Exp, *others: Exp) -> Exp | None:
+        """Return its result with the channels last, from a ``src`` that has them so."""
+        raise NotImplementedError
+
+    def _suits_channels_last(self, *, is_constant: bool) -> bool:
+        """With filters: tell whether its kernel is faster with the channels last."""
+        return False
+
+    def _repays_transposing(self) -> bool:
+        """With filters: tell whether that holds even if both ends are transposed."""
+        return False
 
 
 class MultiOutputExp(MakeTensorExp):

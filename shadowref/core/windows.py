@@ -55,6 +55,15 @@ class Windows(NamedTuple):
         first, last = (i * self.stride - self.before for i in (windows[0], windows[-1]))
         return range(max(first, 0), min(last + self.span, self.extent))
 
+    def meeting_data(self, windows: range) -> range:
+        """Return some windows. If all lie in the padding, add some that reach data."""
+        if self.under(windows):
+            return windows
+        first = min(-(-self.before // self.stride), self.number - 1)
+        last = min((self.extent - 1 + self.before) // self.stride, self.number - 1)
+        grown = range(min(windows[0], last), max(windows[-1], first) + 1)
+        return grown if self.under(grown) else range(self.number)
+
     def only(self, windows: range, data: range) -> "Windows":
         """Return some of these windows, over a stretch of data that holds theirs."""
         stride = self.stride * windows.step if len(windows) > 1 else 1

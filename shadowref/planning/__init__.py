@@ -7,6 +7,7 @@ listed in ``pipeline``, and each has a file:
 ``lowering``    Replaces composite nodes by their formulas
 ``merging``     Makes one node of equal nodes, and of a chain of concats
 ``narrowing``   Computes only the part of each node that is read
+``packing``     Arranges weights and images for the CPU's product kernel
 ``hoisting``    Takes out what depends only on constants, to be prepared once
 ``fusing``      Cuts the graph into passes, with ``storing`` and ``epilogues``
 ``layouts``     Chooses the order of each temporary's axes in memory

@@ -7,7 +7,7 @@ evaluations do, so counting uses would not repay its cost on every one of them.
 from typing import Any
 
 from shadowref.core.allocation import on_new_spare_limit
-from shadowref.planning.program import Executable, Machine, Program
+from shadowref.planning.program import Executable, Program
 
 #: Limits on the programs and on their nodes, which take a few kilobytes each.
 MAX_PROGRAMS, MAX_NODES = 2**10, 2**14
@@ -16,9 +16,9 @@ _NODE_BYTES = 2**12
 #: dearest to plan again, and its user has found room for as many nodes already.
 _ROOM_FOR_LARGEST = 4
 
-#: A program, what each back end that has run it made of it, the flow into each of its
-#: results, and their signatures.
-Entry = tuple[Program, dict[Machine, Executable], list[Any], list[Any]]
+#: A program, what its back end made of it, the flow into each of its results, and their
+#: signatures.
+Entry = tuple[Program, Executable, list[Any], list[Any]]
 #: Threads share it with no lock, so each change is one dictionary operation.
 programs: dict[tuple[Any, ...], Entry] = {}
 #: Upper bounds on the nodes in it, and on those of any one program.

@@ -56,6 +56,7 @@ def _passes(graph: Graph) -> list[Pass]:
     stored, _ = choose_stored(graph)
     siblings = _siblings(graph)
     attach_epilogues(graph, stored, {e for group in siblings for e in group})
+    stored |= {e: "the same kernel gives it" for _, *rest in siblings for e in rest}
     results: dict[Exp, int] = {}
     copies = []
     for number, root in enumerate(graph.roots):

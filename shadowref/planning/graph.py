@@ -92,6 +92,8 @@ class Graph:
     first_result: int
     #: How each tensor lies against the destination, if that is not fresh memory.
     aliasing: Aliasing | None = None
+    #: Whether the back end's products take packed operands, as the CPU's do.
+    packs: bool = False
 
     # What the steps add.
 
@@ -110,6 +112,8 @@ class Graph:
         device: str,
         target: Layout | None = None,
         relations: Sequence[int] = (),
+        *,
+        packs: bool = False,
     ) -> Graph:
         """Start to plan ``roots`` into new memory on ``device``, or one into a target.
 
@@ -120,7 +124,7 @@ class Graph:
         given += [target or dense_layout(e.shape, e.dtype, device) for e in roots]
         aliasing = None if target is None else Aliasing(tensors, relations)
         nodes = postorder_of_all(roots)
-        return cls(roots, nodes, device, given, len(tensors), aliasing)
+        return cls(roots, nodes, device, given, len(tensors), aliasing, packs)
 
     def with_copies(self, copies: Mapping[Exp, Exp]) -> Graph:
         """Return the graph whose roots are the copies of these, where they have any."""

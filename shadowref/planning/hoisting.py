@@ -4,20 +4,26 @@ Each such node becomes a leaf. ``backends/preparation.py`` fills those leaves be
 first run, and keeps them while the constants live.
 """
 
+import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 from shadowref.core import Exp, Placeholder, Tensor
-from shadowref.core.families import JoiningExp
+from shadowref.core.constants import MAX_GROWTH
+from shadowref.core.families import JoiningExp, LayerExp
 from shadowref.core.graph import over_copies
 from shadowref.core.layout import dense_layout
 from shadowref.planning.graph import Graph
 
+#: Packed operands may take so many times the constants' bytes, and so may the rest.
+_SHARE = MAX_GROWTH / 2
+
 
 def hoist(graph: Graph) -> Graph:
     """Replace the highest constant nodes that are worth keeping by leaves."""
-    if not any(layout.is_constant for layout in graph.given):
-        return graph
     given, chosen = [*graph.given], _worth_keeping(graph)
+    if not chosen:
+        return graph
     copies: dict[Exp, Exp] = {}
     prepared: dict[Exp, Exp] = {}
     for node in graph.nodes:
@@ -38,23 +44,48 @@ def _worth_keeping(graph: Graph) -> set[Exp]:
     A larger one, such as 8-bit weights cast to float32, would take longer to read from
     memory than to compute. A result that is wholly constant is the caller's to keep.
     """
-    sizes, computing = _constant_nodes(graph)
+    sizes, computing = constant_nodes(graph)
+    if not sizes:
+        return set()
     read = {e for node in graph.nodes if node not in sizes for e in node._operands}
-    chosen = set()
+    layers = [node for node in graph.nodes if isinstance(node, LayerExp)]
+    packed = {e for layer in layers for e in layer._packed_operands() if e in sizes}
+    read -= packed
+    wanted = []
     for node in reversed(graph.nodes):
         if node in read and node in computing:
-            if 0 < node.size * node.dtype.itemsize <= sizes[node]:
-                chosen.add(node)
+            if fits(node, sizes):
+                wanted.append(node)
             else:
                 read.update(node._operands)
+    return packed | affordable(wanted, graph)
+
+
+def affordable(nodes: Iterable[Exp], graph: Graph) -> set[Exp]:
+    """Take constant nodes until they fill their share of what may be kept.
+
+    A loop that scales its weights anew at each step would keep a copy for each step.
+    """
+    leaves = (layout for layout in graph.given if layout.is_constant)
+    room = sum(math.prod(one.shape) * one.dtype.itemsize for one in leaves) * _SHARE
+    chosen = set()
+    for node in dict.fromkeys(nodes):
+        if (size := node.size * node.dtype.itemsize) <= room:
+            chosen.add(node)
+            room -= size
     return chosen
 
 
-def _constant_nodes(graph: Graph) -> tuple[dict[Exp, int], set[Exp]]:
+def fits(node: Exp, sizes: dict[Exp, int]) -> bool:
+    """Tell whether a constant node is no larger than the constants behind it."""
+    return 0 < node.size * node.dtype.itemsize <= sizes[node]
+
+
+def constant_nodes(graph: Graph) -> tuple[dict[Exp, int], set[Exp]]:
     """Return the bytes of constants behind each such node, and those that compute."""
     sizes: dict[Exp, int] = {}
     computing: set[Exp] = set()
-    for node in graph.nodes:
+    for node in graph.nodes if any(one.is_constant for one in graph.given) else ():
         if isinstance(node, Tensor):
             if node._sign().layout.is_constant:
                 sizes[node] = node.size * node.dtype.itemsize

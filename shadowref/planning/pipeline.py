@@ -10,12 +10,14 @@ from shadowref.planning.layouts import choose_layouts
 from shadowref.planning.lowering import lower
 from shadowref.planning.merging import merge
 from shadowref.planning.narrowing import narrow
+from shadowref.planning.packing import pack
 
 #: Layouts come after fusing, because only then is it known which nodes are in memory.
 STEPS: dict[str, Callable[[Graph], Graph]] = {
     "lower": lower,
     "merge": merge,
     "narrow": narrow,
+    "pack": pack,
     "hoist": hoist,
     "fuse": fuse,
     "layouts": choose_layouts,

@@ -1,6 +1,8 @@
 """``Program``: a graph that has been planned, and what a back end does with one."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from shadowref.core import DType, Exp
@@ -8,6 +10,8 @@ from shadowref.core.layout import Layout
 from shadowref.planning.graph import Graph
 from shadowref.planning.pipeline import STEPS
 from shadowref.planning.structure import template
+
+_LARGE_GRAPH = 2**12
 
 
 class Extra(NamedTuple):
@@ -28,6 +32,13 @@ class Wiring(NamedTuple):
     #: For each number, its place.
     numbers: list[int]
 
+    def picked(
+        self, addresses: list[int], numbers: list[Any]
+    ) -> tuple[list[int], list[Any]]:
+        """Take the program's own arguments out of those lists."""
+        own = [addresses[place] + offset for place, offset in self.buffers]
+        return own, [numbers[place] for place in self.numbers]
+
 
 class Executable(Protocol):
     """A program that one back end has made ready. Any threads may run it at once."""
@@ -40,6 +51,9 @@ class Executable(Protocol):
 
 class Machine(Protocol):
     """What a fast back end does with a program. Neither method computes any of it."""
+
+    #: Whether its products take packed operands. See ``packing.py``.
+    packs: bool
 
     def build(self, program: "Program") -> Executable:
         """Make it ready to run, or raise ``BackendError`` if a node has no kernel."""
@@ -64,9 +78,28 @@ def program_of(
     device: str,
     target: Layout | None = None,
     relations: Sequence[int] = (),
+    *,
+    packs: bool = False,
 ) -> Program:
     """Plan some expressions without their data. The arguments are ``Graph.of``'s."""
-    graph = Graph.of(template(roots), device, target, relations)
+    graph = Graph.of(template(roots), device, target, relations, packs=packs)
     for step in STEPS.values():
         graph = step(graph)
     return Program(graph)
+
+
+@contextmanager
+def collector_paused(nodes: int) -> Iterator[None]:
+    """Keep Python's cycle collector from running while a large graph is planned.
+
+    It would visit all the graph's objects again and again as they grow, and find no
+    garbage. With 100,000 nodes, that takes as long as the planning itself.
+    """
+    is_ours = nodes >= _LARGE_GRAPH and gc.isenabled()
+    if is_ours:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.enable()

@@ -356,7 +356,7 @@ def test_many_parts_are_joined_in_one_pass(fast_backend):
     chain = functools.reduce(lambda a, b: sr.concat(a, b, 0), rows)
     for joined in chain, sr.concatenate(list(rows)):
         assert sr.make_plan(joined).num_passes == 1
-        assert joined.tolist() == rows[:, 0].tolist()
+        assert joined.numpy(fast_backend).tolist() == rows[:, 0].tolist()
 
 
 def test_an_update_of_a_lazy_view_is_refused_and_not_lost():

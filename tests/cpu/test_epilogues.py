@@ -22,7 +22,7 @@ def whole_numbers(*shapes, dtype=np.float32):
         ((37, 7), (7, 45)),  # several panels, if blocks are tiny
         ((5, 19), (19, 3)),  # a sum in stages, if they are
         ((3, 9, 5), (5, 4)),  # a reshape comes between
-        ((6, 2, 2), (6, 2, 2)),  # too small for BLAS
+        ((6, 2, 2), (6, 2, 2)),  # a stack of small ones
         ((4, 0), (0, 3)),
         ((7,), (7,)),
     ],

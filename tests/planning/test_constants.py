@@ -16,7 +16,7 @@ X = np.array([1.0, 2.0, 3.0])
 
 @pytest.fixture(autouse=True)
 def _no_forms_of_other_tests():
-    constants.forms.clear()
+    constants.drop_all()
 
 
 def prepared_bytes():
@@ -47,6 +47,7 @@ def test_nothing_can_write_to_it():
 def test_pytorch_cannot_write_to_it():
     torch, c = pytest.importorskip("torch"), sr.constant(X)
     torch.from_dlpack(c).zero_()
+    assert sr.constant(torch.ones(2, requires_grad=True)).tolist() == [1, 1]
     assert c.tolist() == [1, 2, 3]
 
 
@@ -77,6 +78,21 @@ def test_numbers_that_change_are_followed_in_bounded_memory(fast_backend):
         found = (X * (c * number)).numpy(fast_backend)
         assert found.tobytes() == (X * (X * number)).tobytes()
     assert 0 < prepared_bytes() <= 4 * X.nbytes
+
+
+def test_a_loop_that_scales_its_weights_keeps_few_copies():
+    w, h = sr.constant(np.eye(32)), sr.Tensor(np.ones((8, 32)))
+    for _ in range(30):
+        h = h @ (w * 2.0) + op.sqrt(w * 0.0)[0]
+    assert set(h.numpy().ravel()) == {2**30}
+    assert 0 < prepared_bytes() <= 4 * 32 * 32 * 8
+
+
+def test_a_constant_has_a_limited_number_of_forms():
+    rows = sr.constant(np.arange(3000.0).reshape(1000, 3))
+    for n, row in enumerate(rows):
+        assert (X * op.square(row)).numpy()[0] == 9 * n * n
+    assert len(constants.forms) == 256
 
 
 def test_what_is_larger_than_its_constant_stays_lazy():

@@ -39,16 +39,29 @@ def boxes(shape):
 
 
 @pytest.mark.parametrize("is_lazy", [False, True])
-def test_the_gradients_of_any_slices_add_up_in_their_places(is_lazy):
+def test_the_gradients_of_any_slices_add_up_in_their_places(is_lazy, fast_backend):
     shape = 5, 4, 6
 
-    @for_all(st.lists(boxes(shape), min_size=1, max_size=12), examples=100)
+    @for_all(
+        st.lists(boxes(shape), min_size=1, max_size=12),
+        examples=100 if fast_backend == "cython" else 3,
+    )
     def _(keys):
         x, right, loss = sr.Tensor(np.zeros(shape)), np.zeros(shape), 0
         source, rng = +x if is_lazy else x, np.random.default_rng(0)
         for key in keys:
             right[key] += (slopes := rng.integers(1, 99, right[key].shape))
             loss = loss + (source[key] * slopes).sum()
-        whole, view = sr.evaluate(*sr.grad(loss, [x, x[keys[0]]]))
+        whole, view = sr.evaluate(*sr.grad(loss, [x, x[keys[0]]]), backend=fast_backend)
         np.testing.assert_array_equal(whole, right)
         np.testing.assert_array_equal(view, right[keys[0]])
+
+
+@pytest.mark.parametrize("step", [1, 2, -1])
+def test_the_gradient_of_a_loop_over_views_is_one_pass(step, fast_backend):
+    x = sr.Tensor(np.ones((20, 4)))
+    gradient = sr.grad(sum((x[t, ::step] * t).sum() for t in range(20)), x)
+    right = np.zeros((20, 4))
+    right[:, ::step] = np.arange(20)[:, None]
+    assert sr.make_plan(gradient).num_passes == 1
+    np.testing.assert_array_equal(gradient.numpy(fast_backend), right)

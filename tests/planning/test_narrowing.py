@@ -40,6 +40,13 @@ SLICES = {
     "group_norm": (lambda: sr.group_norm(ones(N, 4, N // 8), 2)[3], 0),
     "attention": (lambda: sr.attention(*[tokens()] * 3, causal=True)[1, -1], 8),
     "conv": (lambda: sr.conv(ones(N, 2, N, 9), ones(5, 2, 3, 3))[1, :, 4:6], 18),
+    "only padding": (
+        lambda: sr.conv(ones(1, 1, N, N), ones(1, 1, 1, 1), padding=1)[..., 0, 0],
+        0,
+    ),
+    "depthwise": (lambda: sr.conv(ones(1, N, N), ones(N, 1, 3), groups=N)[:, 5], 3),
+    "one group": (lambda: sr.group_norm(ones(2, N, N // 8), N // 2)[0, :2, :2], 0),
+    "padded": (lambda: sr.pad_axes(ones(N, 8) @ ones(8, N), 1, value=8)[:2, -2:], 8),
     "pooled conv": (
         lambda: sr.max_pool(sr.conv(ones(N * N, 2, 9), ones(5, 2, 3)), (2,))[1],
         6,

@@ -61,6 +61,14 @@ def test_narrowing_moves_a_slice_to_the_leaves():
     ]
 
 
+def test_packing_cuts_constant_weights_into_panels():
+    e = sr.Tensor.zeros((8, 20)) @ sr.constant(np.ones((20, 100), np.float32))
+    assert any("transpose float32[2, 20, 64]" in line for line in after("pack", e))
+    assert (
+        after("hoist", e)[1] == "%1 = Tensor float32[2, 20, 64], prepared by transpose"
+    )
+
+
 def test_hoisting_makes_a_leaf_of_arithmetic_on_constants():
     e = X * op.exp(sr.constant(X))
     assert after("hoist", e)[1] == "%1 = Tensor float32[4, 4], prepared by exp"
@@ -133,7 +141,7 @@ def in_random_layouts(patch, rng):
 
 
 VARIANTS = {
-    **{f"no {s}": without(s) for s in ("merge", "narrow", "hoist", "layouts")},
+    **{f"no {s}": without(s) for s in ("merge", "narrow", "pack", "hoist", "layouts")},
     "every step": lambda *_: None,
     "no fusing": unfused,
     "any layouts": in_random_layouts,
@@ -179,3 +187,7 @@ def test_a_training_step_is_the_same_in_every_layout(order, fast_backend, monkey
     found = sr.evaluate(*gradients, backend=fast_backend)
     for actual, gradient in zip(found, gradients, strict=True):
         assert_within(actual.numpy(), expected(gradient), fast_backend)
+
+
+def test_a_list_of_expressions_is_planned_as_evaluate_runs_it():
+    assert str(sr.make_plan([X @ X, -X])) == str(sr.make_plan(X @ X, -X))

@@ -150,10 +150,10 @@ def test_the_driver_needs_nothing_that_an_older_openmp_lacks():
     assert b"OMP_5." not in Path(engine().__file__).read_bytes()
 
 
-def test_idle_threads_sleep_with_either_compilers_openmp(monkeypatch):
+def test_idle_threads_soon_sleep_with_either_compilers_openmp(monkeypatch):
     if not engine().has_openmp:
         pytest.skip("built without OpenMP")
     monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
     code = "import os; os.dup2(1, 2); sr.get_num_threads()"
     settings = in_a_child(code, OMP_DISPLAY_ENV="verbose")
-    assert re.search(r"(GOMP_SPINCOUNT|KMP_BLOCKTIME) ?= ?'0(ms)?'", settings)
+    assert re.search(r"GOMP_SPINCOUNT ?= ?'5000'|KMP_BLOCKTIME ?= ?'1(ms)?'", settings)

@@ -8,6 +8,7 @@ from shadowref.core.families import indices_of
 from shadowref.core.graph import postorder, replaced
 
 STEP = 1e-6
+HUGE = np.finfo(np.float64).max ** 0.5
 
 
 def float_leaves(root):
@@ -37,6 +38,16 @@ def is_in_float64(root):
     )
 
 
+def overflowed(root):
+    """Mark the infinities that may have come from a huge number, such as a padding.
+
+    No difference can show their slopes. Any other infinity is a constant.
+    """
+    values = [n.numpy() for n in postorder(root) if n.dtype == np.float64]
+    is_huge = any((np.isfinite(v) & (abs(v) > HUGE)).any() for v in values)
+    return np.isinf(root.numpy()) & is_huge
+
+
 def assert_matches_differences(root, leaves, rng):
     """Move each leaf in a random direction. Return how many slopes were compared.
 
@@ -45,6 +56,7 @@ def assert_matches_differences(root, leaves, rng):
     with np.errstate(all="ignore"):
         centre = root.numpy()
         weights = rng.uniform(0.5, 2, root.shape) * rng.choice([-1, 1], root.shape)
+        weights = np.where(overflowed(root), 0, weights)
         gradients = sr.evaluate(*sr.grad(root, leaves, weights))
         compared = 0
         for leaf, gradient in zip(leaves, gradients, strict=True):

@@ -60,6 +60,8 @@ class Output(PassBuilder):
 class Processor:
     """Builds schedules."""
 
+    packs = True
+
     def __init__(self) -> None:
         engine()
 

@@ -81,7 +81,27 @@ def tile_rows() -> int:
 
 def tile_columns() -> int:
     """Columns of a layer's product in a task: two of the widest tiles of registers."""
-    return max(3 * block // 64, 1)
+    return max(block // 16, 1)
+
+
+def panel_width() -> int:
+    """Columns of a product's panel: four of the widest vectors of float32."""
+    return 16 * min(block, 4)
+
+
+def panel_terms() -> int:
+    """Terms of a float32 panel, which then takes about a quarter of the L2 cache."""
+    return max(9 * block // 16, 2)
+
+
+def task_rows() -> int:
+    """The most rows of a product in a task. They share the cost of packing a panel."""
+    return max(block // 2, 1)
+
+
+def task_columns() -> int:
+    """The most columns of a product in a task, unless they share a copy of its rows."""
+    return max(block // 4, 1)
 
 
 def vector_bytes() -> int:

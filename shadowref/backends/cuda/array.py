@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shadowref.core import DType, Shape
 from shadowref.core.indices import row_major_strides
 from shadowref.core.layout import Layout
+from shadowref.core.shortcuts import address_of
 
 
 class Slot(int):
@@ -84,10 +85,12 @@ class DeviceArray:
 
     def __getitem__(self, key: tuple[Any, ...]) -> DeviceArray:
         """Take a view. ``key`` holds an ellipsis, so NumPy reads no element."""
-        view = self.addresses()[key]
+        whole = self.addresses()
+        view = whole[key]
         return replace(
             self,
-            address=view.__array_interface__["data"][0],
+            # NumPy refuses the address 0, which a slot's array has, so take a distance.
+            address=self.address + address_of(view) - address_of(whole),
             shape=view.shape,
             strides=tuple(stride // view.itemsize for stride in view.strides),
         )

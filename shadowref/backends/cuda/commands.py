@@ -129,8 +129,7 @@ class Commands:
     ) -> None:
         """Carry out each command."""
         if wiring is not None:
-            addresses = [addresses[place] + offset for place, offset in wiring.buffers]
-            numbers = [numbers[place] for place in wiring.numbers]
+            addresses, numbers = wiring.picked(addresses, numbers)
         run = Run(self._modules, addresses + self._temporaries, numbers)
         for command in self.commands:
             command(run)

@@ -24,6 +24,8 @@ from shadowref.planning.program import Extra, Program
 class GpuMachine:
     """Everything that ``"cuda"`` and ``"cuda-sim"`` do in the same way."""
 
+    packs = False
+
     def __init__(self, device: Device) -> None:
         self.device, self._modules = device, Modules(device)
 
@@ -61,11 +63,9 @@ class _Builder:
                     )
             before = len(self.gpu.temporaries)
             self._add(step)
-            own = list(
-                islice(
-                    reversed(self.gpu.temporaries), len(self.gpu.temporaries) - before
-                )
-            )[::-1]
+            # From the end, since listing them all for each pass would be quadratic.
+            count = len(self.gpu.temporaries) - before
+            own = sorted(islice(reversed(self.gpu.temporaries), count))
             self.extras.append([self.gpu.temporaries[slot] for slot in own])
             for slot in own + [self._slots[buffer] for buffer in step.spent]:
                 self.gpu.release(slot)

@@ -6,6 +6,8 @@
 #ifndef T
 #include <stdint.h>
 
+#include "simd.h"
+
 /* With d = x - mean and g = grad * weight, the sums of d, d * d, g and g * d. */
 typedef struct {
     double mean, distances, squares, plain, product;
@@ -17,9 +19,6 @@ typedef struct {
 typedef struct {
     double mean, scale, shift, slope;
 } sr_row;
-
-/* The level of __builtin_prefetch. Rows that are fetched ahead would crowd L1. */
-#define TO_L2 2
 
 #define T float
 #define NAMED(name) sr_##name##32
@@ -50,7 +49,7 @@ INLINE void NAMED(add_to_row)(
     NAMED(lanes) sums[4] = {0};
     intptr_t i = 0;
     for (; i + LANES <= n; i += LANES) {
-        __builtin_prefetch(x + i + ahead, 0, TO_L2);
+        __builtin_prefetch(x + i + ahead, 0, SR_TO_L2);
         NAMED(lanes) d = AT(x + i) - mean;
         NAMED(lanes) g = step ? AT(grad + i) * AT(weight + i) : AT(grad + i) * w;
         sums[0] += d, sums[1] += d * d, sums[2] += g, sums[3] += g * d;
@@ -76,8 +75,8 @@ INLINE void NAMED(finish_row)(
     NAMED(lanes) by_weight = {0}, by_bias = {0};
     intptr_t i = 0;
     for (; i + LANES <= n; i += LANES) {
-        __builtin_prefetch(grad + i + ahead, 0, TO_L2);
-        __builtin_prefetch(at_x + i + ahead, 0, TO_L2);
+        __builtin_prefetch(grad + i + ahead, 0, SR_TO_L2);
+        __builtin_prefetch(at_x + i + ahead, 0, SR_TO_L2);
         NAMED(lanes) standard = (AT(x + i) - high - low) * scale, given = AT(grad + i);
         NAMED(lanes) g = step ? given * AT(weight + i) : given * w;
         AT(at_x + i) = (g - shift - standard * slope) * scale;

@@ -1,12 +1,12 @@
-/* c += a @ b. Steps and offsets count elements.
-
-   Row k of b starts at b_offsets[k], so rows may overlap: a convolution's are its
-   image, shifted by one tap each. Columns are read and written in whole vectors, so b
-   and c need room for up to 15 more. */
+/* What the kernels of tile.h and dots.h are given. Steps and offsets count elements. */
 #ifndef SHADOWREF_PRODUCT_H
 #define SHADOWREF_PRODUCT_H
 #include <stdint.h>
 
+/* c += a @ b, where row k of b starts at b_offsets[k].
+
+   So rows may overlap: a convolution's are its image, shifted by one tap each. Columns
+   are read and written in whole vectors, so b and c need room for up to 15 more. */
 typedef struct {
     intptr_t rows, terms, columns;
     const char* a;
@@ -19,6 +19,30 @@ typedef struct {
 
 typedef void (*sr_multiply)(const sr_product*);
 
+/* c = start + a @ b, where b is one *panel*: a few vectors of columns, term after term.
+
+   A row of a is some *runs* of adjacent terms. In a convolution, that row is a pixel's
+   window, and each row of the window is a run. In a plain product there is one run.
+   b is read in whole vectors, but nothing past the columns of c is touched. */
+typedef struct {
+    intptr_t rows, columns, runs, run_terms;
+    const char* a;
+    const intptr_t* a_rows; /* where each row starts, or NULL to use the step */
+    intptr_t a_row_step;
+    const intptr_t* a_runs; /* where each run starts in a row */
+    const char* b;
+    intptr_t b_term_step;
+    char* c;
+    intptr_t c_row_step;
+    const char* start; /* c itself, a bias whose step is 0, or NULL for zeros */
+    intptr_t start_row_step;
+    const char* ahead; /* the next panel, which is fetched meanwhile */
+    intptr_t ahead_bytes;
+    const char *low, *high; /* the limits that c is clipped to, or both NULL */
+} sr_panel;
+
+typedef void (*sr_multiply_panel)(const sr_panel*);
+
 /* c = a @ b.T, where the terms of both lie side by side. Nothing else is touched. */
 typedef struct {
     intptr_t rows, terms, columns;
@@ -28,7 +52,26 @@ typedef struct {
     intptr_t b_row_step;
     char* c;
     intptr_t c_row_step, c_column_step;
+    int adds; /* to c */
 } sr_dots;
 
 typedef void (*sr_multiply_dots)(const sr_dots*);
+
+/* Copies a matrix whose rows are `pitch` apart, as it is or transposed. */
+typedef void (*sr_pack)(
+    char* out, intptr_t out_pitch, const char* src, intptr_t pitch, intptr_t rows,
+    intptr_t columns
+);
+
+/* The kernels for one element type and one instruction set. */
+typedef struct {
+    sr_multiply multiply;
+    sr_multiply_panel panel;
+    /* The same, but b is a few whole rows of a matrix, which it streams through. */
+    sr_multiply_panel in_place;
+    /* The same, but a has a column for each of c's, as in a depthwise convolution. */
+    sr_multiply_panel by_column;
+    sr_multiply_dots dots;
+    sr_pack copy, transpose;
+} sr_kernels;
 #endif

@@ -4,6 +4,10 @@
 #include <stdint.h>
 #include <string.h>
 
+/* A level for __builtin_prefetch. What is fetched far ahead would crowd the L1 cache.
+ */
+#define SR_TO_L2 2
+
 /* One copy of the function per instruction set, picked when the module loads.
    `flatten` compiles the inline helpers into each copy. */
 #if defined(SR_ONE_COPY) /* for gcov and the sanitizers */

@@ -1,54 +1,71 @@
 /* A matrix product whose sums stay in registers. tiles.h includes this once for each
-   element type T and instruction set, with BYTES in a vector and ROWS in a tile. */
+   element type T and instruction set, with BYTES in a vector.
+
+   A *tile* of the result is ROWS by VECTORS of those. For each term it takes ROWS +
+   VECTORS loads, and does ROWS * VECTORS multiply-adds. In every function here, `rows`
+   and `vectors` are literals, so the loops over them are unrolled. */
 
 typedef T NAMED(vector) __attribute__((vector_size(BYTES), aligned(1), may_alias));
+#define VECTOR NAMED(vector)
+#define LANES ((intptr_t)(BYTES / sizeof(T)))
+#define INLINE static inline __attribute__((always_inline)) TARGET
+#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
-/* `rows` by `vectors` of c. Both are literals, so the loops over them are unrolled.
-   Each term then takes rows + vectors loads for rows * vectors multiply-adds. */
-static inline __attribute__((always_inline)) TARGET void
+/* The innermost loop of every product: one term, for a whole tile. */
+INLINE void NAMED(add_term)(
+    VECTOR sums[ROWS][VECTORS], const T* const* a, intptr_t term, const T* b, int rows,
+    int vectors
+) {
+    EACH(i, rows) EACH(j, vectors) sums[i][j] += a[i][term] * ((const VECTOR*)b)[j];
+}
+
+INLINE void
 NAMED(tile)(const sr_product* p, intptr_t y, intptr_t x, int rows, int vectors) {
-    const T* a = (const T*)p->a + y * p->a_row_step;
-    const intptr_t row_step = p->a_row_step, term_step = p->a_term_step;
-    NAMED(vector) sums[ROWS][4] = {0};
-    for (intptr_t k = 0; k < p->terms; k++, a += term_step) {
-        const NAMED(vector)* b = (const void*)((const T*)p->b + p->b_offsets[k] + x);
-#pragma GCC unroll 8
-        for (int i = 0; i < rows; i++)
-#pragma GCC unroll 4
-            for (int j = 0; j < vectors; j++) sums[i][j] += a[i * row_step] * b[j];
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; i++) {
-        NAMED(vector)* c = (void*)((T*)p->c + (y + i) * p->c_row_step + x);
-#pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++) c[j] += sums[i][j];
-    }
+    const T* a[ROWS];
+    VECTOR sums[ROWS][VECTORS] = {0};
+    EACH(i, rows) a[i] = (const T*)p->a + (y + i) * p->a_row_step;
+    for (intptr_t k = 0, term = 0; k < p->terms; k++, term += p->a_term_step)
+        NAMED(add_term)(
+            sums, a, term, (const T*)p->b + p->b_offsets[k] + x, rows, vectors
+        );
+    EACH(i, rows)
+    EACH(j, vectors)((VECTOR*)((T*)p->c + (y + i) * p->c_row_step + x))[j] +=
+        sums[i][j];
 }
 
 /* All the rows, for a few vectors of columns. Those of b stay in the cache meanwhile.
  */
-static inline __attribute__((always_inline)) TARGET void
-NAMED(strip)(const sr_product* p, intptr_t x, int vectors) {
+INLINE void NAMED(strip)(const sr_product* p, intptr_t x, int vectors) {
     intptr_t y = 0;
     for (; y + ROWS <= p->rows; y += ROWS) NAMED(tile)(p, y, x, ROWS, vectors);
     for (; y + 2 <= p->rows; y += 2) NAMED(tile)(p, y, x, 2, vectors);
     if (y < p->rows) NAMED(tile)(p, y, x, 1, vectors);
 }
 
-static TARGET void NAMED(multiply)(const sr_product* given) {
+/* Calls strip(p, x, vectors) across the columns. The last vector never goes alone if it
+   can share, since a tile of one vector waits for its loads. */
+#define ACROSS(strip, p, ...)                                                          \
+    for (intptr_t x = 0, left = ((p)->columns + LANES - 1) / LANES, n; left;           \
+         left -= n, x += n * LANES) {                                                  \
+        n = left <= VECTORS ? left : left == VECTORS + 1 && VECTORS > 2 ? 3 : VECTORS; \
+        if (n == VECTORS) strip(p, x, VECTORS, ##__VA_ARGS__);                         \
+        else if (VECTORS > 3 && n == 3) strip(p, x, VECTORS - 1, ##__VA_ARGS__);       \
+        else if (VECTORS > 2 && n == 2) strip(p, x, 2, ##__VA_ARGS__);                 \
+        else strip(p, x, 1, ##__VA_ARGS__);                                            \
+    }
+
+static TARGET __attribute__((unused)) void NAMED(multiply)(const sr_product* given) {
     const sr_product p = *given; /* a copy, which stores to c cannot change */
-    const intptr_t lanes = BYTES / sizeof(T);
-    intptr_t x = 0, left = (p.columns + lanes - 1) / lanes;
-    /* One row, as in a depthwise convolution, has registers to spare. */
-    for (; p.rows == 1 && left >= 4; left -= 4, x += 4 * lanes)
-        NAMED(tile)(&p, 0, x, 1, 4);
-    /* Four vectors go as two and two, since one alone would wait for its loads. */
-    for (; left == 3 || left > 4; left -= 3, x += 3 * lanes) NAMED(strip)(&p, x, 3);
-    for (; left >= 2; left -= 2, x += 2 * lanes) NAMED(strip)(&p, x, 2);
-    if (left) NAMED(strip)(&p, x, 1);
+    ACROSS(NAMED(strip), &p)
 }
 
+#include "panel.h"
 #include "dots.h"
 
+#undef VECTOR
+#undef LANES
+#undef INLINE
+#undef EACH
+#undef ACROSS
 #undef T
 #undef NAMED

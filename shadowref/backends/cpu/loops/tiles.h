@@ -1,69 +1,54 @@
-/* The product of tile.h for each element type and instruction set. */
+/* The kernels of tile.h for each element type and instruction set. */
 #ifndef SHADOWREF_TILES_H
 #define SHADOWREF_TILES_H
 #include "product.h"
+#include "simd.h"
+
+/* How far ahead packing fetches: down the rows of its source, or along each. */
+enum { SR_ROWS_AHEAD = 16, SR_BYTES_AHEAD = 256 };
+
+/* The three uses of a panel's tile. See sr_kernels. */
+enum { SR_PACKED, SR_IN_PLACE, SR_BY_COLUMN };
+
+#define ROWS 6
 
 #define TARGET
 #define BYTES 16
-#define ROWS 4 /* 12 of the 16 registers hold sums */
-#define T float
-#define NAMED(name) sr_##name##_float
-#include "tile.h"
-#define T double
-#define NAMED(name) sr_##name##_double
-#include "tile.h"
-#define T uint64_t
-#define NAMED(name) sr_##name##_integer
-#include "tile.h"
-#undef TARGET
-#undef BYTES
+#ifdef __aarch64__
+#define VECTORS 4 /* 24 of the 32 registers hold sums */
+#else
+#define VECTORS 2 /* 12 of the 16 */
+#endif
+#define SET portable
+#include "tile_types.h"
 
 #ifdef __x86_64__
+#include <immintrin.h>
+
 #define TARGET __attribute__((target("avx2,fma")))
 #define BYTES 32
-#define T float
-#define NAMED(name) sr_##name##_float_avx2
-#include "tile.h"
-#define T double
-#define NAMED(name) sr_##name##_double_avx2
-#include "tile.h"
-#undef TARGET
-#undef BYTES
-#undef ROWS
+#define VECTORS 2
+#define SET avx2
+#include "tile_types.h"
 
-#define TARGET __attribute__((target("avx512f")))
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq")))
 #define BYTES 64
-#define ROWS 8 /* 24 of the 32 */
-#define T float
-#define NAMED(name) sr_##name##_float_avx512
-#include "tile.h"
-#define T double
-#define NAMED(name) sr_##name##_double_avx512
-#include "tile.h"
-#undef TARGET
-#undef BYTES
+#define VECTORS 4
+#define SET avx512
+#include "tile_types.h"
 #endif
 #undef ROWS
 
-/* The best kernel that this processor runs, with vectors of at most `bytes`. */
-#define SR_PORTABLE(name) (is_double ? sr_##name##_double : sr_##name##_float)
+/* The best kernels that this processor runs, with vectors of at most `bytes`. `type`
+   counts in the order of tile_types.h. */
+static const sr_kernels* sr_best_kernels(int type, intptr_t bytes) {
 #ifdef __x86_64__
-#define SR_FOR(name, set)                                                              \
-    (is_double ? sr_##name##_double_##set : sr_##name##_float_##set)
-#define SR_HAS __builtin_cpu_supports
-#define SR_BEST(name)                                                                  \
-    (bytes >= 64 && SR_HAS("avx512f")                 ? SR_FOR(name, avx512)           \
-     : bytes >= 32 && SR_HAS("avx2") && SR_HAS("fma") ? SR_FOR(name, avx2)             \
-                                                      : SR_PORTABLE(name))
-#else
-#define SR_BEST SR_PORTABLE
+    if (bytes >= 64 && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq"))
+        return sr_kernels_avx512 + type;
+    if (bytes >= 32 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return sr_kernels_avx2 + type;
 #endif
-
-static sr_multiply sr_float_kernel(int is_double, intptr_t bytes) {
-    return SR_BEST(multiply);
-}
-
-static sr_multiply_dots sr_dots_kernel(int is_double, intptr_t bytes) {
-    return SR_BEST(dots);
+    return sr_kernels_portable + type;
 }
 #endif

@@ -15,7 +15,22 @@ cdef extern from "product.h" nogil:
         char* c
         intptr_t c_row_step
 
-    ctypedef void (*Multiply "sr_multiply")(const Product*) noexcept nogil
+    ctypedef struct PanelProduct "sr_panel":
+        intptr_t rows, columns, runs, run_terms
+        const char* a
+        const intptr_t* a_rows
+        intptr_t a_row_step
+        const intptr_t* a_runs
+        const char* b
+        intptr_t b_term_step
+        char* c
+        intptr_t c_row_step
+        const char* start
+        intptr_t start_row_step
+        const char* ahead
+        intptr_t ahead_bytes
+        const char* low
+        const char* high
 
     ctypedef struct Dots "sr_dots":
         intptr_t rows
@@ -28,15 +43,28 @@ cdef extern from "product.h" nogil:
         char* c
         intptr_t c_row_step
         intptr_t c_column_step
+        bint adds
 
-    ctypedef void (*MultiplyDots "sr_multiply_dots")(const Dots*) noexcept nogil
+    ctypedef void (*Multiply "sr_multiply")(const Product*) noexcept nogil
+
+    ctypedef struct Kernels "sr_kernels":
+        Multiply multiply
+        void (*panel)(const PanelProduct*) noexcept nogil
+        void (*in_place)(const PanelProduct*) noexcept nogil
+        void (*by_column)(const PanelProduct*) noexcept nogil
+        void (*dots)(const Dots*) noexcept nogil
+        void (*copy)(char*, idx, const char*, idx, idx, idx) noexcept nogil
+        void (*transpose)(char*, idx, const char*, idx, idx, idx) noexcept nogil
 
 cdef enum:
     TERMS_PER_ADDITION = 8  # the products that take as long as one addition of a map
 
 
-cdef Multiply multiply_for(dtype) except NULL
-cdef MultiplyDots dots_for(dtype) except NULL
+cdef const Kernels* kernels_for(dtype) except NULL
+
+
+cdef inline Multiply multiply_for(dtype) except NULL:
+    return kernels_for(dtype).multiply
 
 
 cdef inline idx whole_vectors(idx columns) noexcept nogil:

@@ -1,4 +1,4 @@
-"""The small matrix products inside convolution, attention and a thin `dot`.
+"""The innermost loops of every product, convolution and attention.
 
 The plain loop is:
 
@@ -9,22 +9,24 @@ The plain loop is:
 That loads two numbers for each multiplication. tile.h keeps a *tile* of `c` in
 registers, so that each number that it loads serves a whole row or column of the tile.
 """
+import numpy as np
+
 from shadowref.backends.cpu import sizes
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import accumulator, is_float
 
 cdef extern from "tiles.h" nogil:
-    Multiply sr_float_kernel(bint is_double, idx bytes)
-    MultiplyDots sr_dots_kernel(bint is_double, idx bytes)
-    void sr_multiply_integer(const Product* product)
+    const Kernels* sr_best_kernels(int type, idx bytes)
+
+# In the order of tile_types.h.
+TYPES = list(map(np.dtype, ("float32", "float64", "uint32", "uint64")))
 
 
-cdef Multiply multiply_for(dtype) except NULL:
-    """Return the kernel for float32, float64 or uint64."""
-    if not is_float(dtype):
-        return sr_multiply_integer
-    return sr_float_kernel(dtype.itemsize == 8, sizes.vector_bytes())
+def product_dtype(dtype):
+    """Return the dtype that products are summed in. Integers wrap alike in any."""
+    if is_float(dtype):
+        return accumulator(dtype)
+    return np.dtype(np.uint64 if dtype.itemsize == 8 else np.uint32)
 
 
-cdef MultiplyDots dots_for(dtype) except NULL:
-    """Return the kernel of dots.h for float32 or float64."""
-    return sr_dots_kernel(dtype.itemsize == 8, sizes.vector_bytes())
+cdef const Kernels* kernels_for(dtype) except NULL:
+    return sr_best_kernels(TYPES.index(dtype), sizes.vector_bytes())

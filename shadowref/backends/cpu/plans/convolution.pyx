@@ -25,13 +25,11 @@ from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 from math import prod
 
-import numpy as np
-
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.loops.tiles import product_dtype
 from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.view import constant
-from shadowref.core.dtypes import accumulator, is_float
 
 cdef enum:
     LEAST_FILTERS = 32      # which repay the staging
@@ -47,7 +45,7 @@ cdef class Convolution(Bands):
         """`shape` is (images, source channels, output channels)."""
         images, _, filters = shape
         dtype = weight.dtype
-        working = accumulator(dtype) if is_float(dtype) else np.dtype(np.uint64)
+        working = product_dtype(dtype)
         area = prod([along.number for along in windows])
         self.produce(working, images * filters * area, dtype)
         self.weight = stored(cast(weight, working), "the filters")

@@ -18,7 +18,7 @@ cdef class Factor:
     cdef Leaf memory            # where it lies, unless it is lazy
     cdef Panel whole
 
-    cdef bint has_dense_rows(self) noexcept
+    cdef bint has_dense_rows(self) noexcept nogil
     cdef bint has_dense_columns(self) noexcept
     cdef Panel panel(
         self, idx matrix, idx row, idx rows, idx column, idx columns,

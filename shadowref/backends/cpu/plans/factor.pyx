@@ -11,15 +11,16 @@ cdef class Factor:
         self.plan, self.transposed = plan, transposed
         self.rows, self.columns, self.lazy = rows, columns, True
         view = view_of(plan, (stack, rows, columns))
-        if isinstance(view, Leaf) and suits_blas(view):
+        if isinstance(view, Leaf) and has_dense_lines(view):
             self.lazy, self.memory = False, view
             self.stack_step = view.strides[0] if stack > 1 else 0
             self.whole.row_step, self.whole.column_step = matrix_steps(view)
         else:  # a panel is computed row by row
-            self.whole.row_step = columns * plan.itemsize
+            # That step is not known yet. It must not be taken for a dense one.
+            self.whole.row_step = 0
             self.whole.column_step = plan.itemsize
 
-    cdef bint has_dense_rows(self) noexcept:
+    cdef bint has_dense_rows(self) noexcept nogil:
         """Say whether the elements of a panel's row will lie side by side."""
         return self.oriented(self.whole).column_step == self.plan.itemsize
 
@@ -59,12 +60,10 @@ cdef tuple matrix_steps(Leaf view):
     return (columns * column_step if rows == 1 else row_step), column_step
 
 
-cdef bint suits_blas(Leaf view) except -1:
-    (_, rows, columns), size = view.shape, view.itemsize
+cdef bint has_dense_lines(Leaf view) except -1:
+    size = view.itemsize
     row_step, column_step = matrix_steps(view)
-    by_rows = column_step == size and columns * size <= row_step < 2**31
-    by_columns = row_step == size and rows * size <= column_step < 2**31
-    return view.aligned and not view.swapped and (by_rows or by_columns)
+    return view.aligned and not view.swapped and size in (row_step, column_step)
 
 
 def as_it_lies(plan, stack, rows, columns, is_transposed):

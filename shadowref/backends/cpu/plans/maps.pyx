@@ -75,6 +75,17 @@ cdef object affine(Plan lhs, Plan shift):
     return Map(affine_loop_for(x.dtype), x.dtype, (x, centre, scale, shift))
 
 
+def limits_of(Plan plan, Plan src):
+    """See a plan as `src` clipped by scalars, and return their plans, or else None."""
+    rest, high = split_scalar(plan, ops.minimum)
+    if rest is None:
+        rest, high = plan, constant(np.inf, src.dtype, 1)
+    inner, low = split_scalar(rest, ops.maximum)
+    if type(rest) is Map and rest.loop is loop_for(ops.relu, (rest.dtype,) * 2):
+        inner, low = rest.operands[0], constant(0, src.dtype, 1)
+    return (low, high) if inner is src and is_scalar(low) and is_scalar(high) else None
+
+
 cdef tuple split_weight(Plan plan):
     """See a plan as a scalar times another plan, or as None times itself."""
     if type(plan) is Map and plan.loop is loop_for(ops.mul, (plan.dtype,) * 3):

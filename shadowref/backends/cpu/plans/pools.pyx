@@ -18,7 +18,7 @@ from shadowref.backends.cpu.plans.remap import stretched, view_of
 from shadowref.backends.cpu.plans.save import in_row_order
 from shadowref.backends.cpu.plans.slide import slide, widened
 from shadowref.backends.cpu.plans.view import constant, table
-from shadowref.core import ops
+from shadowref.core import Windows, ops
 
 
 def pool(src, reducer, windows):
@@ -37,6 +37,8 @@ def pool(src, reducer, windows):
 def fold_axis(src, reducer, along, inner):
     """Fold the windows of the middle axis of ``(outer, along.extent, inner)``."""
     outer = src.size // (along.extent * inner)
+    if along == Windows.single(along.extent):
+        return src
     if along.dilation > 1 and along.size > 1:
         return fold_dilated(src, reducer, along, outer, inner)
     if along.tile_exactly and inner > 1 and along.extent * inner < sizes.block:

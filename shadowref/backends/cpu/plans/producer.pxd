@@ -13,6 +13,10 @@ cdef class Producer(Job):
 
     cdef int produce(self, working, idx size, dtype) except -1
     cdef char* destination(self, idx start, char* spare) noexcept nogil
+    cdef void emit_rows(
+        self, idx start, idx pitch, idx rows, idx columns, const char* values,
+        char* scratch,
+    ) noexcept nogil
     cdef void emit(
         self, idx start, idx count, const char* values, char* scratch
     ) noexcept nogil

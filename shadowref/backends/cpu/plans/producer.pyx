@@ -55,6 +55,18 @@ cdef class Producer(Job):
             return self.out.first() + start * self.itemsize
         return spare
 
+    cdef void emit_rows(
+        self, idx start, idx pitch, idx rows, idx columns, const char* values,
+        char* scratch,
+    ) noexcept nogil:
+        """Emit a dense block of `values`. In the result its rows are `pitch` apart."""
+        cdef idx y
+        if columns == pitch:  # the rows follow one another
+            rows, columns = 1, rows * columns
+        for y in range(rows):
+            self.emit(start + y * pitch, columns, values, scratch)
+            values += columns * self.itemsize
+
     cdef void emit(
         self, idx start, idx count, const char* values, char* scratch
     ) noexcept nogil:

@@ -1,338 +1,331 @@
-"""Matrix products: each thread multiplies and finishes panels of the result.
-
-The plain loop is:
+"""Matrix products. The plain loop is:
 
     for i in range(rows):
         for j in range(columns):
-            out[i, j] = scale * sum(lhs[i, k] * rhs[k, j] for k in range(terms))
+            out[i, j] = sum(lhs[i, k] * rhs[k, j] for k in range(terms))
 
-Here `i`, `j` and `k` each step by a *panel*, a rectangle that fits the cache, and BLAS
-does the loops inside one. A task is one panel of `out`. An operand in memory is handed
-to BLAS where it lies. A lazy one is computed a panel at a time, so a convolution never
-stores its matrix of patches. The maps that follow a product, such as a bias and an
-activation, work on each panel as it is finished: see producer.pyx.
+Each step below makes that faster, by keeping something in a nearer memory.
 
-A *thin* product, such as a layer's weights times one token, uses each element of its
-large operand only a few times. If the terms lie side by side in both operands,
-loops/dots.h replaces BLAS, and a lazy operand's panels are kept small enough to be
-multiplied while they are still in the nearest caches.
+1. A tile of `out` stays in registers while the terms go by: see loops/tile.h.
+2. A *panel* of `rhs`, 64 columns of some hundreds of terms, stays in the L2 cache while
+   all the rows of a task go by. It is first *packed*: copied so that its elements lie
+   in the order in which they are used. A constant has been packed already.
+3. A task's block of `out` stays in L2 while the panels go by, and then goes through the
+   maps that follow the product: see producer.pyx.
+
+A lazy operand is computed a block at a time, so it is never stored whole. A *thin*
+product, such as a layer's weights times one token, uses each weight too few times to
+repay packing. It reads them where they lie, in the way that `Way` names.
 """
+from libc.stdint cimport intptr_t
+from libc.string cimport memset
+
 from shadowref.backends.cpu.loops.loop cimport Loop, numpy_loop
 from shadowref.backends.cpu.loops.numbers cimport idx
-from shadowref.backends.cpu.loops.tiles cimport Dots, MultiplyDots, dots_for
+from shadowref.backends.cpu.loops.tiles cimport (
+    TERMS_PER_ADDITION, Dots, Kernels, PanelProduct, kernels_for, whole_vectors
+)
 from shadowref.backends.cpu.plans.factor cimport Factor, Panel
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
 from shadowref.backends.cpu.plans.view cimport Leaf
-from shadowref.backends.cpu.runtime cimport blas
-from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
+from shadowref.backends.cpu.runtime.buffers cimport lay_out
 from shadowref.backends.cpu.runtime.driver cimport get_threads
-
-from functools import cache
-from math import isqrt
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.core.dtypes import is_float
+from shadowref.backends.cpu.plans.blocking import Side, even_share, task_shape
+
+cdef enum Way:
+    PACKING     # each panel of `rhs` is packed, and then used
+    PACKED      # `rhs` is a stack of panels already
+    STREAMING   # few rows: they take a few whole rows of `rhs` at a time
+    DOTS        # few rows or columns, and the terms of both lie side by side
 
 cdef enum:
-    # OpenBLAS has memory for this many callers at once, as NumPy's wheels build it.
-    MAX_THREADS = 64
-    # Up to this many multiplications OpenBLAS stays on one thread unasked: in a product
-    # of matrices, and in one with a vector.
-    SMALL_MATRICES = 1 << 18
-    SMALL_VECTORS = 1 << 13
-    # A product of two vectors is bound by memory, and as slow as this many at once.
-    MIN_AREA = 64
-    # BLAS multiplies this many in the time of one addition of a map.
-    BLAS_TERMS_PER_ADDITION = 16
-    # With up to this many rows or columns, a product is *thin*.
-    THIN = 12
-    # A panel of its large operand is at least this many times as large as the thin one.
-    THIN_SHARE = 8
-    # Threads may stand idle for one part in this many of a product's time.
-    IDLE_SHARE = 8
+    THIN = 12               # rows or columns
+    TILE_ROWS = 6
+    STREAMS = 32            # rows of `rhs` that are streamed through side by side
+    # Copying an element of an operand takes as long as this many additions of a map.
+    COPY_COST = 2
 
-# A task of `task_limit` multiplications takes as long as this many additions of ours.
-cdef double LONGEST_TASK_WORK = 2e8
+# The parts of a thread's scratch: the sums, and what is fetched and packed.
+cdef enum:
+    SUMS, PARTIAL, LHS, LHS_BY_ROWS, RHS, PANEL, REST
 
 
-@cache
-def loops_for(dtype):
-    ufuncs = np.matmul, np.multiply, np.add, np.subtract
-    return [numpy_loop(ufunc, (dtype,) * 3) for ufunc in ufuncs]
+cdef struct Block:
+    idx matrix, row, rows, column, columns, term, terms
 
 
-cdef class Panels(Producer):
-    """out = scale * lhs @ rhs, or with a `sign`, out plus or minus that."""
+# Where a block's sums go, and whether they add to what is there.
+cdef struct Sums:
+    char* first
+    idx pitch
+    bint adds
+
+
+cdef class MatrixProduct(Producer):
+    """`lhs` and `rhs` are `Factor`s. If `width` is given, `rhs` is packed so."""
     cdef Factor lhs, rhs
-    cdef MultiplyDots dots  # NULL if BLAS multiplies
-    cdef Loop matmul, multiply, add, subtract
-    cdef idx stack, rows, terms, columns
-    cdef double epilogue_cost   # additions for each element, in the maps that follow
-    cdef idx panel_rows, panel_columns, panel_terms
-    cdef idx first_term, end_term
-    cdef idx lhs_bytes, rhs_bytes, out_bytes
-    cdef Leaf target    # None if it emits its panels
-    cdef bint is_dense  # whether there is a target, and it is dense
-    cdef Leaf scale     # None for 1
-    cdef int sign, first_sign
-    cdef idx stage      # the terms that are added between two looks for Ctrl-C
-    cdef double term_work
-    cdef bint is_small
+    cdef const Kernels* kernels
+    cdef Loop add
+    cdef Way way
+    cdef idx stack, rows, terms, columns, width
+    cdef idx task_rows, task_columns, depth, stage
+    cdef bint is_direct     # whether the sums are taken in the destination itself
+    cdef idx slots[REST + 1]
 
-    def __init__(self, product, Leaf target, int sign):
-        """`product` is the `Product` of expr/products/dot/fast.pyx."""
-        stack, rows, terms, columns = product.extents
-        self.stack, self.rows, self.terms, self.columns = product.extents
-        self.lhs = Factor(product.lhs, stack, rows, terms, product.transposes[0])
-        self.rhs = Factor(product.rhs, stack, terms, columns, product.transposes[1])
-        self.matmul, self.multiply, self.add, self.subtract = loops_for(product.working)
-        self.produce(product.working, product.size, product.dtype)
-        self.target, self.first_sign, self.scale = target, sign, product.scales(1)
-        self.is_dense = target is not None and target.is_dense
-        if is_float(product.working) and self.suits_dots():
-            self.dots = dots_for(product.working)
-        if target is not None:
-            self.divide()
+    def __init__(self, Factor lhs, Factor rhs, extents, dtype, width=0):
+        self.stack, self.rows, self.terms, self.columns = extents
+        self.lhs, self.rhs, working = lhs, rhs, lhs.plan.dtype
+        self.kernels = kernels_for(working)
+        self.add = numpy_loop(np.add, (working,) * 3)
+        self.produce(working, self.stack * self.rows * self.columns, dtype)
+        self.way = PACKED if width else self.choose_way()
+        self.width = width or min(sizes.panel_width(), whole_vectors(self.columns))
+
+    cdef Way choose_way(self) except *:
+        cdef idx narrow = min(self.rows, self.columns)
+        cdef bint by_terms = self.lhs.has_dense_rows() and self.rhs.has_dense_columns()
+        # Each dot product ends with adding up its vector's lanes.
+        cdef bint is_long = 4 * self.terms >= sizes.long_dot() * min(narrow, 4)
+        if by_terms and narrow <= THIN and is_long:
+            return DOTS
+        if self.rows <= THIN and self.rhs.has_dense_rows():
+            return STREAMING
+        return PACKING
 
     def finish(self, Plan epilogue, Leaf out):
-        # Costly maps make a small product worth sharing among threads.
-        self.epilogue_cost = epilogue.cost
-        self.divide()
+        self.is_direct = epilogue is self.latest and out.is_dense
+        self.choose_depth()
+        cdef idx speed = TERMS_PER_ADDITION
+        if self.way in (DOTS, STREAMING):  # which wait for memory
+            speed = min(self.rows, self.columns, speed)
+        cost = 1 + <double>self.terms / speed
+        self.task_rows, self.task_columns = task_shape(
+            *self.sides(), self.stack, cost + epilogue.cost, get_threads()
+        )
+        self.tasks = self.stack * ceil_div(self.rows, self.task_rows)
+        self.tasks *= ceil_div(self.columns, self.task_columns)
+        self.work = cost * self.task_rows * self.task_columns
+        self.lay_out_scratch()
         Producer.finish(self, epilogue, out)
 
-    cdef bint suits_dots(self) except -1:
-        """BLAS is as fast for one stored vector, and for sums that are short."""
-        cdef idx narrow = min(self.rows, self.columns)
-        return (
-            self.lhs.has_dense_rows() and self.rhs.has_dense_columns()
-            and narrow <= THIN and (narrow > 1 or self.lhs.lazy or self.rhs.lazy)
-            and self.terms >= sizes.long_dot()
-        )
+    def choose_depth(self):
+        """Choose the terms that are added at a time, and those of a `stage`.
 
-    cdef idx count_panels(self, idx rows, idx columns) noexcept:
-        return ceil_div(self.rows, rows) * ceil_div(self.columns, columns)
-
-    cdef idx task_limit(self) except -1:
-        """Multiplications between two looks for Ctrl-C. Integers have no BLAS."""
-        return <idx>1 << (32 if is_float(self.lhs.plan.dtype) else 27)
-
-    cdef int divide(self) except -1:
-        """Choose panels that fit the cache, and enough of them for every thread."""
-        cdef idx limit = sizes.panel(), side = isqrt(limit), terms = self.terms
-        cdef idx threads = min(get_threads(), MAX_THREADS), stack = self.stack
-        cdef double cost = <double>terms / BLAS_TERMS_PER_ADDITION + self.epilogue_cost
-        cdef idx rows = min(self.rows, 2 * side), columns = min(self.columns, 2 * side)
-        cdef idx depth = min(terms, 32 * side), area = 2 * limit, lines
-        cdef bint lazy = self.lhs.lazy or self.rhs.lazy
-        cdef bint aside = self.first_sign or not self.is_dense
-        cdef bint buffered = lazy or aside or depth < terms
-        if self.dots != NULL:
-            depth = min(terms, sizes.block)  # or a lane would add too many in a row
-            buffered = buffered or depth < terms
-            # Each panel of the large operand reads all of the thin one again.
-            lines = max(sizes.tile() // depth, THIN_SHARE * min(rows, columns))
-            rows = min(rows, lines) if self.lhs.lazy else rows
-            columns = min(columns, lines) if self.rhs.lazy else columns
-        elif not buffered:  # BLAS repacks each panel it gets, so the fewer the better
-            rows, columns = min(self.rows, 8 * side), min(self.columns, 8 * side)
-            area = rows * columns
-        elif lazy:
-            depth = min(terms, max(2 * side, limit // max(rows, columns)))
-            if self.lhs.lazy:
-                rows = min(rows, max(limit // depth, 1))
-            if self.rhs.lazy:
-                columns = min(columns, max(limit // depth, 1))
-        if self.target is None and terms <= side:  # the maps are much of the work
-            area = max(limit // 2, 1)
-        area = min(area, self.task_limit() // depth)
-        while rows * columns > area or (
-            stack * self.count_panels(rows, columns) < threads
-            and cost * rows * columns > sizes.tile_work()
-            and rows * columns > 1
-        ):
-            if rows >= columns:
-                rows = ceil_div(rows, 2)
-            else:
-                columns = ceil_div(columns, 2)
-        self.share_evenly(rows, columns, threads, cost)
-        if self.rhs.plan.granularity < self.panel_columns < self.columns:
-            self.panel_columns -= self.panel_columns % self.rhs.plan.granularity
-        self.panel_terms = depth
-        self.tasks = stack * self.count_panels(self.panel_rows, self.panel_columns)
-        self.lhs_bytes = scratch_bytes(rows * depth * self.lhs.lazy, self.itemsize)
-        self.rhs_bytes = scratch_bytes(columns * depth * self.rhs.lazy, self.itemsize)
-        self.out_bytes = scratch_bytes(rows * columns * buffered, self.itemsize)
-        self.scratch = self.lhs_bytes + self.rhs_bytes + 2 * self.out_bytes
-        self.scratch += max(self.lhs.plan.scratch, self.rhs.plan.scratch)
-        return self.choose_stages()
-
-    cdef int share_evenly(
-        self, idx rows, idx columns, idx threads, double cost
-    ) except -1:
-        """Choose panels of at most `rows` x `columns` that leave no thread idle.
-
-        They are equal, so 1100 rows make two of 550, not one of 1024 and one of 76.
-        And three would take two threads as long as four do, so three become four.
+        A very long sum is the sum of its stages, so that errors do not pile up.
         """
-        cdef idx down = ceil_div(self.rows, rows), tasks
-        cdef idx across = ceil_div(self.columns, columns)
-        while True:
-            rows, columns = ceil_div(self.rows, down), ceil_div(self.columns, across)
-            tasks = self.stack * down * across
-            if (
-                ceil_div(tasks, threads) * threads - tasks <= tasks // IDLE_SHARE
-                or cost * rows * columns <= sizes.tile_work() or rows * columns == 1
-            ):
-                self.panel_rows, self.panel_columns = rows, columns
-                return 0
-            if rows >= columns:
-                down += 1
-            else:
-                across += 1
+        most = sizes.panel_terms() * 4 // self.itemsize
+        if self.way == DOTS:
+            most = sizes.block
+        elif self.way == STREAMING:
+            most = max(STREAMS, sizes.band() // whole_vectors(self.columns))
+        elif self.way == PACKED and self.rhs.lazy and self.rows <= THIN:
+            most = sizes.band() // self.width  # it is used while it is still in L1
+        self.depth = even_share(self.terms, most)
+        self.stage = self.depth * 2 * sizes.run_length()
 
-    cdef int choose_stages(self) except -1:
-        """Take very long sums a stage at a time, since Ctrl-C cannot stop a task."""
-        cdef idx area = self.panel_rows * self.panel_columns, limit = self.task_limit()
-        self.stage = max(limit // max(area, MIN_AREA), self.panel_terms)
-        if not self.is_dense:  # it takes each panel once
-            self.stage = self.terms
-        self.term_work = LONGEST_TASK_WORK * area / limit
-        self.term_work += self.epilogue_cost * area / self.terms
-        # The last panel of a row or a column can be a vector.
-        cdef bint has_vectors = (
-            (self.rows - 1) % self.panel_rows == 0 or self.terms == 1
-            or (self.columns - 1) % self.panel_columns == 0
+    def sides(self):
+        """Limit a task's block, so that it and what it fetches stay in L2."""
+        cdef bint copies_lhs = self.lhs.lazy or not self.lhs.has_dense_rows()
+        fetched, area = sizes.panel() // self.depth, sizes.panel() // 2
+        rows, columns = sizes.task_rows(), sizes.task_columns()
+        if self.way == STREAMING:
+            columns = sizes.band()
+        elif self.way == DOTS:  # a lazy operand is used while it is still near
+            narrow = min(self.rows, self.columns)
+            fetched = max(sizes.tile() // self.depth, 8 * narrow)
+        if copies_lhs:
+            rows, columns = min(rows, fetched), max(columns, 4 * sizes.task_columns())
+        if self.rhs.lazy and (self.way == DOTS or not self.fetches_panels()):
+            columns = min(columns, max(fetched, 1))
+        rows = even_share(self.rows, rows)
+        if not self.is_direct or self.terms > self.stage:
+            if self.terms <= sizes.long_dot():  # the maps are much of the work
+                area //= 4
+            # The maps go fastest along long rows.
+            columns = min(columns, max(area // rows, sizes.task_columns() // 2))
+            rows = min(rows, area // max(min(columns, self.columns), 1))
+        lhs_cost = (COPY_COST + self.lhs.plan.cost) * self.terms if copies_lhs else 0
+        rhs_cost = (COPY_COST + self.rhs.plan.cost) * self.terms
+        height = 1 if self.way == DOTS else TILE_ROWS
+        width = 4 if self.way == DOTS else self.width
+        return (
+            Side(self.rows, rows, height, rhs_cost),
+            Side(self.columns, columns, width, lhs_cost),
         )
-        self.is_small = <double>area * self.terms <= (
-            SMALL_VECTORS if has_vectors else SMALL_MATRICES
-        )
-        return 0
 
-    cdef int execute(self) except -1:
-        if self.is_small:
-            return self.run_stages()
-        blas.hold_to_one_thread()
-        try:
-            return self.run_stages()
-        finally:
-            blas.release()
+    cdef bint fetches_panels(self) noexcept nogil:
+        """Say whether one panel of a lazy `rhs` is made of long spans of it."""
+        return self.way == PACKED or (self.way == PACKING and self.rhs.transposed)
 
-    cdef int run_stages(self) except -1:
-        self.end_term, self.sign = 0, self.first_sign
-        while self.end_term < self.terms:
-            self.first_term = self.end_term
-            self.end_term += min(self.stage, self.terms - self.first_term)
-            self.work = self.term_work * (self.end_term - self.first_term)
-            self.run_tasks(min(get_threads(), MAX_THREADS))
-            self.sign = self.sign or 1
-        return 0
+    def lay_out_scratch(self):
+        area, depth = self.task_rows * self.task_columns, self.depth
+        rhs_columns = self.width if self.fetches_panels() else self.task_columns
+        counts = {
+            SUMS: area * (not self.is_direct),
+            PARTIAL: area * (self.terms > self.stage),
+            LHS: self.task_rows * depth * self.lhs.lazy,
+            LHS_BY_ROWS: self.task_rows * depth * (not self.lhs.has_dense_rows()),
+            RHS: rhs_columns * depth * self.rhs.lazy,
+            PANEL: self.width * depth * (self.way != PACKED),
+        }
+        lay_out(self.slots, counts, self.itemsize)
+        self.scratch = self.slots[REST]
+        self.scratch += max(self.lhs.plan.scratch, self.rhs.plan.scratch)
 
     cdef void run(self, idx task, char* scratch) noexcept nogil:
-        cdef idx across = ceil_div(self.columns, self.panel_columns)
-        cdef idx down = ceil_div(self.rows, self.panel_rows)
-        cdef idx matrix = task // across // down
-        cdef idx row = task // across % down * self.panel_rows
-        cdef idx column = task % across * self.panel_columns
-        cdef idx rows = min(self.panel_rows, self.rows - row)
-        cdef idx columns = min(self.panel_columns, self.columns - column)
-        cdef idx corner = (matrix * self.rows + row) * self.columns + column
-        cdef char* out = NULL
-        if self.is_dense:
-            out = self.target.first() + corner * self.itemsize
-        # The sum is built up in the output, unless it is added to it or scattered.
-        cdef bint aside = self.sign or not self.is_dense
-        cdef char* total = scratch if aside else out
-        cdef idx pitch = columns if aside else self.columns
-        cdef char* part = scratch + self.out_bytes
-        cdef char* buffers = part + self.out_bytes
-        cdef char* rest = buffers + self.lhs_bytes + self.rhs_bytes
-        cdef idx terms, term = self.first_term
-        cdef Panel a, b
-        while term < self.end_term and not self.cancellation.requested:
-            terms = min(self.panel_terms, self.end_term - term)
-            a = self.lhs.panel(matrix, row, rows, term, terms, buffers, rest)
-            b = self.rhs.panel(
-                matrix, term, terms, column, columns, buffers + self.lhs_bytes, rest
+        cdef Block block = self.block_of(task)
+        cdef idx corner = (block.matrix * self.rows + block.row) * self.columns
+        corner += block.column
+        cdef Sums total = Sums(scratch, block.columns, False)
+        if self.is_direct:
+            total = Sums(self.out.first() + corner * self.itemsize, self.columns, False)
+        cdef Sums partial = Sums(scratch + self.slots[PARTIAL], block.columns, False)
+        self.add_stage(total, &block, scratch)
+        while block.term < self.terms and not self.cancellation.requested:
+            self.add_stage(partial, &block, scratch)
+            self.add_block(total, partial, block)
+        if not self.is_direct:
+            self.emit_rows(
+                corner, self.columns, block.rows, block.columns, total.first,
+                scratch + self.slots[REST],
             )
-            if term == self.first_term:
-                self.multiply_panels(total, pitch, a, b, rows, terms, columns)
-            else:
-                self.multiply_panels(part, columns, a, b, rows, terms, columns)
-                self.update(self.add, total, pitch, part, columns, rows, columns)
-            term += terms
-        if self.scale is not None:
-            part = self.scale.first()
-            self.update(self.multiply, total, pitch, part, 0, rows, columns)
-        if not self.is_dense:
-            self.hand_over(corner, rows, columns, total, rest)
-        elif self.sign > 0:
-            self.update(self.add, out, self.columns, total, pitch, rows, columns)
-        elif self.sign < 0:
-            self.update(self.subtract, out, self.columns, total, pitch, rows, columns)
 
-    cdef void hand_over(
-        self, idx corner, idx rows, idx columns, char* panel, char* scratch
-    ) noexcept nogil:
-        """Give each row of a panel to the maps that follow, or to a strided target."""
-        cdef idx y
-        if columns == self.columns:  # the rows follow one another
-            rows, columns = 1, rows * columns
-        for y in range(rows):
-            if self.target is None:
-                self.emit(corner + y * self.columns, columns, panel, scratch)
+    cdef Block block_of(self, idx task) noexcept nogil:
+        cdef idx across = ceil_div(self.columns, self.task_columns)
+        cdef idx down = ceil_div(self.rows, self.task_rows)
+        cdef idx row = task // across % down * self.task_rows
+        cdef idx column = task % across * self.task_columns
+        return Block(
+            task // across // down, row, min(self.task_rows, self.rows - row),
+            column, min(self.task_columns, self.columns - column), 0, 0,
+        )
+
+    cdef void add_stage(self, Sums sums, Block* block, char* scratch) noexcept nogil:
+        cdef idx end = block.term + min(self.stage, self.terms - block.term)
+        cdef Panel a
+        while block.term < end and not self.cancellation.requested:
+            block.terms = min(self.depth, end - block.term)
+            a = self.rows_of_lhs(block[0], scratch)
+            if self.way == DOTS:
+                self.take_dots(sums, a, block[0], scratch)
             else:
-                self.target.write(corner + y * self.columns, columns, panel)
-            panel += columns * self.itemsize
+                self.multiply_panels(sums, a, block[0], scratch)
+            block.term, sums.adds = block.term + block.terms, True
+
+    cdef Panel rows_of_lhs(self, Block block, char* scratch) noexcept nogil:
+        """Fetch a block of `lhs`, with the terms of each row side by side."""
+        cdef idx size = self.itemsize
+        cdef char* copy = scratch + self.slots[LHS_BY_ROWS]
+        cdef Panel a = self.lhs.panel(
+            block.matrix, block.row, block.rows, block.term, block.terms,
+            scratch + self.slots[LHS], scratch + self.slots[REST],
+        )
+        if self.lhs.has_dense_rows():
+            return a
+        self.kernels.transpose(
+            copy, block.terms, a.first, a.column_step // size, block.terms, block.rows
+        )
+        return Panel(copy, block.terms * size, size)
+
+    cdef Panel columns_of_rhs(
+        self, Block block, idx first, idx count, char* scratch
+    ) noexcept nogil:
+        return self.rhs.panel(
+            block.matrix, block.term, block.terms, block.column + first, count,
+            scratch + self.slots[RHS], scratch + self.slots[REST],
+        )
 
     cdef void multiply_panels(
-        self, char* out, idx pitch, Panel a, Panel b, idx rows, idx terms, idx columns
+        self, Sums sums, Panel a, Block block, char* scratch
     ) noexcept nogil:
-        """Call dots.h, or np.matmul's inner loop, which calls BLAS for floats."""
-        cdef const char* arrays[3]
-        cdef idx extents[4]
-        cdef idx steps[9]
-        # A lazy vector may be handed over where it lies, with gaps in it after all.
-        if self.dots != NULL and a.column_step == b.row_step == self.itemsize:
-            self.multiply_thin(out, pitch, a, b, rows, terms, columns)
-            return
-        arrays[:] = [a.first, b.first, out]
-        extents[:] = [1, rows, terms, columns]
-        steps[:] = [
-            0, 0, 0, a.row_step, a.column_step, b.row_step, b.column_step,
-            pitch * self.itemsize, self.itemsize,
-        ]
-        self.matmul.function(<char**>arrays, extents, steps, self.matmul.extra)
+        cdef intptr_t zero = 0
+        cdef idx done = 0, size = self.itemsize
+        cdef PanelProduct p = PanelProduct(
+            block.rows, 0, 1, block.terms, a.first, NULL, a.row_step // size, &zero,
+            NULL, 0, NULL, sums.pitch, NULL, sums.pitch, NULL, 0, NULL, NULL,
+        )
+        cdef Panel b = Panel(NULL, 0, 0)
+        if not self.fetches_panels():
+            b = self.columns_of_rhs(block, 0, block.columns, scratch)
+        while done < block.columns:
+            p.columns = min(self.width, block.columns - done)
+            if self.way == PACKED:
+                self.find_panel(&p, block, done, scratch)
+            elif self.way == STREAMING and block.columns - done >= 16:
+                p.columns = (block.columns - done) & -16  # whole vectors may be read
+                p.b, p.b_term_step = b.first, b.row_step // size
+            elif self.fetches_panels():
+                b = self.columns_of_rhs(block, done, p.columns, scratch)
+                self.pack(&p, b, scratch + self.slots[PANEL])
+            else:
+                self.pack(&p, b, scratch + self.slots[PANEL])
+            p.c = sums.first + done * size
+            p.start = p.c if sums.adds else NULL
+            (self.kernels.in_place if p.b == b.first else self.kernels.panel)(&p)
+            b.first += p.columns * b.column_step
+            done += p.columns
 
-    cdef void multiply_thin(
-        self, char* out, idx pitch, Panel a, Panel b, idx rows, idx terms, idx columns
-    ) noexcept nogil:
-        """The kernel wants the few vectors first. For that, (a b).T = b.T a.T."""
-        cdef idx a_step = a.row_step // self.itemsize
-        cdef idx b_step = b.column_step // self.itemsize
-        cdef Dots p
-        if self.rows <= self.columns:
-            p = Dots(
-                rows, terms, columns, a.first, a_step, b.first, b_step, out, pitch, 1
+    cdef void pack(self, PanelProduct* p, Panel b, char* out) noexcept nogil:
+        cdef idx size = self.itemsize, pitch = whole_vectors(p.columns)
+        if b.column_step == size:
+            self.kernels.copy(
+                out, pitch, b.first, b.row_step // size, p.run_terms, p.columns
             )
         else:
-            p = Dots(
-                columns, terms, rows, b.first, b_step, a.first, a_step, out, 1, pitch
+            if pitch > p.columns:  # as `copy` does
+                memset(out, 0, p.run_terms * pitch * size)
+            self.kernels.transpose(
+                out, pitch, b.first, b.column_step // size, p.columns, p.run_terms
             )
-        self.dots(&p)
+        p.b, p.b_term_step = out, pitch
 
-    cdef void update(
-        self, Loop loop, char* out, idx out_pitch, const char* src, idx src_pitch,
-        idx rows, idx columns,
+    cdef void find_panel(
+        self, PanelProduct* p, Block block, idx done, char* scratch
     ) noexcept nogil:
-        """Combine a panel with another, or with a scalar if `src_pitch` is 0."""
-        cdef const char* arrays[3]
+        """Point at a packed panel, and at the one that this task will use next."""
+        cdef idx panel = (block.column + done) // self.width, terms = block.terms
+        cdef idx start = (panel * self.terms + block.term) * self.width
+        cdef idx step = self.terms
+        p.b = self.rhs.plan.read(
+            start, terms * self.width, scratch + self.slots[RHS],
+            scratch + self.slots[REST],
+        )
+        p.b_term_step = self.width
+        if done + self.width >= block.columns and block.term + terms < self.terms:
+            step = terms - done // self.width * self.terms
+        if not self.rhs.lazy:
+            p.ahead = p.b + step * self.width * self.itemsize
+            p.ahead_bytes = terms * self.width * self.itemsize
+
+    cdef void take_dots(
+        self, Sums sums, Panel a, Block block, char* scratch
+    ) noexcept nogil:
+        """The kernel wants the few vectors first. For that, (a b).T = b.T a.T."""
+        cdef Panel b = self.columns_of_rhs(block, 0, block.columns, scratch)
+        cdef idx a_step = a.row_step // self.itemsize
+        cdef idx b_step = b.column_step // self.itemsize
+        cdef Dots p = Dots(
+            block.rows, block.terms, block.columns, a.first, a_step, b.first, b_step,
+            sums.first, sums.pitch, 1, sums.adds,
+        )
+        if self.rows > self.columns:
+            p = Dots(
+                block.columns, block.terms, block.rows, b.first, b_step, a.first,
+                a_step, sums.first, 1, sums.pitch, sums.adds,
+            )
+        self.kernels.dots(&p)
+
+    cdef void add_block(self, Sums total, Sums part, Block block) noexcept nogil:
+        cdef char* arrays[3]
         cdef idx steps[3]
-        cdef idx y
-        steps[:] = [self.itemsize, self.itemsize if src_pitch else 0, self.itemsize]
-        for y in range(rows):
-            arrays[0] = arrays[2] = out + y * out_pitch * self.itemsize
-            arrays[1] = src + y * src_pitch * self.itemsize
-            loop.function(<char**>arrays, &columns, steps, loop.extra)
+        cdef idx y, size = self.itemsize
+        steps[:] = [size, size, size]
+        for y in range(block.rows):
+            arrays[0] = arrays[2] = total.first + y * total.pitch * size
+            arrays[1] = part.first + y * part.pitch * size
+            self.add.function(arrays, &block.columns, steps, self.add.extra)

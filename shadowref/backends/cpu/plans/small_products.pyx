@@ -1,4 +1,4 @@
-"""Products too small for BLAS, where a call would cost more than the arithmetic."""
+"""Stacks of small products, where a task for each would cost more than its work."""
 from libc.stdint cimport intptr_t
 from libc.string cimport memcpy, memset
 
@@ -13,7 +13,6 @@ from shadowref.backends.cpu.loops.working import specialised
 from shadowref.backends.cpu.plans.maps import apply
 from shadowref.backends.cpu.plans.remap import stretched, view_of
 from shadowref.core import ops
-from shadowref.core.dtypes import is_float
 
 cdef enum:
     MAX_MULTIPLICATIONS = 128   # in one matrix of a stack, for the plain loop
@@ -161,7 +160,7 @@ def small_product(lhs, rhs, extents, transposes):
     is_outer = terms == 1 and lhs.cost + rhs.cost < 8
     is_small = stack > 1 and 0 < rows * terms * columns <= MAX_MULTIPLICATIONS
     is_tiled = (
-        stack > 1 and is_float(lhs.dtype) and terms > 0 and columns >= MIN_COLUMNS
+        stack > 1 and terms > 0 and columns >= MIN_COLUMNS
         and max(rows, terms, columns) <= min(MAX_EXTENT, sizes.block)
     )
     if not (is_outer or is_small or is_tiled):

@@ -30,16 +30,26 @@ cdef double BRIEF_WORK = 1 << 14
 
 # Waking a sleeping thread and waiting for it can take half of this.
 cdef double WORTH_WAKING_SECONDS = 150e-6
+# For so long after a parallel job, its threads are still spinning. Sharing a job with
+# them then pays much sooner.
+cdef double SPINNING_SECONDS = 40e-6, WORTH_SHARING_SECONDS = 6e-6
 cdef int TIMINGS = 3    # the first runs meet cold caches
 
 # Our own count: OpenMP's setting would hold only for the thread that made it.
 cdef int chosen_threads = 0
+cdef bint threads_spin = False
+cdef double last_shared = 0
 has_openmp = SR_HAS_OPENMP
 sr_survive_fork()
 
 
 cpdef int get_threads() noexcept:
     return 1 if sr_must_run_alone else chosen_threads or sr_default_threads()
+
+
+def expect_spinning(bint spin):
+    global threads_spin
+    threads_spin = spin
 
 
 def set_threads(int count):
@@ -69,12 +79,18 @@ cdef class Job:
     cdef int run_tasks(self, int threads) except -1:
         threads = min(threads, self.tasks)
         if threads > 1 and self.work * self.tasks < self.timed_below:
-            if self.timings < TIMINGS or self.seconds < WORTH_WAKING_SECONDS:
+            if self.timings < TIMINGS or self.seconds < least_to_share():
                 return run_timed(self)
         # Work can be uneven, so one task may hold all of a thread's share.
         if self.work * self.tasks > LONG_WORK * threads and gets_signals():
             return run_watched(self, threads)
         return run_in_rounds(self, threads)
+
+
+cdef double least_to_share() noexcept:
+    """Return the seconds from which a job repays asking other threads for help."""
+    cdef bint are_awake = threads_spin and sr_seconds() < last_shared + SPINNING_SECONDS
+    return WORTH_SHARING_SECONDS if are_awake else WORTH_WAKING_SECONDS
 
 
 cdef int run_timed(Job job) except -1:
@@ -129,6 +145,7 @@ cpdef int run_in_rounds(Job job, int threads) except -1:
 cdef void run_round(
     Job job, idx first, idx count, int threads, char* scratch, idx each
 ) noexcept:
+    global last_shared
     cdef idx task
     with nogil:
         if threads == 1:
@@ -138,3 +155,5 @@ cdef void run_round(
             # Guided: long runs of neighbours first, then short ones to even things out.
             for task in prange(count, num_threads=threads, schedule="guided"):
                 job.run(first + task, scratch + threadid() * each)  # uncounted by gcov
+    if threads > 1:
+        last_shared = sr_seconds()

@@ -14,6 +14,10 @@ _HOW_TO_BUILD = (
     "Building them needs gcc or clang and Python's headers, and on Windows, WSL. With "
     "those, run `make` or `pip install .` in the source folder."
 )
+_POLICY = "OMP_WAIT_POLICY"
+#: By default idle threads spin for a long time, and starve other libraries' threads.
+#: Ours spin just long enough to catch a program's next job: with gcc, about 0.1 ms.
+_BRIEF_SPIN = {"GOMP_SPINCOUNT": "5000", "KMP_BLOCKTIME": "1"}
 #: Only looks for the file, so that OpenMP is not loaded until something needs it.
 IS_BUILT = find_spec(_DRIVER) is not None
 
@@ -21,20 +25,20 @@ IS_BUILT = find_spec(_DRIVER) is not None
 @functools.cache
 def engine() -> ModuleType:
     """Import the one extension module that links to OpenMP."""
-    # Idle OpenMP threads spin by default, and starve BLAS and every other pool. The
-    # runtime reads this once, as it starts, so child processes need not inherit it.
-    ours = "OMP_WAIT_POLICY" not in os.environ
-    if ours:
-        os.environ["OMP_WAIT_POLICY"] = "passive"
+    # The runtime reads these once, as it starts, so child processes need not get them.
+    is_chosen = any(name in os.environ for name in (_POLICY, *_BRIEF_SPIN))
+    ours = {} if is_chosen else _BRIEF_SPIN
+    os.environ.update(ours)
     try:
         driver = import_module(_DRIVER)
         driver.get_threads()  # LLVM's runtime starts at its first call, not as it loads
+        driver.expect_spinning(os.environ.get(_POLICY, "").lower() != "passive")
         return driver
     except ImportError as error:
         raise BackendError(_why_not_loaded(error)) from error
     finally:
-        if ours:
-            del os.environ["OMP_WAIT_POLICY"]
+        for name in ours:
+            del os.environ[name]
 
 
 def _why_not_loaded(error: ImportError) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from shadowref.core import Call, Index, Operand, Scalar
-from shadowref.core.families import BatchedExp, LayerExp
+from shadowref.core.families import LayerExp, NarrowableExp, Narrowing
 from shadowref.core.indices import indices_in
 from shadowref.core.layers import (
     epsilon,
@@ -14,9 +14,10 @@ from shadowref.core.layers import (
     remembered,
     scaled_and_shifted,
 )
+from shadowref.core.selections import Selection, filled, whole
 
 
-class GroupNormExp(LayerExp, BatchedExp):
+class GroupNormExp(LayerExp, NarrowableExp):
     """The lazy result of :func:`group_norm`.
 
     Attributes
@@ -55,7 +56,6 @@ class GroupNormExp(LayerExp, BatchedExp):
         self.weight = per_channel(call, "weight", weight, self.src, 1)
         self.bias = per_channel(call, "bias", bias, self.src, 1)
         self.eps = epsilon(call, eps)
-        self._core_axes = self.src.ndim - 1
         super().__init__(self.src.shape, self.src.dtype)
 
     def _at(self, index: Index) -> Scalar:
@@ -72,6 +72,15 @@ class GroupNormExp(LayerExp, BatchedExp):
         box = range(group * count, (group + 1) * count), *map(range, self.shape[2:])
         values = [np.float64(self.src.at(image, *place)) for place in indices_in(box)]
         return mean_and_variance(values)
+
+    def _covering(self, part: Selection) -> Selection:
+        channels = filled(part[1], self.shape[1] // self.groups)
+        return (part[0], channels, *whole(self)[2:])
+
+    def _narrowed(self, part: Selection) -> Narrowing:
+        groups = len(part[1]) * self.groups // self.shape[1]
+        vectors = [part[1:2]] * (len(self._operands) - 1)
+        return [part, *vectors], self._resized(part, groups=groups)
 
 
 def group_norm(

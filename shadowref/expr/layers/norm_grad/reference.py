@@ -124,9 +124,8 @@ class RowNormGradExp(NormGrad, MultiOutputExp):
         return grad * float((np.float64(self.src.at(*index)) - mean) * scale)
 
     def _fan_in(self) -> list[float]:
-        return [float(self._output == "src")] * len(
-            self._operands
-        )  # siblings share reads
+        # Siblings share their reads, so only one of them counts those.
+        return [float(self._output == "src")] * len(self._operands)
 
 
 def row_gradients(at_src: NormGrad, saved_as: DType) -> list[Exp]:

@@ -1,12 +1,15 @@
 """NumPy's padding: a border on any axes, of a constant or of copied elements."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from shadowref.core import Call, Exp, Index, Number, Operand, Scalar
+from shadowref.core import Call, Index, Number, Operand, Scalar
 from shadowref.core.families import NarrowableExp, Narrowing
-from shadowref.core.selections import Selection, whole
+from shadowref.core.selections import Positions, Selection, as_range, filled
+
+#: The elements that are added before an axis, and after it.
+Pad: TypeAlias = tuple[int, int]
 
 MODES = ("constant", "edge", "reflect", "wrap")
 
@@ -74,14 +77,32 @@ class PadAxesExp(NarrowableExp):
         return [self.src.size / (self.size or 1) if self.mode == "constant" else 1]
 
     def _covering(self, part: Selection) -> Selection:
-        return self._whole_where_padded(part, self)
+        return tuple(map(self._covering_on, part, self.src.shape, self.widths))
+
+    def _covering_on(self, along: Positions, extent: int, pad: Pad) -> Positions:
+        """A part with padding has no gaps, and the whole axis if that is copied."""
+        if not any(pad):
+            return along
+        wanted = as_range(along)
+        if pad[0] <= wanted[0] and wanted[-1] < pad[0] + extent:
+            return wanted
+        return filled(along) if self.mode == "constant" else range(extent + sum(pad))
 
     def _narrowed(self, part: Selection) -> Narrowing:
-        return [self._whole_where_padded(part, self.src)], self._resized(part)
+        axes = list(map(_unpadded, part, self.src.shape, self.widths))
+        widths = tuple(pad for _, pad in axes)
+        return [tuple(along for along, _ in axes)], self._resized(part, widths=widths)
 
-    def _whole_where_padded(self, part: Selection, node: Exp) -> Selection:
-        axes = zip(part, whole(node), self.widths, strict=True)
-        return tuple(every if any(pad) else along for along, every, pad in axes)
+
+def _unpadded(along: Positions, extent: int, pad: Pad) -> tuple[Positions, Pad]:
+    """Split some positions into those of the source, and the padding on each side."""
+    if not any(pad):
+        return along, pad
+    wanted = as_range(along)
+    start, stop = wanted[0] - pad[0], wanted[-1] + 1 - pad[0]
+    inside = range(min(max(start, 0), extent), max(min(stop, extent), 0), wanted.step)
+    before = min(max(-start, 0), len(wanted))
+    return inside, (before, len(wanted) - len(inside) - before)
 
 
 def _pairs(call: Call, widths: Any, ndim: int) -> tuple[tuple[int, int], ...]:

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from shadowref.core import Call, Exp, Index, Kind, Operand, Scalar, Windows, spatial
+from shadowref.core.building import VECTOR_WIDTH
 from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import promoted
-from shadowref.core.families import BatchedExp, LayerExp, Narrowing
+from shadowref.core.dtypes import is_float, promoted
+from shadowref.core.families import BatchedExp, ImageExp, LayerExp, Narrowing
 from shadowref.core.indices import indices_in
 from shadowref.core.reducers import SUM
-from shadowref.core.selections import Selection, as_range, whole
+from shadowref.core.selections import Selection, as_range, filled, whole
 from shadowref.core.spatial import Padding, PerAxis
+from shadowref.expr.products.conv.channels_last import ChannelsLastConvExp
+
+#: The elements of the source that one row of a channels-last result may read.
+_MOST_STAGED = 2**18
+#: Packing a weight takes as long as multiplying by it a good part of so many times.
+_PIXELS_TO_PACK = 150
+#: Likewise for transposing one element of an image.
+_TERMS_TO_TRANSPOSE = 100
+#: The most elements in the transposed copies that a lone convolution may store.
+_MOST_TRANSPOSED = 2**20
 
 
 class Filtered(BatchedExp):
@@ -92,13 +104,14 @@ class Filtered(BatchedExp):
         return [self._cost(), self._cost(), 1][: len(self._operands)]
 
 
-class ConvExp(Filtered, LayerExp):
+class ConvExp(Filtered, LayerExp, ImageExp):
     """The lazy result of :func:`conv`.
 
     Its ``windows`` lie on the source, one for each output position.
     """
 
     _function = "conv"
+    _has_filters = True
 
     def __init__(
         self,
@@ -143,22 +156,55 @@ class ConvExp(Filtered, LayerExp):
                     self.weight.at(f, c, *tap),
                 )
 
+    def _channels_last(self, src: Exp, *others: Exp) -> Exp:
+        weight, bias, *_ = *others, None
+        assert weight is not None
+        return ChannelsLastConvExp(src, weight, bias, self.groups, self.windows)
+
+    def _suits_channels_last(self, *, is_constant: bool) -> bool:
+        if not (self.size and self.src.size and is_float(self.dtype)):
+            return False
+        if len(self.windows) > 2 or self.ndim != len(self.windows) + 2:
+            return False
+        channels, filters = self.src.shape[1], self.shape[1]
+        down, *across = self.windows
+        row = channels * math.prod(
+            w.extent + w.before + max(w.after, 0) for w in across
+        )
+        return (
+            (self.groups == 1 or self.groups == channels == filters)
+            and filters >= VECTOR_WIDTH
+            and (down.span + down.stride) * row <= _MOST_STAGED
+            and (is_constant or self.size // filters >= _PIXELS_TO_PACK)
+        )
+
+    def _repays_transposing(self) -> bool:
+        ends = self.size + self.src.size
+        repays = self.size * self._cost() >= _TERMS_TO_TRANSPOSE * ends
+        return repays and ends <= _MOST_TRANSPOSED
+
     def _covering(self, part: Selection) -> Selection:
         axis = self.ndim - self._core_axes  # of the filters
-        filters = part[axis] if self.groups == 1 else range(self.shape[axis])
+        filters = part[axis]
+        if self.groups > 1:
+            filters = filled(filters, self.shape[axis] // self.groups)
         axes = zip(self.windows, map(as_range, part[axis + 1 :]), strict=True)
-        # Windows that meet only padding would leave no source to read.
-        kept = (r if along.under(r) else range(along.number) for along, r in axes)
-        return (*part[:axis], filters, *kept)
+        return (*part[:axis], filters, *(along.meeting_data(r) for along, r in axes))
 
     def _narrowed(self, part: Selection) -> Narrowing:
         axis = self.ndim - self._core_axes
         axes = list(zip(self.windows, map(as_range, part[axis + 1 :]), strict=True))
         covered = [along.under(r) or range(along.extent) for along, r in axes]
-        src = (*part[:axis], range(self.src.shape[axis]), *covered)
+        groups, each = range(1), self.weight.shape[1]
+        if self.groups > 1:
+            filters, shared = as_range(part[axis]), self.shape[axis] // self.groups
+            groups = range(filters.start // shared, filters.stop // shared)
+        src = (*part[:axis], range(groups.start * each, groups.stop * each), *covered)
         needed = [src, (part[axis], *whole(self.weight)[1:]), (part[axis],)]
         windows = tuple(w.only(r, c) for (w, r), c in zip(axes, covered, strict=True))
-        return needed[: len(self._operands)], self._resized(part, windows=windows)
+        return needed[: len(self._operands)], self._resized(
+            part, windows=windows, groups=len(groups)
+        )
 
 
 def conv(

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from shadowref.core import Call, Exp, Index, Number, Operand, Scalar, dtypes
+from shadowref.core.building import VECTOR_WIDTH, in_panels
 from shadowref.core.dtypes import is_float, promoted
-from shadowref.core.families import NarrowableExp, Narrowing, ProductExp
+from shadowref.core.families import NarrowableExp, Narrowing, ProductExp, TransposingExp
 from shadowref.core.reducers import exact_sum
 from shadowref.core.scaled import ScaledExp
 from shadowref.core.selections import Selection
@@ -13,6 +14,7 @@ from shadowref.expr.layout.reshape.reference import reshape
 
 #: A product reads a lazy operand again for about this many rows or columns of output.
 _PANEL = 256
+_FEW_ROWS = 4
 
 
 class DotExp(ScaledExp, ProductExp, NarrowableExp):
@@ -31,7 +33,14 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
 
     _function = "dot"
     _operand_names = ("lhs", "rhs")
-    _parameter_names = ("transpose_left", "transpose_right", "_special_scale")
+    _parameter_names = (
+        "transpose_left",
+        "transpose_right",
+        "_special_scale",
+        "_panel_width",
+    )
+    #: If the planner has packed ``rhs`` for the CPU, it is ``(panels, terms, this)``.
+    _panel_width = 0
 
     def __init__(
         self,
@@ -97,6 +106,20 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
 
     def _cost(self) -> float:
         return self._terms
+
+    def _packed(self) -> Exp:
+        _, rows, terms, columns = self._extents()
+        if self.rhs.ndim != 2 or columns < VECTOR_WIDTH or terms < VECTOR_WIDTH:
+            return self
+        # The rows of `w` in `x @ w.T` are streamed as they lie, if x has few.
+        is_turned = self.transpose_right != isinstance(self.rhs, TransposingExp)
+        if rows <= _FEW_ROWS and is_turned:
+            return self
+        panels = in_panels(self.rhs.T if self.transpose_right else self.rhs)
+        return self._over(self.lhs, panels, _panel_width=panels.shape[-1])
+
+    def _packed_operands(self) -> list[Exp]:
+        return [self.rhs] if self._panel_width else []
 
     def _narrowed(self, part: Selection) -> Narrowing:
         stack, terms = part[:1] if self.ndim == 3 else (), range(self._terms)

@@ -1,6 +1,6 @@
 """dot's own product, which computes a lazy factor one cache-sized panel at a time."""
-from shadowref.expr.products.dot.fast import Product
+from shadowref.expr.products.dot import fast as dot
 
 
 def launch(node, out, lhs, rhs):
-    Product(node, lhs, rhs).launch(out)
+    dot.launch(node, out, lhs, rhs)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from shadowref.core import Call, Exp, Index, Operand, Scalar, spatial
-from shadowref.core.families import BatchedExp
+from shadowref.core import Call, Exp, Index, Operand, Scalar, Windows, spatial
+from shadowref.core.families import ImageExp
 from shadowref.core.indices import indices_in
 from shadowref.core.reducers import MAXIMUM
 from shadowref.core.spatial import Padding, PerAxis
 
 
-class Pooled(BatchedExp):
+class Pooled(ImageExp):
     """What ``max_pool`` and ``avg_pool`` share: their windows.
 
     Attributes
@@ -53,6 +53,18 @@ class Pooled(BatchedExp):
         outer, at = index[: -len(self.windows)], index[-len(self.windows) :]
         box = [along.reads(i) for along, i in zip(self.windows, at, strict=True)]
         return (self.src.at(*outer, *place) for place in indices_in(box))
+
+    def _channels_last(self, src: Exp, *others: Exp) -> Exp | None:
+        if self.ndim != len(self.windows) + 2 or len(self.windows) == spatial.MAX_AXES:
+            return None
+        images, channels, *pooled = self.shape
+        return self._over(
+            src,
+            shape=(images, *pooled, channels),
+            windows=(*self.windows, Windows.single(channels)),
+            padding=(*self.padding, (0, 0)),
+            _core_axes=self.ndim - 1,
+        )
 
     def _cost(self) -> float:
         return math.prod(min(along.size, along.extent) for along in self.windows)

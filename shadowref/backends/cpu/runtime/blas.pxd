@@ -1,2 +1,0 @@
-cdef void hold_to_one_thread() noexcept
-cdef void release() noexcept
