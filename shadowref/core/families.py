@@ -218,6 +218,14 @@ class ProductExp(LayerExp):
         raise NotImplementedError
 
 
+class FilteringExp(BatchedExp):
+    """It multiplies by a bank of filters, as a convolution and its transpose do."""
+
+    def _filling_lanes(self) -> Exp:
+        """Return an equal that fills the vectors' lanes, if this shape would not."""
+        raise NotImplementedError
+
+
 class ImageExp(BatchedExp):
     """It slides windows over ``(images, channels, ...)``, as pools do."""
 

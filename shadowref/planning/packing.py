@@ -9,7 +9,7 @@ convolutions, pools and maps, so that only the chain's two ends are transposed.
 from collections.abc import Container, Sequence
 
 from shadowref.core import Exp
-from shadowref.core.families import ElementwiseExp, ImageExp, ProductExp
+from shadowref.core.families import ElementwiseExp, FilteringExp, ImageExp, ProductExp
 from shadowref.core.graph import over_copies
 from shadowref.planning.graph import Graph
 from shadowref.planning.hoisting import affordable, constant_nodes, fits
@@ -23,6 +23,7 @@ def pack(graph: Graph) -> Graph:
     """Rewrite the convolutions, and the products with constant weights."""
     if not graph.packs:
         return graph
+    graph = _with_full_lanes(graph)
     sizes, _ = constant_nodes(graph)
     weights = (e for node in graph.nodes if node not in sizes for e in _weights(node))
     constant = affordable([e for e in weights if e in sizes and fits(e, sizes)], graph)
@@ -32,6 +33,19 @@ def pack(graph: Graph) -> Graph:
             rewrite.visit(node)
     packed = graph.with_roots([rewrite.plain(root) for root in graph.roots])
     return graph if packed is graph else merge(packed)
+
+
+def _with_full_lanes(graph: Graph) -> Graph:
+    """Rewrite the convolutions whose rows are too short or sparse for vectors."""
+    copies: dict[Exp, Exp] = {}
+    for node in graph.nodes:
+        copy = over_copies(node, copies)
+        if isinstance(copy, FilteringExp) and copy._is_built_in:
+            is_empty = not all(e.size for e in (copy, *copy._operands))
+            copy = copy if is_empty else copy._filling_lanes()
+        if copy is not node:
+            copies[node] = copy
+    return merge(graph.with_copies(copies)) if copies else graph
 
 
 def _weights(node: Exp) -> Sequence[Exp]:

@@ -112,12 +112,16 @@ FOLLOWERS = [
 
 
 def test_chains_of_channels_last_convolutions():
+    packed = []
+
     @for_all(chains(), any_block, examples=150)
     def _(chain, block):
-        # Only the channels-last form has a weight of (panels, terms, width).
-        assert "prepared 3: transpose" in str(sr.make_plan(chain))
+        packed.append("prepared 3: transpose" in str(sr.make_plan(chain)))
         with scaled_down(block):
             assert_within(chain.numpy("cython"), expected(chain), "cython")
+
+    # The rest have a convolution to one pixel, which becomes a product.
+    assert sum(packed) > 0.7 * len(packed)
 
 
 def test_the_channels_last_form_has_the_same_definition():
@@ -139,3 +143,48 @@ def test_clipping_in_the_kernel_treats_nan_as_the_maps_do(limits):
     sums = np.broadcast_to(np.float32([[np.nan], [256]]), y.shape)
     right = np.minimum(np.maximum(sums, limits[0]), limits[1])
     np.testing.assert_array_equal(y.clip(*limits).numpy("cython"), right)
+
+
+@st.composite
+def sparse_convolutions(draw):
+    """Draw a convolution to one pixel, or a transposed one with a wide last axis."""
+    small, dtype = st.integers(1, 3), draw(st.sampled_from(DTYPES))
+    batch, groups = draw(st.sampled_from([(), (1,), (3,)])), draw(st.integers(1, 2))
+    extents = [draw(small) for _ in range(draw(small))]
+    x = whole_numbers(0, (*batch, 2 * groups, *extents), dtype)
+    bias = draw(st.sampled_from([None, whole_numbers(1, 3 * groups, dtype)]))
+    given = draw(st.sampled_from([sr.Tensor, sr.constant]))
+    if draw(st.booleans()):
+        weight = whole_numbers(2, (3 * groups, 2, *extents), dtype)
+        return sr.conv(x, given(weight), bias, groups=groups, stride=draw(small))
+    others, wide = extents[1:], draw(st.integers(8, 9))
+    sizes = *(draw(small) for _ in others), wide * draw(small)
+    return sr.conv_transpose(
+        x,
+        given(whole_numbers(2, (2 * groups, 3, *sizes), dtype)),
+        bias,
+        stride=(*(draw(small) for _ in others), wide),
+        padding=(*((0, 0) for _ in others), (draw(small) - 1, draw(small) - 1)),
+        output_padding=draw(st.integers(0, 1)),
+        groups=groups,
+    )
+
+
+def test_convolutions_that_are_rewritten_to_fill_the_lanes():
+    @for_all(sparse_convolutions(), any_block, examples=200)
+    def _(layer, block):
+        with scaled_down(block):
+            np.testing.assert_array_equal(
+                layer.numpy("cython"), layer.numpy("reference")
+            )
+            np.testing.assert_array_equal(
+                op.relu(layer).numpy("cython"), op.relu(layer).numpy("reference")
+            )
+
+
+def test_short_and_sparse_rows_are_not_convolved_as_they_are():
+    images, filters = sr.Tensor.zeros((4, 8, 3, 3)), sr.Tensor.zeros((5, 8, 3, 3))
+    assert "conv" not in str(sr.make_plan(sr.conv(images, filters)))
+    frames, basis = sr.Tensor.zeros((2, 6, 10)), sr.Tensor.zeros((6, 1, 64))
+    signal = sr.conv_transpose(frames, basis, stride=16)
+    assert "conv_transpose float32[2, 16, 13]" in str(sr.make_plan(signal))

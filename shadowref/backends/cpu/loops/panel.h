@@ -72,8 +72,8 @@ INLINE void NAMED(panel_tile)(
         intptr_t term = p->a_runs[run], end = term + p->run_terms;
         if (kind == SR_BY_COLUMN) {
             EACH(i, rows)
-            EACH(j, vectors) sums[i][j] +=
-                ((const VECTOR*)(a[i] + term + x))[j] * ((const VECTOR*)b)[j];
+            EACH(j, vectors)
+            sums[i][j] += ((const VECTOR*)(a[i] + term + x))[j] * ((const VECTOR*)b)[j];
             b += b_step;
             continue;
         }
@@ -90,8 +90,10 @@ INLINE void NAMED(panel_tile)(
 /* Each tile fetches its share of the next panel, so that memory is never idle. */
 INLINE void NAMED(panel_strip)(const sr_panel* p, intptr_t x, int vectors, int kind) {
     const intptr_t terms = p->runs * p->run_terms, tiles = (p->rows + ROWS - 1) / ROWS;
-    const intptr_t pace = x || !p->ahead ? 0 : p->ahead_bytes / (terms * tiles) + 1;
-    const char* ahead = pace ? p->ahead : p->b;
+    const intptr_t per_column = p->ahead ? p->ahead_bytes / p->columns : 0;
+    const intptr_t share = per_column * vectors * LANES;
+    const intptr_t pace = share ? (share - 1) / (terms * tiles) + 1 : 0;
+    const char* ahead = pace ? (const char*)p->ahead + per_column * x : p->b;
     intptr_t y = 0;
     for (; y + ROWS <= p->rows; y += ROWS, ahead += pace * terms)
         NAMED(panel_tile)(p, y, x, ROWS, vectors, kind, ahead, pace);

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shadowref.core import Call, Exp, Index, Kind, Operand, Scalar, Windows, spatial
 from shadowref.core.building import VECTOR_WIDTH
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float, promoted
-from shadowref.core.families import BatchedExp, ImageExp, LayerExp, Narrowing
+from shadowref.core.families import FilteringExp, ImageExp, LayerExp, Narrowing
 from shadowref.core.indices import indices_in
 from shadowref.core.reducers import SUM
 from shadowref.core.selections import Selection, as_range, filled, whole
@@ -27,7 +27,7 @@ _TERMS_TO_TRANSPOSE = 100
 _MOST_TRANSPOSED = 2**20
 
 
-class Filtered(BatchedExp):
+class Filtered(FilteringExp):
     """What a convolution and its transpose share: a bias plus a sum of products.
 
     Attributes
@@ -156,6 +156,18 @@ class ConvExp(Filtered, LayerExp, ImageExp):
                     self.weight.at(f, c, *tap),
                 )
 
+    def _filling_lanes(self) -> Exp:
+        """With one window that is the whole image, it is a matrix product."""
+        is_whole = all(w.size == w.extent == w.span for w in self.windows)
+        is_alone = all(w.number == 1 and not w.before for w in self.windows)
+        # A narrower product would be rounded before its bias is added.
+        is_wide = is_float(self.dtype) and self.dtype.itemsize >= 4
+        if not (is_whole and is_alone and is_wide and self.groups == 1):
+            return self
+        filters = self.weight.reshape(self.weight.shape[0], -1)
+        sums = self.src.reshape(-1, filters.shape[1]) @ filters.T
+        return (sums if self.bias is None else sums + self.bias).reshape(self.shape)
+
     def _channels_last(self, src: Exp, *others: Exp) -> Exp:
         weight, bias, *_ = *others, None
         assert weight is not None
@@ -205,6 +217,15 @@ class ConvExp(Filtered, LayerExp, ImageExp):
         return needed[: len(self._operands)], self._resized(
             part, windows=windows, groups=len(groups)
         )
+
+
+def settings(windows: Sequence[Windows]) -> dict[str, Any]:
+    """Return the arguments of :func:`conv` that give these windows."""
+    return {
+        "stride": [along.stride for along in windows],
+        "padding": [(along.before, max(along.after, 0)) for along in windows],
+        "dilation": [along.dilation for along in windows],
+    }
 
 
 def conv(

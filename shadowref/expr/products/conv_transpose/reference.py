@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from shadowref.core import Call, Index, Operand, Windows, spatial
+from shadowref.core import Call, Exp, Index, Operand, Windows, spatial
 from shadowref.core.spatial import Padding, PerAxis
-from shadowref.expr.products.conv.reference import Filtered
+from shadowref.expr.layout.broadcast_with_axis.reference import broadcast_to
+from shadowref.expr.products.conv.reference import Filtered, settings
+
+#: From this stride on, each phase of the output is too sparse to be written alone.
+_WIDE_STRIDE = 8
 
 
 class ConvTransposeExp(Filtered):
@@ -69,6 +73,45 @@ class ConvTransposeExp(Filtered):
             for meeting in meetings:
                 place, tap = zip(*meeting, strict=True)
                 yield self.src.at(*batch, c, *place), self.weight.at(c, own, *tap)
+
+    def _filling_lanes(self) -> Exp:
+        """Turn the phases of a wide stride along the last axis into more filters.
+
+        Output ``i * stride + r`` meets only the taps ``q * stride + r``. So each ``r``
+        is a filter of its own, with a stride of 1. A lone stamp is as wide as a stride.
+        """
+        *others, last = self.windows
+        phases = last.size if last.number == 1 else last.stride
+        taps, spare = divmod(last.size, phases)
+        if phases < _WIDE_STRIDE or spare or last.dilation > 1 or last.after < 0:
+            return self
+        weight = self.weight.reshape(*self.weight.shape[:-1], taps, phases)
+        weight = weight.transpose(0, 1, -1, *range(2, weight.ndim - 1))
+        weight = weight.reshape(weight.shape[0], -1, *weight.shape[3:])
+        bias = self.bias
+        if bias is not None:
+            bias = broadcast_to(bias[:, None], (bias.size, phases)).reshape(-1)
+        windows = *others, _stamps(last.number, taps, 1, 1, (0, 0), 0)
+        apart = stamped(self.src, weight, windows, self.groups, bias)
+        axis = self.ndim - len(windows)
+        apart = apart.reshape(*self.shape[:axis], phases, *apart.shape[axis:])
+        woven = apart.transpose(*range(axis), *range(axis + 1, apart.ndim), axis)
+        rows = woven.reshape(*self.shape[:-1], -1)
+        return rows[..., last.before : last.before + last.extent]
+
+
+def stamped(
+    src: Exp,
+    weight: Exp,
+    windows: Sequence[Windows],
+    groups: int,
+    bias: Exp | None = None,
+) -> Exp:
+    """Return the transposed convolution whose output these windows lie on."""
+    left_over = [max(-along.after, 0) for along in windows]
+    return ConvTransposeExp(
+        src, weight, bias, **settings(windows), output_padding=left_over, groups=groups
+    )
 
 
 def _stamps(

@@ -2,7 +2,8 @@
 
 from shadowref.autodiff.adjoints import Gradients
 from shadowref.core import Exp
-from shadowref.expr.products.conv.gradient import slid, stamped
+from shadowref.expr.products.conv.gradient import slid
+from shadowref.expr.products.conv_transpose.reference import stamped
 from shadowref.expr.products.conv_weight_grad.reference import ConvWeightGradExp
 
 

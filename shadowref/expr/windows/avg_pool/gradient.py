@@ -7,7 +7,7 @@ from shadowref.autodiff.adjoints import Gradients, wide
 from shadowref.core import Exp, Windows, ops
 from shadowref.core.building import full
 from shadowref.core.reducers import SUM
-from shadowref.expr.products.conv.gradient import stamped
+from shadowref.expr.products.conv_transpose.reference import stamped
 from shadowref.expr.windows.avg_pool.reference import AvgPoolExp
 from shadowref.expr.windows.extreme_grad.taps import taps_of
 from shadowref.expr.windows.spatial_unpool.reference import unpool
