@@ -33,6 +33,7 @@ CROSS_CHECKS = [
     "tests/expressions/test_layers.py",
     "tests/gradients/test_rules.py::test_gradient_node_on_each_back_end",
     "tests/gradients/test_rules.py::test_gradient_node_at_a_size_with_many_real_tiles",
+    "tests/gradients/test_kernel_edges.py",
     "tests/cpu/test_specialised.py",
     "tests/cpu/test_products.py",
     "tests/cpu/test_product_loops.py",
@@ -52,6 +53,7 @@ AROUND_THE_KERNELS = [
     "tests/core/test_prototypes.py",
     "tests/core/test_updates.py",
     "tests/gradients/test_cuts.py",
+    "tests/planning/test_steps.py",
     "tests/cpu/test_interrupts.py",
 ]
 

@@ -130,6 +130,8 @@ OWN_NODES = [
     ("conv_transpose", "weight"),
     *(("attention", wrt) for wrt in "qkv"),
     *((norm, "src") for norm in ("layer_norm", "rms_norm", "batch_norm")),
+    *(("group_norm", wrt) for wrt in ("src", "weight", "bias")),
+    ("layer_norm", "weight"),
     ("max_pool", "src"),
     ("pool", "src"),
     ("max", "src"),
