@@ -137,3 +137,8 @@ def test_operands_with_no_elements():
     for e in sr.take([0], noise(0, 3)), sr.cross_entropy(noise(1, 0), [0]):
         with pytest.raises(IndexError, match="below 0"):
             e.eval("cython")
+
+
+def test_channel_windows_that_lie_wholly_in_the_padding():
+    pooled = sr.chpool(np.zeros((0, 2, 3), "f4"), "sum", 2, pad=1)
+    np.testing.assert_array_equal(pooled.numpy("cython"), np.zeros((1, 2, 3)))

@@ -54,3 +54,22 @@ def test_keys_that_no_query_meets_have_no_gradient():
     gradients = sr.grad(sr.attention(q, k, v).sum(), [k, v])
     for gradient in sr.evaluate(*gradients, backend="cython"):
         np.testing.assert_array_equal(gradient.numpy(), np.zeros((1, 5, 8)))
+
+
+def test_queries_that_meet_no_key_have_no_gradient():
+    q, k, v = tensors((1, 3, 8), (1, 0, 8), (1, 0, 8))
+    gradient = sr.grad(sr.attention(q, k, v).sum(), q)
+    np.testing.assert_array_equal(gradient.numpy("cython"), np.zeros((1, 3, 8)))
+
+
+def test_a_16_bit_attention_beside_its_gradient():
+    q, k, v, seed = tensors(*[(2, 5, 8)] * 4, dtype="float16")
+    y = sr.attention(q, k, v)
+    assert_as_defined([y, sr.grad(y, q, seed)], tolerance=2**-8)  # an ulp of 4
+
+
+def test_pools_of_windows_far_apart_and_their_gradients():
+    x, seed = tensors((2, 24, 24), (2, 12, 12))
+    assert_as_defined([sr.max_pool(x * 2, (2, 2), 11)])
+    gradient = sr.grad(sr.pool(x, "sum", 2, 2), x, seed)
+    assert_as_defined([gradient[:, :, 1:] + 1, gradient.reshape(-1, 9).sum(1)])

@@ -364,7 +364,8 @@ def launch(node, out, q, k, v, mask):
         job.finish(job.result, result)
     else:
         if unrounded is None:
-            unrounded = temporary(job.latest.size, job.latest.dtype, "an unread result")
+            sums = job.latest  # uncounted: every gradient reads one of the two
+            unrounded = temporary(sums.size, sums.dtype, "unread")  # uncounted: so too
         job.finish(job.latest, unrounded)
         if result is not None:
             save(cast(unrounded, result.dtype), result)

@@ -263,5 +263,5 @@ def launch(node, out, src, weight, grad):
     if src.size:
         NormGradients(node, src, weight, grad).write(out.leaves)
         return
-    for leaf in out.leaves.values():  # a sum over no rows
-        save(constant(0, leaf.dtype, leaf.size), leaf)
+    for leaf in out.leaves.values():  # uncounted: `grad` gives these zeros itself
+        save(constant(0, leaf.dtype, leaf.size), leaf)  # uncounted: the same
