@@ -7,12 +7,12 @@ last its temporaries. Each run is given the addresses of all but the temporaries
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from shadowref.core import Exp, Kind, Placeholder
-from shadowref.core.graph import postorder_of_all
+from shadowref.core.graph import over_copies, postorder_of_all
 from shadowref.core.layout import Layout, dense_layout
 from shadowref.planning.aliasing import Aliasing
 from shadowref.planning.structure import scan
@@ -125,6 +125,17 @@ class Graph:
         aliasing = None if target is None else Aliasing(tensors, relations)
         nodes = postorder_of_all(roots)
         return cls(roots, nodes, device, given, len(tensors), aliasing, packs)
+
+    def rewritten(self, rewrite: Callable[[Exp, Exp], Exp]) -> Graph:
+        """Return the graph with ``rewrite(node, copy)`` in the place of each node.
+
+        ``copy`` is the node over its operands as they have been rewritten.
+        """
+        copies: dict[Exp, Exp] = {}
+        for node in self.nodes:
+            if (copy := rewrite(node, over_copies(node, copies))) is not node:
+                copies[node] = copy
+        return self.with_copies(copies)
 
     def with_copies(self, copies: Mapping[Exp, Exp]) -> Graph:
         """Return the graph whose roots are the copies of these, where they have any."""

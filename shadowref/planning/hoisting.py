@@ -11,7 +11,6 @@ from dataclasses import replace
 from shadowref.core import Exp, Placeholder, Tensor
 from shadowref.core.constants import MAX_GROWTH
 from shadowref.core.families import JoiningExp, LayerExp
-from shadowref.core.graph import over_copies
 from shadowref.core.layout import dense_layout
 from shadowref.planning.graph import Graph
 
@@ -24,18 +23,18 @@ def hoist(graph: Graph) -> Graph:
     given, chosen = [*graph.given], _worth_keeping(graph)
     if not chosen:
         return graph
-    copies: dict[Exp, Exp] = {}
     prepared: dict[Exp, Exp] = {}
-    for node in graph.nodes:
-        copy = over_copies(node, copies)
-        if node in chosen:
-            layout = dense_layout(node.shape, node.dtype, node.device)
-            given.append(layout._replace(is_constant=True))
-            copy = Placeholder(len(given) - 1, given[-1])
-            prepared[copy] = node
-        if copy is not node:
-            copies[node] = copy
-    return replace(graph.with_copies(copies), given=given, prepared=prepared)
+
+    def as_leaf(node: Exp, copy: Exp) -> Exp:
+        if node not in chosen:
+            return copy
+        layout = dense_layout(node.shape, node.dtype, node.device)
+        given.append(layout._replace(is_constant=True))
+        leaf = Placeholder(len(given) - 1, given[-1])
+        prepared[leaf] = node
+        return leaf
+
+    return replace(graph.rewritten(as_leaf), given=given, prepared=prepared)
 
 
 def _worth_keeping(graph: Graph) -> set[Exp]:

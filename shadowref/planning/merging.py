@@ -23,16 +23,15 @@ def merge(graph: Graph) -> Graph:
 
 
 def _without_repeats(graph: Graph) -> Graph:
-    copies: dict[Exp, Exp] = {}
     first: dict[tuple[Any, ...], Exp] = {}
-    for node in graph.nodes:
-        copy = over_copies(node, copies)
-        if node._is_built_in and not isinstance(node, Tensor):
-            key = (node._sign(), _number(node), *map(id, copy._operands))
-            copy = first.setdefault(key, copy)
-        if copy is not node:
-            copies[node] = copy
-    return graph.with_copies(copies)
+
+    def first_equal(node: Exp, copy: Exp) -> Exp:
+        if not node._is_built_in or isinstance(node, Tensor):
+            return copy
+        key = (node._sign(), _number(node), *map(id, copy._operands))
+        return first.setdefault(key, copy)
+
+    return graph.rewritten(first_equal)
 
 
 def _number(node: Exp) -> Any:

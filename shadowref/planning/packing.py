@@ -23,7 +23,8 @@ def pack(graph: Graph) -> Graph:
     """Rewrite the convolutions, and the products with constant weights."""
     if not graph.packs:
         return graph
-    graph = _with_full_lanes(graph)
+    if (filled := graph.rewritten(_with_full_lanes)) is not graph:
+        graph = merge(filled)
     sizes, _ = constant_nodes(graph)
     weights = (e for node in graph.nodes if node not in sizes for e in _weights(node))
     constant = affordable([e for e in weights if e in sizes and fits(e, sizes)], graph)
@@ -35,17 +36,12 @@ def pack(graph: Graph) -> Graph:
     return graph if packed is graph else merge(packed)
 
 
-def _with_full_lanes(graph: Graph) -> Graph:
-    """Rewrite the convolutions whose rows are too short or sparse for vectors."""
-    copies: dict[Exp, Exp] = {}
-    for node in graph.nodes:
-        copy = over_copies(node, copies)
-        if isinstance(copy, FilteringExp) and copy._is_built_in:
-            is_empty = not all(e.size for e in (copy, *copy._operands))
-            copy = copy if is_empty else copy._filling_lanes()
-        if copy is not node:
-            copies[node] = copy
-    return merge(graph.with_copies(copies)) if copies else graph
+def _with_full_lanes(node: Exp, copy: Exp) -> Exp:
+    """Rewrite a convolution whose rows are too short or sparse for vectors."""
+    if not (isinstance(copy, FilteringExp) and node._is_built_in):
+        return copy
+    is_empty = not all(e.size for e in (copy, *copy._operands))
+    return copy if is_empty else copy._filling_lanes()
 
 
 def _weights(node: Exp) -> Sequence[Exp]:
