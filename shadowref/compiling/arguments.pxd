@@ -15,7 +15,10 @@ cdef _borrowed(array)
 @cython.no_gc
 cdef class Arguments:
     cdef public list tensors, regions, addresses, floats, objects, key
+    cdef public dict containers
     cdef dict _places
+
+    cdef _number(self, container)
 
     cdef _add(self, value)
 

@@ -84,6 +84,8 @@ class Arguments:
         self.floats: list[Any] = []
         #: Whatever else has state of its own, such as the ``self`` of a method.
         self.objects: list[Any] = []
+        #: By the ``id`` of each list and dict: how many others came before it.
+        self.containers: dict[int, int] = {}
         #: Equal for calls that can share a recording.
         self.key: list[Any] = [len(args)]
         self._places: dict[int, int] = {}
@@ -91,6 +93,14 @@ class Arguments:
             self._add(value)
         if kwargs:
             self._add(kwargs)
+
+    def tensors_by_id(self) -> dict[int, Any]:
+        """Give the tensor of each array that was given, by that array's ``id``."""
+        return {key: self.tensors[place] for key, place in self._places.items()}
+
+    def _number(self, container: Any) -> Any:
+        """Number a list or a dict, since the same one may be given twice."""
+        return self.containers.setdefault(id(container), len(self.containers))
 
     def _add(self, value: Any) -> None:
         kind = type(value)
@@ -100,13 +110,15 @@ class Arguments:
             self.key.append(kind)
             self.floats.append(value)
         elif kind is dict or kind is OrderedDict:
-            self.key += kind, len(value)
+            self.key += kind, len(value), self._number(value)
             for name, item in value.items():
                 self.key.append(name if type(name) is str else self._constant(name))
                 self._add(item)
         elif kind is list or kind is tuple or trees.is_plain_container(value):
             self.key += kind, len(value)
-            if kind is not list and kind is not tuple:  # it may have methods
+            if kind is list:
+                self.key.append(self._number(value))
+            elif kind is not tuple:  # it may have methods
                 self.objects.append(kind)
             for item in value:
                 self._add(item)

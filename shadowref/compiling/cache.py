@@ -117,7 +117,7 @@ class Cache:
             finally:
                 _watching.release()
         self._plain_calls += 1
-        return run(self.function, given, arguments.tensors, arguments.floats)
+        return run(self.function, given, arguments.tensors_by_id())
 
     def _kind(self, key: tuple[Any, ...], arguments: Arguments) -> _Kind:
         self._new_kinds = 0 if key in self.kinds else self._new_kinds + 1

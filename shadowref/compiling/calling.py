@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from shadowref.backends.evaluate import computed
-from shadowref.compiling.arguments import COMPILED, is_array, is_float
+from shadowref.compiling.arguments import COMPILED, as_tensor, is_array, is_float
 from shadowref.compiling.arrays import real_value
 from shadowref.compiling.guards import same
+from shadowref.compiling.lending import lent
 from shadowref.core import Exp, trees
 
 
@@ -16,7 +17,7 @@ def _contents(container: Any) -> tuple[Any, ...]:
 
 
 class Invocation:
-    """The arguments as the function gets them.
+    """The arguments of a watched call, in which floats may give way to stand-ins.
 
     A list or a dict is copied only if something in it has to be converted. If the
     function changes the copy, the caller's own is changed to match.
@@ -29,6 +30,8 @@ class Invocation:
         self.changes_a_container = False
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._containers: list[tuple[Any, tuple[Any, ...]]] = []
+        #: By the ``id`` of each list and dict that had to be copied: its copy.
+        self.copies: dict[int, Any] = {}
         self._args, self._kwargs = self._converted(given, iter(tensors), iter(floats))
 
     def _converted(
@@ -40,6 +43,7 @@ class Invocation:
             is_same = all(a is b for a, b in zip(old, items, strict=True))
             new = value if is_same else trees.rebuilt(value, items)
             if not isinstance(new, tuple):
+                new = value if is_same else self.copies.setdefault(id(value), new)
                 self._containers.append((new, _contents(new)))
         elif is_float(value):
             new = next(floats)
@@ -57,31 +61,32 @@ class Invocation:
             for container, before in self._containers:
                 if not same(_contents(container), before):
                     self.changes_a_container = True
-                    self._copy_back(container, before)
+                    self._copy_back(container)
 
     def _original(self, value: Any) -> Any:
         entry = self._originals.get(id(value))
         return real_value(value) if entry is None else entry[1]
 
-    def _copy_back(self, container: Any, before: tuple[Any, ...]) -> None:
+    def _copy_back(self, container: Any) -> None:
         original = self._original(container)
-        if not isinstance(container, dict):
+        if isinstance(container, dict):
+            items = {key: self._original(item) for key, item in container.items()}
+            original.clear()
+            original.update(items)
+        else:
             original[:] = map(self._original, container)
-            return
-        # Only its changes, since it may also have reached the original by a name.
-        old = dict(zip(before, before[len(before) // 2 :], strict=False))
-        for key in old.keys() - container.keys():
-            original.pop(key, None)
-        for key, item in list(container.items()):
-            if key not in old or old[key] is not item:
-                original[key] = self._original(item)
 
 
-def run(
-    function: Callable[..., Any], given: Any, tensors: list[Any], floats: list[Any]
-) -> Any:
-    """Make a call that nothing watches."""
-    return evaluated(Invocation(given, tensors, floats).call(function))
+def run(function: Callable[..., Any], given: Any, tensors: dict[int, Any]) -> Any:
+    """Make a call that nothing watches. ``tensors`` is keyed by its arrays' ``id``."""
+
+    def tensor_of(array: Any) -> Any:
+        if id(array) not in tensors:
+            tensors[id(array)] = as_tensor(array)
+        return tensors[id(array)]
+
+    with lent(given, tensor_of) as (args, kwargs):
+        return evaluated(function(*args, **kwargs))
 
 
 def evaluated(result: Any, is_fresh: Callable[[Exp], bool] = lambda e: False) -> Any:

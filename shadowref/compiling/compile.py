@@ -8,10 +8,10 @@ from typing import Any, Generic, ParamSpec
 
 from shadowref.backends import selection
 from shadowref.compiling import library
-from shadowref.compiling.arguments import Arguments, as_tensor, is_array, is_float
+from shadowref.compiling.arguments import Arguments
 from shadowref.compiling.cache import Cache, CacheInfo
 from shadowref.compiling.calling import run
-from shadowref.core import ops, trees
+from shadowref.core import ops
 from shadowref.core.recording import recorder
 
 P = ParamSpec("P")
@@ -38,7 +38,7 @@ class Compiled(Generic[P]):
             ops.refuse_evaluation_inside_an_op()
         cache = self._cache
         if _recorder() is not None:  # it becomes part of that recording
-            return _inlined(cache.function, (args, kwargs))
+            return run(cache.function, (args, kwargs), {})
         arguments = Arguments(args, kwargs)
         key = (_backend(), *arguments.key)
         if (kind := cache.kinds.get(key)) is not None:
@@ -131,11 +131,3 @@ def compile(function: Callable[P, Any]) -> Compiled[P]:
     if not callable(function):
         raise TypeError(f"compile takes a function, not {type(function).__name__}")
     return Compiled(function)
-
-
-def _inlined(function: Callable[..., Any], given: tuple[Any, Any]) -> Any:
-    leaves = trees.leaves(given, trees.is_plain_container)
-    floats = [leaf for leaf in leaves if is_float(leaf)]
-    arrays = [leaf for leaf in leaves if not is_float(leaf) and is_array(leaf)]
-    tensors = {id(array): as_tensor(array) for array in arrays}
-    return run(function, given, [tensors[id(array)] for array in arrays], floats)

@@ -216,7 +216,7 @@ class Recording:
         """``result``, and each entry of ``logs``, has an ``Output`` for each tensor."""
         self.guards, self._tape = state.guards, recorder.tape
         self._constants = recorder.tape.values
-        ties = Ties(recorder, state, arguments.tensors)
+        ties = Ties(recorder, state, arguments)
         self._ties = ties if ties.matter else None
         self._old_reads = recorder.old_reads
         self._result, self._logs = result, logs
@@ -250,7 +250,7 @@ class Recording:
 
     def why_not(self, arguments: Any) -> Any:
         """Say what is different about a call's tensors, if anything is."""
-        if self._ties is not None and not self._ties.hold_for(arguments.tensors):
+        if self._ties is not None and not self._ties.hold_for(arguments):
             return "its arguments are tied to one another, or to its state, in new ways"
         if (
             self._may_overlap

@@ -81,7 +81,7 @@ class _Search:
             state.integers.clear()
         state.handles_errors |= attributes.has_any_name("suppress")
         state.asks_types |= self._reaches(id) and bool(state.arrays)
-        state.containers = {
+        state.containers = set(state.logs) | {
             n for n, x in self._seen.items() if isinstance(x, list | dict)
         }
         return state

@@ -2,12 +2,14 @@
 
 A gradient collects from every use of a tensor. So a recording that has called ``grad``
 holds only for calls whose differentiated arguments are tied in the same way. And a
-function can tell whether an argument is a tensor that it knows, as in ``moments[w]``.
+function can tell whether an argument is a tensor that it knows, as in ``moments[w]``,
+or a list or a dict that it knows.
 """
 
 from collections import defaultdict
 from typing import Any
 
+from shadowref.compiling.arguments import Arguments
 from shadowref.compiling.recorder import Recorder
 from shadowref.compiling.state import State
 from shadowref.core import Tensor
@@ -17,9 +19,10 @@ from shadowref.core.origins import base_of, located
 class Ties:
     """The ties that one recording assumes."""
 
-    def __init__(self, recorder: Recorder, state: State, tensors: list[Any]) -> None:
-        #: The ``id`` of each tensor that the function knows. The guards keep it alive.
-        self._known = state.integers | set(map(id, state.tensors))
+    def __init__(self, recorder: Recorder, state: State, arguments: Arguments) -> None:
+        tensors = arguments.tensors
+        #: The ``id`` of each object that the function knows. The guards keep it alive.
+        self._known = state.integers | set(map(id, state.tensors)) | state.containers
         self._pinned = recorder.pinned_bases
         self._wrt_pinned = recorder.wrt_bases & self._pinned
         self._wrt_places = {
@@ -29,15 +32,19 @@ class Ties:
         }
         self._has_gradients = bool(recorder.wrt_bases)
         #: Whether ``hold_for`` can ever be false.
-        self.matter = bool(tensors and (self._known or self._has_gradients))
-        self._recorded = self._among(tensors)
+        self.matter = bool(
+            (tensors or arguments.containers) and (self._known or self._has_gradients)
+        )
+        self._recorded = self._among(arguments)
 
-    def hold_for(self, tensors: list[Any]) -> bool:
-        """Tell whether a call with these tensors would do the same."""
-        return self._among(tensors) == self._recorded
+    def hold_for(self, arguments: Arguments) -> bool:
+        """Tell whether a call with these arguments would do the same."""
+        return self._among(arguments) == self._recorded
 
-    def _among(self, tensors: list[Any]) -> list[Any]:
-        known = [(n, i) for n, i in enumerate(map(id, tensors)) if i in self._known]
+    def _among(self, arguments: Arguments) -> list[Any]:
+        tensors = arguments.tensors
+        ids = [*map(id, tensors), *arguments.containers]
+        known = [(n, i) for n, i in enumerate(ids) if i in self._known]
         return [*known, *self._groups(tensors)] if self._has_gradients else known
 
     def _groups(self, tensors: list[Any]) -> list[Any]:

@@ -44,10 +44,15 @@ class Watch:
     def call(self, given: tuple[Any, Any]) -> Any:
         """Call the function, and return what the compiled function is to return."""
         arguments, watching = self._arguments, self.recorder
-        if watching.reason is not None:
-            return run(self._box[0], given, arguments.tensors, arguments.floats)
         floats = watching.tape.inputs if self._uses_stand_ins else arguments.floats
         invocation = Invocation(given, arguments.tensors, floats)
+        if not self.state.containers.isdisjoint(invocation.copies):
+            watching.doubt(
+                "it is given a list or a dict of floats or ndarrays that it can also "
+                "reach by another name. Use one name only"
+            )
+        if watching.reason is not None:
+            return run(self._box[0], given, arguments.tensors_by_id())
         extras = [tensor._extras for tensor in arguments.tensors]
         result = self._call_recording(invocation)
         watching.finish()

@@ -55,7 +55,7 @@ class Model:
 def make():
     count, cell = 0, sr.Tensor([0.5, 0.5])
 
-    def function(self, x, rate):
+    def function(self, x, rate, given):
         nonlocal count, cell
         global gain, table
         y = x * 1
@@ -90,10 +90,13 @@ REPLAYABLE = [
     "y = y + sr.grad((self.w * self.w * sr.stop_gradient(x)).sum(), self.w).eval()",
     "self.kept.append((y * 2).eval())",
     "self.training = False",
+    "y = y * given['shift'] + given.get('row', 0)",
 ]
 #: Only the function can do these.
 OTHERS = [
     "self.t += 1",
+    "given['shift'] += 1; y = y + settings['shift']",
+    "settings['shift'] += 0.5; y = y + given['shift']",
     "count += 1",
     "gain = gain * 0.5 + 1",
     "self.rate = rate",
@@ -145,9 +148,11 @@ CHANGES = [
     "x = model.w",
     "rate = 0.75 - rate",
     "rate *= 0.9",
+    "given = settings",
+    "settings = given | {'order': [0, 1]}; given = settings",
 ]
 SNAPSHOT = """[
-    x, gain, table, offsets, settings, change(), model.w, model.m, model.buffer,
+    x, given, gain, table, offsets, settings, change(), model.w, model.m, model.buffer,
     model.training, model.t, model.rate, model.last, model.kept, repr(model.ticks),
     model.rng.bit_generator.state, hash(model.coin.getstate()[1]),
 ]"""
@@ -169,12 +174,14 @@ def run_program(statements, changes, compiled):
     scope = {"__name__": "program"}
     exec(PROGRAM.format(body=textwrap.indent("\n".join(statements), " " * 8)), scope)
     exec("model, x, rate = Model(), sr.Tensor([1.0, 0.5]), 0.5", scope)
+    exec("given = {'shift': 0.5, 'row': np.array([1.0, 3.0])}", scope)
     function, scope["change"] = scope["make"]()
     function, seen = sr.compile(function) if compiled else function, []
     for change in changes:
         exec(change, scope)
         try:
-            result = function(scope["model"], scope["x"], scope["rate"]).eval()
+            result = function(scope["model"], scope["x"], scope["rate"], scope["given"])
+            result = result.eval()
         except RuntimeError as error:  # an update has overtaken an expression
             result = str(error)
         seen.append(frozen([result, eval(SNAPSHOT, scope)]))
@@ -207,6 +214,62 @@ def test_each_statement_meets_each_change(statement):
         function, seen = run_program([statement], changes, compiled=True)
         assert seen == run_program([statement], changes, compiled=False)[1], change
         assert statement in OTHERS or function.cache_info().replays >= 1, change
+
+
+#: Functions of two arguments, which may be one container, or be ``known``.
+SHARING = [
+    "p[0] = p[0] * 2; return known[0] + 0",
+    "known[0] = sr.Tensor(known[0] * 2 + sr.Tensor([0.0])); return p[0] + 0",
+    "known[1] += 1; return p[0] * p[1]",
+    "p[1] += 1; return p[0] * known[1]",
+    "p[1] += 1; return p[0] * q[1]",
+    "p[0], p[2] = p[2], p[0]; return q[0] + known[0]",
+    "return p[0] * (2 if p is known else 3) * known[1]",
+    "return p[0] * (2 if p is q else 3) * q[1]",
+]
+
+
+@pytest.mark.filterwarnings("ignore:compile runs")
+@pytest.mark.parametrize("body", SHARING)
+@pytest.mark.parametrize("kind", [list, lambda items: dict(enumerate(items))])
+@pytest.mark.parametrize("array", [sr.Tensor, np.array])
+@pytest.mark.parametrize("number", [2, 2.0])
+def test_a_container_is_the_same_under_each_of_its_names(body, kind, array, number):
+    def outcomes(wrap, calls):
+        boxes = [kind([array([1.0]), number, array([5.0])]) for _ in range(3)]
+        scope = {"sr": sr, "known": boxes[0]}
+        exec(f"def f(p, q): {body}", scope)
+        f, seen = wrap(scope["f"]), []
+        for p, q in calls:
+            seen.append(np.asarray(f(boxes[p], boxes[q])).tolist())
+            seen += [np.asarray(box[n]).tolist() for box in boxes for n in range(3)]
+        return seen, [type(box[2]) for box in boxes]
+
+    for first, then in itertools.product([(0, 0), (0, 1), (1, 1), (1, 2)], repeat=2):
+        calls = [first] * 4 + [then] * 4
+        assert outcomes(sr.compile, calls) == outcomes(lambda f: f, calls), calls
+
+
+@pytest.mark.filterwarnings("ignore:compile runs")
+def test_threads_that_share_a_dict_find_tensors_in_it_and_leave_its_arrays():
+    weights = {"w": (array := np.ones(2)), "pair": (pair := (np.ones(2), 1))}
+    both_inside, first_left, seen = threading.Barrier(2), threading.Event(), []
+
+    @sr.compile
+    def f(weights, waits):
+        both_inside.wait()
+        if waits:
+            first_left.wait()
+        seen.append((type(weights["w"]), type(weights["pair"][0])))
+
+    other = threading.Thread(target=f, args=(weights, True))
+    other.start()
+    f(weights, False)
+    first_left.set()
+    other.join()
+    assert seen == [(sr.Tensor, sr.Tensor)] * 2
+    assert weights["w"] is array
+    assert weights["pair"] is pair
 
 
 X = sr.Tensor([1.0])
