@@ -6,6 +6,7 @@ from shadowref.core.tracking.regions cimport Region
 
 cdef object Tensor, inflow_of, instance, _ndarray
 cdef frozenset _NATIVE_DTYPES
+cdef int _MAX_DEPTH
 cdef tuple _BY_VALUE
 
 cdef _borrowed(array)
@@ -15,12 +16,12 @@ cdef _borrowed(array)
 @cython.no_gc
 cdef class Arguments:
     cdef public list tensors, regions, addresses, floats, objects, key
-    cdef public dict containers
-    cdef dict _places
+    cdef public list containers
+    cdef dict _places, _numbers
 
     cdef _number(self, container)
 
-    cdef _add(self, value)
+    cdef _add(self, value, int depth)
 
     @cython.locals(region=Region)
     cdef _add_array(self, value)

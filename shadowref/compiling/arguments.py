@@ -25,6 +25,7 @@ COMPILED = Cause(
 _BY_VALUE = type(None), bool, int, str, bytes, range
 #: What arrays of other libraries have.
 _ARRAY_PROTOCOLS = "__array__", "__dlpack__", "__cuda_array_interface__"
+_MAX_DEPTH = 100
 _ndarray = np.ndarray
 _NATIVE_DTYPES = frozenset(dtypes.NUMPY_DTYPES)
 
@@ -84,15 +85,16 @@ class Arguments:
         self.floats: list[Any] = []
         #: Whatever else has state of its own, such as the ``self`` of a method.
         self.objects: list[Any] = []
-        #: By the ``id`` of each list and dict: how many others came before it.
-        self.containers: dict[int, int] = {}
+        #: Each list and dict, once.
+        self.containers: list[Any] = []
         #: Equal for calls that can share a recording.
         self.key: list[Any] = [len(args)]
         self._places: dict[int, int] = {}
+        self._numbers: dict[int, int] = {}
         for value in args:
-            self._add(value)
+            self._add(value, 0)
         if kwargs:
-            self._add(kwargs)
+            self._add(kwargs, 0)
 
     def tensors_by_id(self) -> dict[int, Any]:
         """Give the tensor of each array that was given, by that array's ``id``."""
@@ -100,9 +102,16 @@ class Arguments:
 
     def _number(self, container: Any) -> Any:
         """Number a list or a dict, since the same one may be given twice."""
-        return self.containers.setdefault(id(container), len(self.containers))
+        number = self._numbers.setdefault(id(container), len(self.containers))
+        if number == len(self.containers):
+            self.containers.append(container)
+        return number
 
-    def _add(self, value: Any) -> None:
+    def _add(self, value: Any, depth: int) -> None:
+        if depth > _MAX_DEPTH:
+            raise ValueError(
+                "compile: a list or a dict among the arguments holds itself"
+            )
         kind = type(value)
         if kind is Tensor or kind is _ndarray:
             self._add_array(value)
@@ -113,7 +122,7 @@ class Arguments:
             self.key += kind, len(value), self._number(value)
             for name, item in value.items():
                 self.key.append(name if type(name) is str else self._constant(name))
-                self._add(item)
+                self._add(item, depth + 1)
         elif kind is list or kind is tuple or trees.is_plain_container(value):
             self.key += kind, len(value)
             if kind is list:
@@ -121,7 +130,7 @@ class Arguments:
             elif kind is not tuple:  # it may have methods
                 self.objects.append(kind)
             for item in value:
-                self._add(item)
+                self._add(item, depth + 1)
         elif kind in _BY_VALUE:
             self.key.append((kind, value))  # 1 == True, but they differ in type
         elif is_float(value):

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.compiling.slots import Slot, holds_arrays
+from shadowref.compiling.slots import Slot, replaced_within
 from shadowref.core import Exp, trees
 from shadowref.core.recording import recorder
-from shadowref.core.symbols import Symbol, value_of
+from shadowref.core.symbols import value_of
 
 #: What tells nothing of the elements.
 _DESCRIPTIONS = {"shape", "ndim", "size", "dtype", "strides", "itemsize", "nbytes"}
@@ -130,18 +130,6 @@ for _name in [
     setattr(Watched, f"__{_name}__", _delegated(f"__{_name}__"))
 
 
-def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Change the arrays in a value, rebuilding what cannot be assigned to."""
-    if not holds_arrays(value):
-        return value
-    if type(value) is partial:
-        function, *args = _replaced((value.func, *value.args), change)
-        return partial(function, *args, **value.keywords)
-    if isinstance(value, tuple):
-        return trees.rebuilt(value, [_replaced(item, change) for item in value])
-    return change(value)
-
-
 def _array_of(leaf: Any) -> Any:
     return leaf._array if type(leaf) is Watched else leaf
 
@@ -163,11 +151,12 @@ class Substitution:
         self._swaps: list[tuple[Slot, Any, Any]] = []
         for slot in slots:
             old = slot.read()
-            new = _replaced(old, partial(self._stand_in, slot.name))
-            self._swaps.append((slot, old, new))
+            new = replaced_within(old, partial(self._stand_in, slot.name))
+            if new is not old:
+                self._swaps.append((slot, old, new))
 
     def _stand_in(self, name: str, array: Any) -> Any:
-        if type(array) is Watched or isinstance(array, Symbol):
+        if type(array) is Watched or not isinstance(array, np.ndarray):
             return array
         return self._stand_ins.setdefault(id(array), Watched(array, name))
 
@@ -181,12 +170,3 @@ class Substitution:
         for slot, old, new in reversed(self._swaps):
             if slot.read() is new:
                 slot.write(old)
-
-
-def remove_stand_ins(slots: Iterable[Slot]) -> None:
-    """Take out the stand-ins that a function has stored somewhere."""
-    for slot in slots:
-        found: list[Any] = []
-        _replaced(slot.read(), found.append)
-        if any(real_value(leaf) is not leaf for leaf in found):
-            slot.write(_replaced(slot.read(), real_value))

@@ -4,6 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from shadowref.compiling import library
@@ -12,6 +13,8 @@ from shadowref.compiling.calling import run
 from shadowref.compiling.guards import Guards
 from shadowref.compiling.recorder import Summary
 from shadowref.compiling.recording import Recording
+from shadowref.compiling.search import search
+from shadowref.compiling.state import State
 from shadowref.compiling.watching import Watch
 from shadowref.core import trees
 
@@ -64,6 +67,16 @@ class _Kind:
         #: First calls, each waiting for a second in the same state.
         self.first_calls: list[_FirstCall] = []
         self.doubts = self.misses = self.pause = 0
+        self._state: State | None = None
+
+    def state_of(self, box: list[Any], objects: list[Any]) -> State:
+        """Search, unless the last search serves. That saves a millisecond."""
+        state = self._state
+        if state is None or state.doubt or not state.has_the_same_objects():
+            state = self._state = search(box, objects)
+        return replace(
+            state, logs={n: (log, len(log)) for n, (log, _) in state.logs.items()}
+        )
 
     def forget_the_replaced(self) -> None:
         """Let go of old weights, say. Flags and counts may come back, and stay."""
@@ -72,6 +85,7 @@ class _Kind:
             held = trees.leaves(tuple(guards.changes()), _is_tuple)
             return all(map(library.is_inert, held))
 
+        self._state = None
         self.recordings = [r for r in self.recordings if may_hold_again(r.guards)]
         self.first_calls = [c for c in self.first_calls if may_hold_again(c[0])]
 
@@ -117,7 +131,8 @@ class Cache:
             finally:
                 _watching.release()
         self._plain_calls += 1
-        return run(self.function, given, arguments.tensors_by_id())
+        kind = self.kinds.get(key) or _Kind(arguments.objects)
+        return run(self.function, given, arguments, kind.state_of)
 
     def _kind(self, key: tuple[Any, ...], arguments: Arguments) -> _Kind:
         self._new_kinds = 0 if key in self.kinds else self._new_kinds + 1

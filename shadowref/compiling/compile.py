@@ -38,7 +38,7 @@ class Compiled(Generic[P]):
             ops.refuse_evaluation_inside_an_op()
         cache = self._cache
         if _recorder() is not None:  # it becomes part of that recording
-            return run(cache.function, (args, kwargs), {})
+            return run(cache.function, (args, kwargs))
         arguments = Arguments(args, kwargs)
         key = (_backend(), *arguments.key)
         if (kind := cache.kinds.get(key)) is not None:

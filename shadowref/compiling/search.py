@@ -6,12 +6,14 @@ closures, the globals and the attributes that code names, and the items of conta
 
 import builtins
 import dataclasses
+import gc
 import logging
 import pathlib
 import sys
 import types
 from collections import defaultdict, deque
 from functools import partial
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -24,21 +26,39 @@ from shadowref.compiling.slots import Slot
 from shadowref.compiling.state import State
 from shadowref.core import Exp, Tensor
 from shadowref.core.graph import postorder
+from shadowref.core.recording import recorder
 
 #: Checking more items than this at each call would take longer than most functions.
 _MAX_ITEMS = 2**16
 #: No computation runs these.
 _NOT_SEARCHED = {"__repr__", "__init_subclass__", "__class_getitem__", "__del__"}
+#: From these, everything in the process can be reached.
+_CODE = type, types.ModuleType, types.FunctionType
 _LAYOUT = attrgetter("shape", "strides", "dtype", "flags.writeable")
 
 
 def search(box: list[Any], objects: list[Any]) -> State:
     """Find the state of the function in ``box``, where a stand-in can replace it."""
-    finder = _Search()
-    finder.follow(slots.item(getattr(box[0], "__name__", "self"), box, 0), box[0])
-    for value in objects:
-        finder.add(type(value).__name__, value)
-    return finder.finished()
+    token = recorder.set(None)  # an outer recording must not take this for a use
+    try:
+        finder, name = _Search(), getattr(box[0], "__name__", "self")
+        finder.follow(slots.item(name, box, 0), box[0])
+        for value in objects:
+            finder.add(type(value).__name__, value)
+        return finder.finished()
+    finally:
+        recorder.reset(token)
+
+
+def _containers_held_by(value: Any) -> set[int]:
+    """Ask the garbage collector what lies in a cache, an iterator or the like."""
+    found, seen = [value], {id(value)}
+    for holder in islice(found, _MAX_ITEMS):  # which grows
+        for item in () if isinstance(holder, _CODE) else gc.get_referents(holder):
+            if id(item) not in seen:
+                seen.add(id(item))
+                found.append(item)
+    return {id(item) for item in found if isinstance(item, list | dict)}
 
 
 def _is_empty(cell: types.CellType) -> bool:
@@ -72,16 +92,19 @@ class _Search:
     def finished(self) -> State:
         """Visit all that has been added, and all that it leads to."""
         state, attributes = self._state, self._attributes
-        while self._pending and state.doubt is None:
-            while self._pending and state.doubt is None:
+        first_doubt = None
+        while self._pending:  # even in doubt, a call needs to know the containers
+            while self._pending:
                 self._visit(*self._pending.pop())
+                first_doubt = first_doubt or state.doubt
             self._take_attributes()
+        state.doubt = first_doubt
         self._check_names()
         if not self._reaches(id):
             state.integers.clear()
         state.handles_errors |= attributes.has_any_name("suppress")
         state.asks_types |= self._reaches(id) and bool(state.arrays)
-        state.containers = set(state.logs) | {
+        state.containers |= set(state.logs) | {
             n for n, x in self._seen.items() if isinstance(x, list | dict)
         }
         return state
@@ -136,8 +159,7 @@ class _Search:
 
     def follow(self, slot: Slot, value: Any) -> None:
         """Add what a slot holds."""
-        if slots.holds_arrays(value):
-            self._state.array_slots.append(slot)
+        self._state.slots.append(slot)
         self.add(slot.name, value)
 
     def add(self, name: str, value: Any) -> None:
@@ -149,6 +171,7 @@ class _Search:
             self._pending.append((name, value))
 
     def _cannot_see(self, name: str, value: Any) -> None:
+        self._state.containers |= _containers_held_by(value)
         what = name if callable(value) else f"{name} ({type(value).__name__})"
         self._state.doubt = f"it can reach {what}, whose state compile cannot see"
         if hasattr(type(value), "__dlpack__"):
@@ -218,6 +241,7 @@ class _Search:
         self._fields(label, vars(function), type(function))
 
     def _globals(self, function: Any, names: Names) -> None:
+        self._state.containers.add(id(function.__globals__))
         for name, use in names.globals.items():
             self._take(slots.entry(name, function.__globals__, name), use)
             if name not in function.__globals__:
@@ -241,6 +265,7 @@ class _Search:
 
     def _module(self, name: str, module: types.ModuleType) -> None:
         members = vars(module)
+        self._state.containers.add(id(members))
         if not library.is_pure_module(module):
             self._guard(name, partial(len, members))
         for key in list(members):
@@ -302,6 +327,7 @@ class _Search:
 
     def _fields(self, name: str, fields: dict[str, Any], owner: type) -> list[Slot]:
         keys = self._guard(f"the attributes of {name}", partial(tuple, fields))
+        self._state.containers.add(id(fields))
         found = [slots.entry(f"{name}.{key}", fields, key) for key in keys]
         for key, slot in zip(keys, found, strict=True):
             self._attributes.offer(key, slot, owner)

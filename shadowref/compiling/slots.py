@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import setitem
+from operator import is_, setitem
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from shadowref.core.symbols import Symbol
+from shadowref.core import trees
 
 #: What an empty slot reads as.
 _MISSING = object()
@@ -48,10 +46,13 @@ def member(cls: type, key: str) -> Slot:
     return Slot(f"{cls.__name__}.{key}", read, partial(type.__setattr__, cls, key))
 
 
-def holds_arrays(value: Any) -> bool:
-    """Look for an ndarray or a stand-in, also inside what has no slots of its own."""
+def replaced_within(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Change a slot's value, also inside what has no slots of its own."""
     if type(value) is partial:
-        return holds_arrays((value.func, *value.args))
-    if isinstance(value, tuple):
-        return any(map(holds_arrays, value))
-    return isinstance(value, np.ndarray | Symbol)
+        old = (value.func, *value.args)
+        new = replaced_within(old, change)
+        return value if new is old else partial(*new, **value.keywords)
+    if not isinstance(value, tuple):
+        return change(value)
+    items = [replaced_within(item, change) for item in value]
+    return value if all(map(is_, items, value)) else trees.rebuilt(value, items)

@@ -43,7 +43,7 @@ class Ties:
 
     def _among(self, arguments: Arguments) -> list[Any]:
         tensors = arguments.tensors
-        ids = [*map(id, tensors), *arguments.containers]
+        ids = [*map(id, tensors), *map(id, arguments.containers)]
         known = [(n, i) for n, i in enumerate(ids) if i in self._known]
         return [*known, *self._groups(tensors)] if self._has_gradients else known
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from shadowref.compiling import library
 from shadowref.compiling.arguments import Arguments
-from shadowref.compiling.arrays import Substitution, real_value, remove_stand_ins
-from shadowref.compiling.calling import Invocation, evaluated, run
+from shadowref.compiling.arrays import Substitution, real_value
+from shadowref.compiling.calling import Invocation, evaluated, in_turn, run
 from shadowref.compiling.floats import Tape, Traced
 from shadowref.compiling.recorder import Recorder
 from shadowref.compiling.recording import Output, Recording
@@ -29,6 +29,9 @@ class Watch:
     ) -> None:
         self._arguments, self._box = arguments, [function]
         self.state = search(self._box, arguments.objects)
+        known = [x for x in arguments.containers if id(x) in self.state.containers]
+        if known:  # which are not converted, so all that they hold needs guards
+            self.state = search(self._box, [*arguments.objects, *known])
         self.recorder = Recorder(arguments.tensors, Tape(arguments.floats), self.state)
         self._uses_stand_ins = is_second and not self.state.asks_types
         self._result: Any = None
@@ -44,15 +47,11 @@ class Watch:
     def call(self, given: tuple[Any, Any]) -> Any:
         """Call the function, and return what the compiled function is to return."""
         arguments, watching = self._arguments, self.recorder
-        floats = watching.tape.inputs if self._uses_stand_ins else arguments.floats
-        invocation = Invocation(given, arguments.tensors, floats)
-        if not self.state.containers.isdisjoint(invocation.copies):
-            watching.doubt(
-                "it is given a list or a dict of floats or ndarrays that it can also "
-                "reach by another name. Use one name only"
-            )
         if watching.reason is not None:
-            return run(self._box[0], given, arguments.tensors_by_id())
+            return run(self._box[0], given, arguments)
+        floats = watching.tape.inputs if self._uses_stand_ins else arguments.floats
+        convert = in_turn(arguments.tensors, floats)
+        invocation = Invocation(given, convert, self.state.containers)
         extras = [tensor._extras for tensor in arguments.tensors]
         result = self._call_recording(invocation)
         watching.finish()
@@ -70,7 +69,7 @@ class Watch:
         )
 
     def _call_recording(self, invocation: Invocation) -> Any:
-        slots = self.state.array_slots if self._uses_stand_ins else []
+        slots = self.state.slots if self._uses_stand_ins else []
         substitution, token = Substitution(slots), recorder.set(self.recorder)
         try:
             substitution.make()
@@ -81,13 +80,11 @@ class Watch:
         finally:
             recorder.reset(token)
             substitution.undo()
-            self._compare_state()
+            self._compare_state_after(invocation)
 
-    def _compare_state(self) -> None:
+    def _compare_state_after(self, invocation: Invocation) -> None:
         if changes := self.state.guards.changes():
             self.recorder.doubt(f"it changes {changes[0][0]}")
-            if self._uses_stand_ins:
-                remove_stand_ins(search(self._box, self._arguments.objects).array_slots)
         if (generator := self.state.used_generator()) is not None:
             self.recorder.doubt(f"it draws random numbers from {generator}")
         for log, length in self.state.logs.values():
@@ -95,6 +92,9 @@ class Watch:
                 # A note, like those that it prints, may be skipped. Data may not.
                 if not all(map(library.is_inert, trees.leaves(entry, _is_branch))):
                     self._logs.append((log, self._outputs(entry)))
+        if invocation.clean_up(self._box, self._arguments.objects, self.state):
+            self.recorder.doubt("it logs a list or a dict that it is given")
+        for log, length in self.state.logs.values():
             log[length:] = trees.replaced(real_value, log[length:])
 
     def _is_fresh(self, e: Exp) -> bool:

@@ -7,6 +7,7 @@ import enum
 import functools
 import gc
 import itertools
+import json
 import logging
 import pickle
 import random
@@ -225,6 +226,7 @@ SHARING = [
     "p[1] += 1; return p[0] * q[1]",
     "p[0], p[2] = p[2], p[0]; return q[0] + known[0]",
     "return p[0] * (2 if p is known else 3) * known[1]",
+    "old = known[2] * 1; p[2] += 1; return np.array(old) - p[2]",
     "return p[0] * (2 if p is q else 3) * q[1]",
 ]
 
@@ -237,7 +239,7 @@ SHARING = [
 def test_a_container_is_the_same_under_each_of_its_names(body, kind, array, number):
     def outcomes(wrap, calls):
         boxes = [kind([array([1.0]), number, array([5.0])]) for _ in range(3)]
-        scope = {"sr": sr, "known": boxes[0]}
+        scope = {"np": np, "sr": sr, "known": boxes[0]}
         exec(f"def f(p, q): {body}", scope)
         f, seen = wrap(scope["f"]), []
         for p, q in calls:
@@ -251,25 +253,52 @@ def test_a_container_is_the_same_under_each_of_its_names(body, kind, array, numb
 
 
 @pytest.mark.filterwarnings("ignore:compile runs")
-def test_threads_that_share_a_dict_find_tensors_in_it_and_leave_its_arrays():
-    weights = {"w": (array := np.ones(2)), "pair": (pair := (np.ones(2), 1))}
-    both_inside, first_left, seen = threading.Barrier(2), threading.Event(), []
+@pytest.mark.parametrize(
+    ("given", "body"),
+    [
+        ("dict(k=1.0, x=np.ones(1))", "o.kept = o.kept or p; k = o.kept['k']"),
+        ("dict(k=1.0, x=np.ones(1))", "o.kept = o.kept or (p,); k = o.kept[0]['k']"),
+        ("dict(k=1.0, x=np.ones(1))", "log.append(p); k = 1"),
+        ("dict(k=1.0, x=np.ones(1))", "k = p['k']; p['note'] = {'k': k * (k == 2)}"),
+        ("dict(k=1.0, x=np.ones(1))", "k = p['k']; k == 2 and p.update(note=(k, 1))"),
+        (
+            "dict(k=1.0, x=np.ones(1))",
+            "o.k += 1; o.kept = o.k > 30 and (o.kept or p); k = (o.kept or p)['k']",
+        ),
+        ("vars(o)", "p['k'] += 1; k = o.k"),
+        ("vars(o)", "k = p['k']; o.kept"),
+        ("cached()", "p['k'] += 1; k = cached()['k']"),
+    ],
+)
+def test_no_copy_of_a_container_outlives_a_call_or_hides_a_write(given, body):
+    def outcomes(wrap):
+        o, log = types.SimpleNamespace(kept=None, k=1.0, x=np.ones(1)), []
+        cached = functools.cache(lambda: {"k": 1.0, "x": np.ones(1)})
+        scope = {"np": np, "o": o, "log": log, "cached": cached}
+        exec(f"p = {given}\ndef f(p): {body}; return p['x'] * k", scope)
+        f, p, seen = wrap(scope["f"]), scope["p"], []
+        for _ in range(40):  # after which most calls are not watched
+            seen += f(p).tolist(), json.dumps(p.get("note")), [x is p for x in log]
+            p["k"] += 1
+        return seen
 
-    @sr.compile
-    def f(weights, waits):
-        both_inside.wait()
-        if waits:
-            first_left.wait()
-        seen.append((type(weights["w"]), type(weights["pair"][0])))
+    assert outcomes(sr.compile) == outcomes(lambda f: f)
 
-    other = threading.Thread(target=f, args=(weights, True))
-    other.start()
-    f(weights, False)
-    first_left.set()
-    other.join()
-    assert seen == [(sr.Tensor, sr.Tensor)] * 2
-    assert weights["w"] is array
-    assert weights["pair"] is pair
+
+def test_settings_that_are_both_given_and_global_are_replayed():
+    settings = {"rate": 0.5, "shift": 1.0}
+    f = sr.compile(lambda x, given: x * given["rate"] + settings["shift"])
+    assert [f(X, settings).item() for _ in range(4)] == [1.5] * 4
+    assert f.cache_info().replays == 2
+    settings["rate"] = 2.0
+    assert f(X, settings).item() == 3
+
+
+def test_a_container_that_holds_itself_is_refused():
+    settings = {}
+    settings["parent"] = settings
+    with pytest.raises(ValueError, match="holds itself"):
+        sr.compile(len)(settings)
 
 
 X = sr.Tensor([1.0])
