@@ -5,18 +5,17 @@ import json
 import multiprocessing
 import os
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import launches, report
+from benchmarks import launches, limits, report
 from benchmarks.libraries import LIBRARIES
 from benchmarks.suites import SUITES
 from benchmarks.worker import serve
+from benchmarks.workload import Workload
 
 
 class Worker:
@@ -35,15 +34,19 @@ class Worker:
         return self.pipe.recv()
 
 
-def check(name: str, results: dict[str, dict[str, Any]]) -> None:
+def check(workload: Workload, results: dict[str, dict[str, Any]]) -> None:
     """Stop unless all gave NumPy's result, or else PyTorch's, in the same layout."""
     expected = results.get("numpy") or results["torch"]
     for library, result in results.items():
-        where = f"{library} on {name!r}"
+        where = f"{library} on {workload.name!r}"
         assert result["layout"] == expected["layout"], (where, result["layout"])
         scale = float(np.abs(expected["sample"]).max())
         np.testing.assert_allclose(
-            result["sample"], expected["sample"], 1e-4, 1e-4 * scale, err_msg=where
+            result["sample"],
+            expected["sample"],
+            1e-4,
+            workload.tolerance * scale,
+            err_msg=where,
         )
 
 
@@ -59,7 +62,7 @@ def measure(
         and (workload.compiles or name != "compile")
     }
     results = {name: worker.ask("load", suite, number) for name, worker in able.items()}
-    check(workload.name, results)
+    check(workload, results)
     turns = [
         {name: w.ask("time", 0.1) for name, w in able.items()} for _ in range(rounds)
     ]
@@ -67,18 +70,6 @@ def measure(
         result["seconds"] = min(turn[name] for turn in turns)
         del result["sample"]
     return results
-
-
-def copy_bandwidth(threads: int) -> float:
-    """Return the bytes per second, read plus written, that memcpy reaches."""
-    source, target = np.ones((2, threads, 2**24 // threads))
-    times = []
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in range(8):
-            start = time.perf_counter()
-            list(pool.map(np.copyto, target, source))
-            times.append(time.perf_counter() - start)
-    return 2 * source.nbytes / min(times)
 
 
 def columns(suite: str, without: list[str]) -> list[str]:
@@ -136,8 +127,8 @@ def run_suite(suite: str, chosen: dict[int, Any], options: argparse.Namespace) -
     rows = []
     for number, workload in chosen.items():
         results = measure(workers, suite, number, options.rounds)
-        bandwidth = copy_bandwidth(options.threads)  # it drifts as the times do
-        rows.append(report.summarised(workload.name, results, bandwidth))
+        machine = limits.measured(options.threads)
+        rows.append(report.summarised(workload.name, results, machine))
         print(report.line(rows[-1], libraries), flush=True)
     print(f"\n{report.conclusion(rows, libraries)}")
     if suite == "models":

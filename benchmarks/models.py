@@ -15,6 +15,7 @@ _GPT2 = 6, 768, 50_257, 1024
 _PROMPT = 200
 #: So small that thousands of timed steps leave the work as it is.
 _RATE = 1e-6
+_TOLERANCES = {"float32": 1e-4, "bfloat16": 0.05}
 #: Each library's models. ``torch.compile`` follows a plain dict, but not a cached call.
 _LOADED: dict[tuple[str, str], Any] = {}
 
@@ -23,16 +24,28 @@ def _example(name: str) -> Any:
     return import_module(f"examples.{name}")
 
 
+def _note(dtype: str) -> str:
+    return "" if dtype == "float32" else f", in {dtype}"
+
+
 def _wrapped(
-    arrays: dict[str, Any], library: str, is_constant: bool = True
+    arrays: dict[str, Any],
+    library: str,
+    is_constant: bool = True,
+    dtype: str = "float32",
 ) -> dict[str, Any]:
+    """Only shadowref takes ``dtype``. The peers stay in float32."""
     module = import_module(library)
+    if library == "shadowref":
+        arrays = {
+            name: array.astype(dtype, copy=False) for name, array in arrays.items()
+        }
     ours = "constant" if is_constant else "Tensor"
     wrap = getattr(module, "from_numpy" if library == "torch" else ours)
     return {name: wrap(array) for name, array in arrays.items()}
 
 
-def _load_resnet(is_constant: bool, library: str) -> None:
+def _load_resnet(is_constant: bool, dtype: str, library: str) -> None:
     arrays = _example("random_weights").resnet(np.random.default_rng(0))
     is_torch = library == "torch"
     logits = (
@@ -40,30 +53,38 @@ def _load_resnet(is_constant: bool, library: str) -> None:
         if is_torch
         else _example("resnet").logits
     )
-    _LOADED["resnet", library] = partial(logits, _wrapped(arrays, library, is_constant))
+    _LOADED["resnet", library] = partial(
+        logits, _wrapped(arrays, library, is_constant, dtype)
+    )
 
 
-def _load_gpt2(library: str) -> None:
+def _load_gpt2(dtype: str, library: str) -> None:
     """Make a model whose cache holds the prompt."""
     arrays = _example("random_weights").gpt2(np.random.default_rng(0), *_GPT2)
     example = _example("torch_models" if library == "torch" else "gpt2")
-    _LOADED["gpt2", library] = model = example.GPT2(_wrapped(arrays, library))
+    _LOADED["gpt2", library] = model = example.GPT2(
+        _wrapped(arrays, library, dtype=dtype)
+    )
     model(list(range(_PROMPT)))
 
 
-def resnet(batch: int, side: int = 224, *, is_constant: bool = True) -> Workload:
+def resnet(
+    batch: int, side: int = 224, *, is_constant: bool = True, dtype: str = "float32"
+) -> Workload:
     def ours(sr: Any, images: Any) -> Any:
-        return _LOADED["resnet", "shadowref"](images)
+        return _LOADED["resnet", "shadowref"](images.astype(dtype)).astype("float32")
 
     def theirs(torch: Any, images: Any) -> Any:
         return _LOADED["resnet", "torch"](images)
 
     return Workload(
         f"ResNet-18, {batch} of {side}x{side}"
-        + ", ordinary weights" * (not is_constant),
+        + ", ordinary weights" * (not is_constant)
+        + _note(dtype),
         floats((batch, 3, side, side)),
         {"shadowref": ours, "torch": theirs, "onnx": theirs},
-        prepare=partial(_load_resnet, is_constant),
+        prepare=partial(_load_resnet, is_constant, dtype),
+        tolerance=_TOLERANCES[dtype],
     )
 
 
@@ -93,13 +114,13 @@ def mobile(batch: int, side: int) -> Workload:
     )
 
 
-def gpt2(name: str, cached: int, count: int) -> Workload:
+def gpt2(name: str, cached: int, count: int, dtype: str = "float32") -> Workload:
     """Both score only the last token, which is all that a generator needs."""
 
     def ours(sr: Any, tokens: Any) -> Any:
         model = _LOADED["gpt2", "shadowref"]
         model.length = cached
-        return model(tokens)[-1]
+        return model(tokens)[-1].astype("float32")
 
     def theirs(torch: Any, tokens: Any) -> Any:
         model = _LOADED["gpt2", "torch"]
@@ -107,10 +128,11 @@ def gpt2(name: str, cached: int, count: int) -> Workload:
         return model(tokens, first=-1)[0]
 
     return Workload(
-        f"distilgpt2, {name}",
+        f"distilgpt2, {name}{_note(dtype)}",
         lambda rng: [np.arange(cached, cached + count)],
         {"shadowref": ours, "torch": theirs, "onnx": theirs},
-        prepare=_load_gpt2,
+        prepare=partial(_load_gpt2, dtype),
+        tolerance=_TOLERANCES[dtype],
     )
 
 
@@ -152,6 +174,10 @@ WORKLOADS = [
     mobile(3, 171),
     gpt2(f"a prompt of {_PROMPT}", 0, _PROMPT),
     gpt2("one token after that", _PROMPT, 1),
+    resnet(1, dtype="bfloat16"),
+    resnet(3, 201, dtype="bfloat16"),
+    gpt2(f"a prompt of {_PROMPT}", 0, _PROMPT, "bfloat16"),
+    gpt2("one token after that", _PROMPT, 1, "bfloat16"),
     convnet(32, 8),
     convnet(64, 28),
     convnet(37, 27),

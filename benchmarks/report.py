@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.libraries import PEERS
+from benchmarks.limits import Limits
 
 Row = dict[str, Any]
 
 
-def summarised(name: str, results: dict[str, Any], bandwidth: float) -> Row:
+def summarised(name: str, results: dict[str, Any], machine: Limits) -> Row:
     """Add the ratios. Each is a peer's time over ours, so higher is better."""
     ours = results["shadowref"]
     times = {library: result["seconds"] for library, result in results.items()}
     fastest = min(times[peer] for peer in PEERS if peer in times)
+    best = times.get("sr.compile", ours["seconds"])
     moved = ours["input_bytes"] + ours["output_bytes"]
     return {
         "workload": name,
@@ -23,8 +25,12 @@ def summarised(name: str, results: dict[str, Any], bandwidth: float) -> Row:
         "ratio_without_spares": fastest / times.get("no-spares", ours["seconds"]),
         "ratio_replayed": fastest / times.get("sr.compile", ours["seconds"]),
         "ratio_to_engines": _ratio_to_engines(times),
-        "share_of_bandwidth": moved / ours["seconds"] / bandwidth,
-        "memcpy_bytes_per_second": bandwidth,
+        "share_of_bandwidth": moved / ours["seconds"] / machine.bandwidth,
+        "share_of_peak": results.get("torch", {}).get("operations", 0)
+        / best
+        / machine.operations,
+        "memcpy_bytes_per_second": machine.bandwidth,
+        "peak_operations_per_second": machine.operations,
         "libraries": results,
     }
 
@@ -37,7 +43,15 @@ def _ratio_to_engines(times: dict[str, float]) -> float | None:
 
 
 def header(libraries: list[str]) -> str:
-    names = ["workload", *libraries, "ratio", "bandwidth", "extra MB", "first call"]
+    names = [
+        "workload",
+        *libraries,
+        "ratio",
+        "bandwidth",
+        "peak",
+        "extra MB",
+        "first call",
+    ]
     return f"| {' | '.join(names)} |\n{'|---' * len(names)}|"
 
 
@@ -52,6 +66,7 @@ def line(row: Row, libraries: list[str]) -> str:
         ),
         f"{row['ratio']:.2f}",
         f"{row['share_of_bandwidth']:.0%}",
+        f"{row['share_of_peak']:.0%}" if row["share_of_peak"] else "",
         f"{results['shadowref']['extra_bytes'] / 1e6:.1f}",
         _ms(results["shadowref"]["first_call"]),
     ]
@@ -82,7 +97,10 @@ def conclusion(rows: list[Row], libraries: list[str]) -> str:
     if any(row["ratio_to_engines"] for row in rows):
         keys["ratio_to_engines"] = "Against the faster engine, under sr.compile"
     ratios = {key: [row[key] for row in rows if row[key]] for key in keys}
-    return "\n".join(
+    peak = max(row["peak_operations_per_second"] for row in rows) / 1e9
+    bandwidth = max(row["memcpy_bytes_per_second"] for row in rows) / 1e9
+    machine = f"The limits: {peak:.0f} GFLOP/s in float32, {bandwidth:.0f} GB/s\n"
+    return machine + "\n".join(
         f"{title}: geometric mean "
         f"{statistics.geometric_mean(ratios[key]):.2f}, "
         f"lowest {min(ratios[key]):.2f}"

@@ -2,9 +2,11 @@
 
 import contextlib
 import gc
+import math
 import os
 import time
 from collections.abc import Iterator
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,29 @@ def best_time(run: Runner, budget: float) -> float:
     return min(times)
 
 
+def operations(run: Runner) -> float:
+    """Have PyTorch count the arithmetic of its products and convolutions."""
+    aten = import_module("torch").ops.aten
+    counter = import_module("torch.utils.flop_counter").FlopCounterMode
+
+    def attention(q: Any, k: Any, _: Any, *options: Any, **named: Any) -> float:
+        is_causal = options[1:2] == (True,)
+        return 4 * math.prod(q) * k[-2] / (2 if is_causal else 1)
+
+    def its_gradients(
+        _: Any, q: Any, k: Any, v: Any, *rest: Any, **named: Any
+    ) -> float:
+        return 2.5 * attention(q, k, v, *rest[2:])  # five products, in place of two
+
+    uncounted = {
+        aten._scaled_dot_product_flash_attention_for_cpu: attention,
+        aten._scaled_dot_product_flash_attention_for_cpu_backward: its_gradients,
+    }
+    with counter(display=False, custom_mapping=uncounted) as counting:
+        run()
+    return float(counting.get_total_flops())
+
+
 def requests(parent: Connection) -> Iterator[Any]:
     with contextlib.suppress(EOFError):
         while True:
@@ -77,4 +102,7 @@ def serve(library: str, threads: int, parent: Connection) -> None:
         workload.prepare("shadowref" if recipe == "shadowref" else "torch")
         run = bind(workload, inputs, threads)
         input_bytes = sum(array.nbytes for array in inputs)
-        parent.send({**first_call(run, workload.in_place), "input_bytes": input_bytes})
+        report = first_call(run, workload.in_place) | {"input_bytes": input_bytes}
+        if library == "torch":
+            report["operations"] = operations(run)
+        parent.send(report)

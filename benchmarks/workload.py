@@ -26,6 +26,8 @@ class Workload:
     evaluates: bool = False
     #: Whether ``torch.compile`` is tried on PyTorch's recipe.
     compiles: bool = True
+    #: By how much results may differ, as a share of the largest.
+    tolerance: float = 1e-4
     #: Loads what should not be timed, for "shadowref" or for "torch".
     prepare: Callable[[str], Any] = lambda library: None
 

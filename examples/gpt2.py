@@ -32,7 +32,8 @@ class GPT2:
         self.layers = sum(name.endswith("ln_1.weight") for name in self.w)
         # Room for every position, so that a step writes its own keys and copies none.
         shape = (self.layers, heads, self.positions, width // heads)
-        self.keys, self.values = sr.Tensor.zeros(shape), sr.Tensor.zeros(shape)
+        dtype = self.w["wpe.weight"].dtype
+        self.keys, self.values = (sr.Tensor.zeros(shape, dtype) for _ in range(2))
         self.length = 0
 
     def __call__(self, tokens: Sequence[int] | sr.Tensor) -> sr.Exp:
