@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 # The Python modules that setup.py compiles too.
-COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py' setup.py)
+COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py\b' setup.py)
 # The longest of the tests that CI runs. Without them, `make test` stays under eight minutes.
 LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
 	tests/gradients/test_torch_operators.py \

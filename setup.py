@@ -53,6 +53,17 @@ OWN_FLAGS = {
     # told.
     "shadowref.expr.maps.complex.fast": ["-DSR_NO_AVX512"],
 }
+KERNEL = "shadowref/backends/cpu/loops/tiles.pyx"
+#: Only that module includes these, so editing one rebuilds nothing else.
+KERNEL_HEADERS = {
+    "tiles.h",
+    "tile_types.h",
+    "tile.h",
+    "panel.h",
+    "dots.h",
+    "words.h",
+    "native_words.h",
+}
 INSTRUMENT = os.environ.get("SHADOWREF_INSTRUMENT", "").split()
 DIRECTIVES = {
     "language_level": 3,
@@ -123,12 +134,16 @@ def extensions() -> list[Extension]:
             "*",
             [pattern],
             include_dirs=[*folders, numpy.get_include()],
-            depends=list(map(str, headers)),
+            depends=[
+                str(h)
+                for h in headers
+                if pattern == KERNEL or h.name not in KERNEL_HEADERS
+            ],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             extra_compile_args=FLAGS + INSTRUMENT,
             extra_link_args=INSTRUMENT,
         )
-        for pattern in ["shadowref/**/*.pyx", *COMPILED_PYTHON]
+        for pattern in [KERNEL, "shadowref/**/*.pyx", *COMPILED_PYTHON]
     ]
     return cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES)
 

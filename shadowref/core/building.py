@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from shadowref.core import late
-from shadowref.core.dtypes import DType
+from shadowref.core.dtypes import BFLOAT16, DType
 from shadowref.core.exp import Exp, Shape
 
 
@@ -22,11 +24,23 @@ def concatenated(parts: Sequence[Exp], axis: int) -> Exp:
 _PANEL_WIDTH, VECTOR_WIDTH = 64, 16
 
 
-def in_panels(matrix: Exp) -> Exp:
-    """Cut a matrix into ``(panels, rows, width)``. Zeros fill up the last panel."""
-    rows, columns = matrix.shape
-    width = min(_PANEL_WIDTH, -(-columns // VECTOR_WIDTH) * VECTOR_WIDTH)
-    if columns % width:
-        zeros = full((rows, -columns % width), 0, matrix.dtype)
-        matrix = concatenated([matrix, zeros], 1)
-    return matrix.reshape(rows, -1, width).transpose(1, 0, 2)
+#: The CPU multiplies these without widening them, so many to a 32-bit *word*.
+TERMS_PER_WORD = {BFLOAT16: 2, np.dtype(np.int8): 4}
+
+
+def in_panels(matrix: Exp, per_word: int = 1) -> Exp:
+    """Cut a matrix into ``(panels, words, width, per_word)``, filled up with zeros.
+
+    A word holds one column's elements from ``per_word`` neighbouring rows.
+    """
+    width = min(_PANEL_WIDTH, -(-matrix.shape[1] // VECTOR_WIDTH) * VECTOR_WIDTH)
+    whole = _filled_up(_filled_up(matrix, 1, width), 0, per_word)
+    words = len(whole) // per_word
+    return whole.reshape(words, per_word, -1, width).transpose(2, 0, 3, 1)
+
+
+def _filled_up(matrix: Exp, axis: int, multiple: int) -> Exp:
+    shape = list(matrix.shape)
+    shape[axis] = -shape[axis] % multiple
+    zeros = [full(tuple(shape), 0, matrix.dtype)] if shape[axis] else []
+    return concatenated([matrix, *zeros], axis)

@@ -213,6 +213,10 @@ class LayerExp(MakeTensorExp):
 class ProductExp(LayerExp):
     """A layer whose kernel can also add its result to what the destination holds."""
 
+    def _filling_lanes(self) -> Exp:
+        """Return an equal whose operands take as few bits as they can."""
+        return self
+
     def _packed(self) -> Exp:
         """Return an equal whose last operand is in panels, if that is any faster."""
         raise NotImplementedError

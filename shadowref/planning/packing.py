@@ -37,8 +37,8 @@ def pack(graph: Graph) -> Graph:
 
 
 def _with_full_lanes(node: Exp, copy: Exp) -> Exp:
-    """Rewrite a convolution whose rows are too short or sparse for vectors."""
-    if not (isinstance(copy, FilteringExp) and node._is_built_in):
+    """Rewrite a layer whose rows are too short, sparse or widened for vectors."""
+    if not (isinstance(copy, FilteringExp | ProductExp) and node._is_built_in):
         return copy
     is_empty = not all(e.size for e in (copy, *copy._operands))
     return copy if is_empty else copy._filling_lanes()

@@ -1,5 +1,7 @@
 """Our own loops for log, tanh and their relatives, beside a wider NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -42,3 +44,13 @@ def test_accuracy(name, dtype):
 def test_zero_keeps_its_sign(name, dtype):
     found = getattr(sr.op, name)(np.array([0.0, -0.0], dtype)).numpy("cython")
     assert np.signbit(found).tolist() == [False, True]
+
+
+def test_float32_gelu_is_accurate_far_below_zero():
+    x = np.concatenate([arguments(np.float32), np.linspace(-15, 0, 10**5, dtype="f4")])
+    exact = np.array([v * math.erfc(-v / math.sqrt(2)) / 2 for v in x.tolist()])
+    with np.errstate(over="ignore"):
+        ulps = abs(sr.op.gelu(x).numpy("cython") - exact) / np.spacing(
+            np.float32(abs(exact))
+        )
+    assert ulps.max() <= 8

@@ -63,9 +63,10 @@ def test_narrowing_moves_a_slice_to_the_leaves():
 
 def test_packing_cuts_constant_weights_into_panels():
     e = sr.Tensor.zeros((8, 20)) @ sr.constant(np.ones((20, 100), np.float32))
-    assert any("transpose float32[2, 20, 64]" in line for line in after("pack", e))
+    assert any("transpose float32[2, 20, 64, 1]" in line for line in after("pack", e))
     assert (
-        after("hoist", e)[1] == "%1 = Tensor float32[2, 20, 64], prepared by transpose"
+        after("hoist", e)[1]
+        == "%1 = Tensor float32[2, 20, 64, 1], prepared by transpose"
     )
 
 

@@ -188,9 +188,7 @@ struct silu {
     template <class T> static DEVICE T of(T x) { return gated(x, sigmoid::of(x)); }
 };
 struct gelu {
-    template <class T> static DEVICE T of(T x) {
-        return gated(x, ::erfc(x * T(-0.7071067811865476)) * T(0.5));
-    }
+    template <class T> static DEVICE T of(T x) { return gated(x, ::normcdf(x)); }
 };
 struct gelu_tanh {
     template <class T> static DEVICE T of(T x) {

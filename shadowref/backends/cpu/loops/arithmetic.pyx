@@ -193,13 +193,23 @@ cdef hot nested_sum_loop(
 cdef hot affine_loop(
     real** arrays, const idx* n, const idx* steps, void* _
 ) noexcept nogil:
-    """(x - centre) * scale + shift, for three scalars: a norm's last step."""
+    """(x - centre) * scale + shift: a norm's last step.
+
+    The last three are all scalars, or all arrays.
+    """
     cdef const real* x = arrays[0]
     cdef real centre = arrays[1][0], scale = arrays[2][0], shift = arrays[3][0]
     cdef real* out = arrays[4]
     cdef idx i
-    for i in range(n[0]):
-        out[i] = (x[i] - centre) * scale + shift
+    cdef const real* centres = arrays[1]
+    cdef const real* scales = arrays[2]
+    cdef const real* shifts = arrays[3]
+    if steps[1]:
+        for i in range(n[0]):
+            out[i] = (x[i] - centres[i]) * scales[i] + shifts[i]
+    else:
+        for i in range(n[0]):
+            out[i] = (x[i] - centre) * scale + shift
 
 
 # Choosing a loop
@@ -240,6 +250,7 @@ def sum_loop_for(dtype, negated):
     return make_loop(loops[which], <void*>bits)
 
 
+@cache
 def affine_loop_for(dtype):
     if dtype.itemsize == 8:
         return make_loop(<void*>affine_loop[double])

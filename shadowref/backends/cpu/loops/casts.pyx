@@ -17,6 +17,8 @@ cdef extern from "simd.h" nogil:
     uint16_t sr_to_half(float x)
     float sr_from_bfloat(uint16_t bits)
     uint16_t sr_to_bfloat(float x)
+    uint32_t sr_as_bfloat(float x)
+    float sr_float(uint32_t bits)
     float sr_double_to_odd(double x)
     float sr_integer_to_odd(uint64_t n)
 
@@ -143,6 +145,21 @@ cdef hot widen_loop(
         for i in range(count):
             out[i] = sr_from_bfloat(src[i])
     repeat_if_scalar(arrays[1], n[0], steps)
+
+
+cdef hot round_loop(
+    float** arrays, const idx* n, const idx* steps, void* _
+) noexcept nogil:
+    """To bfloat16 and back, as between two ops. In 32 bits, that takes no shuffle."""
+    cdef const float* src = arrays[0]
+    cdef float* out = arrays[1]
+    cdef idx i
+    for i in range(n[0] if steps[0] else 1):
+        out[i] = sr_float(sr_as_bfloat(src[i]))
+    repeat_if_scalar(<char*>out, n[0], steps)
+
+
+ROUND_TO_BFLOAT = make_loop(<void*>round_loop)
 
 
 def loop_from(number _, idx target):

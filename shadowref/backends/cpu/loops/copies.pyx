@@ -6,6 +6,9 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from shadowref.backends.cpu.loops.numbers cimport hot, magnitude
+from shadowref.backends.cpu.loops.tiles cimport Kernels, kernels_for
+
+import numpy as np
 
 cdef extern from "simd.h" nogil:
     ctypedef unsigned short sr_word16
@@ -27,6 +30,10 @@ cdef enum:
     STRETCH = 256
     SHORT_ROW = 1024    # bytes
     SHORT_PICK = 128    # elements
+
+# The products' packers transpose squares of whole vectors.
+cdef const Kernels* KERNELS[2]
+KERNELS[:] = [kernels_for(np.dtype(np.uint32)), kernels_for(np.dtype(np.float64))]
 
 
 cdef inline void plain_copy(
@@ -127,6 +134,14 @@ cdef inline void transpose(
     """Go a strip of source rows at a time, so each cache line is fetched once."""
     cdef idx x = 0, y, quad, done
     cdef Axis strip = columns, rest = rows
+    cdef idx size = sizeof(word)
+    cdef bint is_aligned = rows.out_step % size == columns.src_step % size == 0
+    if size >= 4 and is_aligned and min(rows.extent, columns.extent) >= STRIP:
+        KERNELS[size // 8].transpose(
+            <char*>out, rows.out_step // size, src, columns.src_step // size,
+            columns.extent, rows.extent,
+        )
+        return
     while x < columns.extent:
         strip.extent = min(<idx>STRIP, columns.extent - x)
         done = 0

@@ -15,7 +15,9 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from shadowref.backends.cpu.loops.copies cimport Axis, copy_2d, fill_rows
-from shadowref.backends.cpu.loops.numbers cimport hot, larger, number, smaller
+from shadowref.backends.cpu.loops.numbers cimport (
+    __builtin_prefetch, hot, larger, number, smaller
+)
 
 from functools import cache
 
@@ -29,6 +31,7 @@ cnp.import_array()
 cdef enum:
     SUM, MAXIMUM, MINIMUM
     LANES = 32      # running results in a long fold: enough to keep vector units busy
+    AHEAD = 1024    # elements. The hardware's own fetching stops at each page's end
 
 HOW = {reducers.SUM: SUM, reducers.MAXIMUM: MAXIMUM, reducers.MINIMUM: MINIMUM}
 
@@ -70,6 +73,8 @@ cdef inline number within_window(int how, const number* src, idx size) noexcept 
     for lane in range(LANES):
         lanes[lane] = src[lane]
     while i + LANES <= size:
+        for lane in range(0, LANES, 16):
+            __builtin_prefetch(src + i + lane + AHEAD)
         for lane in range(LANES):
             lanes[lane] = combine(how, src[i + lane], lanes[lane])
         i += LANES

@@ -1,5 +1,6 @@
 """The loops of exp, log, tanh, erf, and the activations that are made of them."""
 from libc.math cimport M_SQRT1_2, erf, erfc
+from libc.stdint cimport uint32_t
 
 from shadowref.backends.cpu.loops.logarithms cimport log1p, logarithm
 from shadowref.backends.cpu.loops.loop cimport make_loop
@@ -14,6 +15,8 @@ from shadowref.core import ops
 cdef extern from "elementary.h" nogil:
     float sr_erf32(float x)
     float sr_tail_ratio32(float x)
+    uint32_t sr_bits32(float x)
+    float sr_float(uint32_t bits)
 
 cdef enum Code:
     EXP, SIGMOID, SILU, SOFTRELU, ERF, GELU, GELU_TANH, RSQRT, LOG, LOG1P, TANH
@@ -22,6 +25,9 @@ cdef enum Code:
 cdef enum:
     GELU_LIMIT = 13
     GELU_TANH_LIMIT = 9
+
+cdef enum:
+    HIGH_HALF = 0x7ffff000  # of a positive float32: its first 12 digits
 
 CODES = {
     ops.exp: EXP, ops.sigmoid: SIGMOID, ops.silu: SILU, ops.softrelu: SOFTRELU,
@@ -57,19 +63,22 @@ cdef inline real tanh(real x) noexcept nogil:
     return with_sign_of(select(is_near, size, one) - above / below, x)
 
 
-cdef inline real normal_cdf(real x, bint is_moderate) noexcept nogil:
-    cdef real one = 1, half = 0.5, tail
-    if real is float:
-        tail = sr_tail_ratio32(absolute(x)) * exp(-half * x * x, is_moderate)
-        return select(x >= 0, one - tail, tail)
-    else:
-        return erfc(-x * M_SQRT1_2) / 2
-
-
 cdef inline real gated(real x, real gate) noexcept nogil:
     """x * gate, but a closed gate gives -0.0 even at -inf."""
     cdef real minus_one = -1
     return select(gate == 0, minus_one, x) * gate
+
+
+cdef inline float gelu32(float x, bint is_moderate) noexcept nogil:
+    """exp(-x * x / 2) magnifies the rounding of x * x, so what it lost is put back."""
+    cdef float one = 1, half = 0.5, closed = 16
+    cdef float size = select(absolute(x) > closed, closed, absolute(x))
+    cdef float square = size * size
+    cdef float high = sr_float(sr_bits32(size) & HIGH_HALF)  # whose square is exact
+    cdef float lost = (high * high - square) + (size - high) * (size + high)
+    cdef float tail = size * sr_tail_ratio32(size) * (one - half * lost)
+    tail *= exp(-half * square, is_moderate)
+    return with_sign_of(select(x > 0, x - tail, tail), x)
 
 
 cdef inline real function(Code code, real x, bint is_moderate) noexcept nogil:
@@ -83,7 +92,10 @@ cdef inline real function(Code code, real x, bint is_moderate) noexcept nogil:
     if code == SILU:
         return gated(x, sigmoid(x, is_moderate))
     if code == GELU:
-        return gated(x, normal_cdf(x, is_moderate))
+        if real is float:
+            return gelu32(x, is_moderate)
+        else:
+            return gated(x, erfc(-x * M_SQRT1_2) / 2)
     if code == GELU_TANH:
         return gated(x, sigmoid(x * (linear + cubic * x * x), is_moderate))
     if code == ERF:

@@ -1,23 +1,32 @@
 /* Multiplying by a panel, and making one. tile.h includes this. */
 
-/* These two touch only the first `count` lanes in memory. */
+/* These two touch only the first `count` lanes in memory. AVX-512's masks cost no more
+   than a test would. */
+#define ALL_LANES(count)                                                               \
+    ((BYTES < 64 || __builtin_constant_p(count)) && (count) >= LANES)
+
 INLINE VECTOR NAMED(load_few)(const T* from, intptr_t count) {
+    if (ALL_LANES(count)) return *(const VECTOR*)from;
 #if BYTES == 64
-    return (VECTOR)_mm512_maskz_loadu_epi8(
-        ((uint64_t)1 << count * sizeof(T)) - 1, from
+    return (VECTOR)_mm512_maskz_loadu_epi8(sr_first_bytes(count * sizeof(T)), from);
+#elif BYTES == 32
+    return (VECTOR)_mm256_maskload_epi32(
+        (const int*)from, sr_first_words(count * sizeof(T) / 4)
     );
 #else
     VECTOR values = {0};
-    EACH(i, LANES - 1) if (i < count) values[i] = from[i];
+    EACH(i, LANES - 1) if (i < count) memcpy((T*)&values + i, from + i, sizeof(T));
     return values;
 #endif
 }
 
 INLINE void NAMED(store_few)(T* into, VECTOR values, intptr_t count) {
+    if (ALL_LANES(count)) {
+        *(VECTOR*)into = values;
+        return;
+    }
 #if BYTES == 64
-    _mm512_mask_storeu_epi8(
-        into, ((uint64_t)1 << count * sizeof(T)) - 1, (__m512i)values
-    );
+    _mm512_mask_storeu_epi8(into, sr_first_bytes(count * sizeof(T)), (__m512i)values);
 #else
     EACH(i, LANES - 1) if (i < count) into[i] = values[i];
 #endif
@@ -38,13 +47,25 @@ INLINE void NAMED(store)(
     int vectors
 ) {
     const intptr_t in_last = p->columns - x - (vectors - 1) * LANES;
-    if (p->start) EACH(i, rows) EACH(j, vectors) {
-            const T* start =
-                (const T*)p->start + (y + i) * p->start_row_step + x + j * LANES;
-            if (j == vectors - 1 && in_last < LANES)
-                sums[i][j] += NAMED(load_few)(start, in_last);
-            else sums[i][j] += *(const VECTOR*)start;
+    const sr_step start = {SR_ADD, p->start, p->start_row_step};
+    for (intptr_t n = p->start ? -1 : 0; n < p->step_count; n++) {
+        const sr_step step = n < 0 ? start : p->steps[n];
+        const T* values = (const T*)step.values + y * step.row_step + x;
+#define WITH_EACH(operation)                                                           \
+    EACH(i, rows)                                                                      \
+    EACH(j, vectors)                                                                   \
+    sums[i][j] operation NAMED(load_few)(                                              \
+        values + i * step.row_step + j * LANES, j == vectors - 1 ? in_last : LANES     \
+    )
+        if (step.operation == SR_ADD) {
+            WITH_EACH(+=);
+        } else if (step.operation == SR_SUBTRACT) {
+            WITH_EACH(-=);
+        } else {
+            WITH_EACH(*=);
         }
+#undef WITH_EACH
+    }
     if (p->low) {
         const T low = *(const T*)p->low, high = *(const T*)p->high;
         EACH(i, rows)
@@ -52,9 +73,7 @@ INLINE void NAMED(store)(
     }
     EACH(i, rows) EACH(j, vectors) {
         T* c = (T*)p->c + (y + i) * p->c_row_step + x + j * LANES;
-        if (j == vectors - 1 && in_last < LANES)
-            NAMED(store_few)(c, sums[i][j], in_last);
-        else *(VECTOR*)c = sums[i][j];
+        NAMED(store_few)(c, sums[i][j], j == vectors - 1 ? in_last : LANES);
     }
 }
 
@@ -102,17 +121,17 @@ INLINE void NAMED(panel_strip)(const sr_panel* p, intptr_t x, int vectors, int k
     for (; y < p->rows; y++) NAMED(panel_tile)(p, y, x, 1, vectors, kind, ahead, pace);
 }
 
-static TARGET void NAMED(panel)(const sr_panel* given) {
+KERNEL void NAMED(panel)(const sr_panel* given) {
     const sr_panel p = *given;
     ACROSS(NAMED(panel_strip), &p, SR_PACKED)
 }
 
-static TARGET void NAMED(in_place)(const sr_panel* given) {
+KERNEL void NAMED(in_place)(const sr_panel* given) {
     const sr_panel p = *given;
     ACROSS(NAMED(panel_strip), &p, SR_IN_PLACE)
 }
 
-static TARGET __attribute__((unused)) void NAMED(by_column)(const sr_panel* given) {
+KERNEL void NAMED(by_column)(const sr_panel* given) {
     const sr_panel p = *given;
     ACROSS(NAMED(panel_strip), &p, SR_BY_COLUMN)
 }
@@ -120,7 +139,7 @@ static TARGET __attribute__((unused)) void NAMED(by_column)(const sr_panel* give
 /* Copies the rows of a panel. They lie far apart, so the hardware would not fetch
    ahead. `out` has room for whole vectors, which are filled up with zeros: stray bits
    there might be denormal, and slow. */
-static TARGET void NAMED(copy)(
+KERNEL void NAMED(copy)(
     char* into, intptr_t out_pitch, const char* from, intptr_t pitch, intptr_t rows,
     intptr_t columns
 ) {
@@ -168,7 +187,7 @@ NAMED(transpose_square)(T* out, intptr_t out_pitch, const T* src, intptr_t pitch
     EACH(i, LANES) * (VECTOR*)(out + i * out_pitch) = rows[i];
 }
 
-static TARGET void NAMED(transpose)(
+KERNEL void NAMED(transpose)(
     char* into, intptr_t out_pitch, const char* from, intptr_t pitch, intptr_t rows,
     intptr_t columns
 ) {

@@ -19,6 +19,15 @@ typedef struct {
 
 typedef void (*sr_multiply)(const sr_product*);
 
+/* Something to do to each sum before it is stored, with one element of a matrix. */
+enum { SR_ADD, SR_SUBTRACT, SR_MULTIPLY };
+enum { SR_MAX_STEPS = 5 };
+typedef struct {
+    int operation;
+    const char* values;
+    intptr_t row_step;
+} sr_step;
+
 /* c = start + a @ b, where b is one *panel*: a few vectors of columns, term after term.
 
    A row of a is some *runs* of adjacent terms. In a convolution, that row is a pixel's
@@ -38,7 +47,10 @@ typedef struct {
     intptr_t start_row_step;
     const char* ahead; /* the next panel, which is fetched meanwhile */
     intptr_t ahead_bytes;
+    intptr_t step_count;
+    sr_step steps[SR_MAX_STEPS];
     const char *low, *high; /* the limits that c is clipped to, or both NULL */
+    int a_has_tiny;         /* what has_tiny, below, has said of a */
 } sr_panel;
 
 typedef void (*sr_multiply_panel)(const sr_panel*);
@@ -73,5 +85,7 @@ typedef struct {
     sr_multiply_panel by_column;
     sr_multiply_dots dots;
     sr_pack copy, transpose;
+    /* NULL, or else it must be asked about each block of a: see native_words.h. */
+    int (*has_tiny)(const char* a, intptr_t pitch, intptr_t rows, intptr_t columns);
 } sr_kernels;
 #endif

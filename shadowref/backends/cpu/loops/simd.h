@@ -90,10 +90,11 @@ static inline uint16_t sr_to_half(float x) {
 
 /* bfloat16 is the upper half of a float. */
 static inline float sr_from_bfloat(uint16_t h) { return sr_float((uint32_t)h << 16); }
-static inline uint16_t sr_to_bfloat(float x) {
+static inline uint32_t sr_as_bfloat(float x) {
     uint32_t bits = sr_bits32(x), nearest_even = bits + 0x7fff + (bits >> 16 & 1);
-    return sr_pick(x != x, bits | 0x400000, nearest_even) >> 16;
+    return sr_pick(x != x, bits | 0x400000, nearest_even) & 0xffff0000;
 }
+static inline uint16_t sr_to_bfloat(float x) { return sr_as_bfloat(x) >> 16; }
 
 /* A number on its way to 16 bits could land on a tie if it were rounded to the nearest
    float. These "round to odd": they truncate, and an odd last bit records "inexact". */

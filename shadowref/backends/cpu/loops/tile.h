@@ -9,14 +9,29 @@ typedef T NAMED(vector) __attribute__((vector_size(BYTES), aligned(1), may_alias
 #define VECTOR NAMED(vector)
 #define LANES ((intptr_t)(BYTES / sizeof(T)))
 #define INLINE static inline __attribute__((always_inline)) TARGET
+#define KERNEL static TARGET __attribute__((unused))
 #define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
-/* The innermost loop of every product: one term, for a whole tile. */
+/* Unless words.h has said otherwise, a multiply-add is just that. */
+#ifndef PARTS
+#define PARTS 1
+#define ADD_PRODUCT(sums, a, b, part) ((sums) + (a) * (b))
+#define SPREAD(a) (*(a) - (VECTOR){0})
+#else
+typedef uint32_t NAMED(bits) __attribute__((vector_size(BYTES)));
+#define SPREAD(a) ((VECTOR)(*(const sr_word32*)(a) - (NAMED(bits)){0}))
+#endif
+
+/* The innermost loop of every product: one term, for a whole tile. SPREAD copies one
+   element to all the lanes. */
 INLINE void NAMED(add_term)(
     VECTOR sums[ROWS][VECTORS], const T* const* a, intptr_t term, const T* b, int rows,
     int vectors
 ) {
-    EACH(i, rows) EACH(j, vectors) sums[i][j] += a[i][term] * ((const VECTOR*)b)[j];
+    EACH(part, PARTS) EACH(i, rows) EACH(j, vectors) {
+        const VECTOR left = SPREAD(a[i] + term), right = ((const VECTOR*)b)[j];
+        sums[i][j] = ADD_PRODUCT(sums[i][j], left, right, part);
+    }
 }
 
 INLINE void
@@ -54,7 +69,7 @@ INLINE void NAMED(strip)(const sr_product* p, intptr_t x, int vectors) {
         else strip(p, x, 1, ##__VA_ARGS__);                                            \
     }
 
-static TARGET __attribute__((unused)) void NAMED(multiply)(const sr_product* given) {
+KERNEL void NAMED(multiply)(const sr_product* given) {
     const sr_product p = *given; /* a copy, which stores to c cannot change */
     ACROSS(NAMED(strip), &p)
 }
@@ -67,5 +82,10 @@ static TARGET __attribute__((unused)) void NAMED(multiply)(const sr_product* giv
 #undef INLINE
 #undef EACH
 #undef ACROSS
+#undef ALL_LANES
+#undef PARTS
+#undef ADD_PRODUCT
+#undef SPREAD
+#undef KERNEL
 #undef T
 #undef NAMED

@@ -8,7 +8,7 @@
 #define T double
 #define NAMED(name) SR_NAME(name, double_, SET)
 #include "tile.h"
-#define T uint32_t
+#define T sr_word32
 #define NAMED(name) SR_NAME(name, word_, SET)
 #include "tile.h"
 #if BYTES == 16 /* wider vectors do not multiply 64-bit integers any faster */
@@ -16,6 +16,7 @@
 #define NAMED(name) SR_NAME(name, long_, SET)
 #include "tile.h"
 #endif
+#include "words.h"
 
 #define SR_ALL(type, set, by_column)                                                   \
     {SR_NAME(multiply, type, set), SR_NAME(panel, type, set),                          \
@@ -23,11 +24,24 @@
      SR_NAME(dots, type, set),     SR_NAME(copy, type, set),                           \
      SR_NAME(transpose, type, set)}
 
+/* Words are moved like any others. A panel of them is never streamed from memory. */
+#define SR_OF_WORDS(panel, type, set, has_tiny)                                        \
+    {0,                                                                                \
+     panel,                                                                            \
+     panel,                                                                            \
+     0,                                                                                \
+     SR_NAME(dots, type, set),                                                         \
+     SR_NAME(copy, word_, set),                                                        \
+     SR_NAME(transpose, word_, set),                                                   \
+     has_tiny}
+
 static const sr_kernels SR_NAME(kernels, , SET)[] = {
     SR_ALL(float_, SET, SR_NAME(by_column, float_, SET)),
     SR_ALL(double_, SET, SR_NAME(by_column, double_, SET)),
     SR_ALL(word_, SET, 0),
     SR_ALL(long_, portable, 0),
+    SR_OF_WORDS(SR_NAME(panel, bfloat_, SET), bfloat_, SET, 0),
+    SR_OF_WORDS(SR_NAME(panel, byte_, SET), byte_, SET, 0),
 };
 
 #undef TARGET

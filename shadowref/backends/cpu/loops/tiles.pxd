@@ -15,6 +15,17 @@ cdef extern from "product.h" nogil:
         char* c
         intptr_t c_row_step
 
+    enum:
+        ADD "SR_ADD"
+        SUBTRACT "SR_SUBTRACT"
+        MULTIPLY "SR_MULTIPLY"
+        MAX_STEPS "SR_MAX_STEPS"
+
+    ctypedef struct Step "sr_step":
+        int operation
+        const char* values
+        intptr_t row_step
+
     ctypedef struct PanelProduct "sr_panel":
         intptr_t rows, columns, runs, run_terms
         const char* a
@@ -29,8 +40,11 @@ cdef extern from "product.h" nogil:
         intptr_t start_row_step
         const char* ahead
         intptr_t ahead_bytes
+        intptr_t step_count
+        Step steps[MAX_STEPS]
         const char* low
         const char* high
+        bint a_has_tiny
 
     ctypedef struct Dots "sr_dots":
         intptr_t rows
@@ -55,6 +69,7 @@ cdef extern from "product.h" nogil:
         void (*dots)(const Dots*) noexcept nogil
         void (*copy)(char*, idx, const char*, idx, idx, idx) noexcept nogil
         void (*transpose)(char*, idx, const char*, idx, idx, idx) noexcept nogil
+        bint (*has_tiny)(const char*, idx, idx, idx) noexcept nogil
 
 cdef enum:
     TERMS_PER_ADDITION = 8  # the products that take as long as one addition of a map

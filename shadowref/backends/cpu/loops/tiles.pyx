@@ -12,13 +12,13 @@ registers, so that each number that it loads serves a whole row or column of the
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.core.dtypes import accumulator, is_float
+from shadowref.core.dtypes import BFLOAT16, accumulator, is_float
 
 cdef extern from "tiles.h" nogil:
     const Kernels* sr_best_kernels(int type, idx bytes)
 
 # In the order of tile_types.h.
-TYPES = list(map(np.dtype, ("float32", "float64", "uint32", "uint64")))
+TYPES = list(map(np.dtype, ("f4", "f8", "u4", "u8", BFLOAT16, "i1")))
 
 
 def product_dtype(dtype):

@@ -25,6 +25,9 @@ from shadowref.backends.cpu.plans.view import table
 from shadowref.core import Windows
 from shadowref.core.indices import row_major_strides
 
+cdef enum:
+    STAGED_CHANNELS = 8
+
 
 # Of some windows, those whose tap meets data, and where the first of them finds it.
 cdef struct Inside:
@@ -79,7 +82,12 @@ cdef class Bands(Producer):
         """A chunk is some whole channels, or else some taps of one."""
         cdef idx terms = sizes.chunk_terms()
         self.chunk_taps = min(self.taps, terms)
-        self.chunk_channels = max(min(preferred_terms // self.taps, self.channels), 1)
+        self.chunk_channels = preferred_terms // self.taps
+        if self.taps <= terms:  # a copy of one small band would be all overhead
+            area = self.taps * whole_vectors(self.task_rows * self.task_columns)
+            together = min(STAGED_CHANNELS, sizes.tile() // area)
+            self.chunk_channels = max(self.chunk_channels, together)
+        self.chunk_channels = max(min(self.chunk_channels, self.channels), 1)
         channel, tap = np.indices((self.chunk_channels, self.chunk_taps))
         copy, shift = tap, 0
         bands_overlap = self.y.stride == 1 and self.y.dilation <= self.task_rows

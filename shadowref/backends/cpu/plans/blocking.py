@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from shadowref.backends.cpu import sizes
 
-#: Threads may stand idle for one part in this many of a product's time.
-_IDLE_SHARE = 12
+#: Cores differ in speed, so the last one ends about this share of a task late.
+_LATENESS = 0.25
 
 
 class Side(NamedTuple):
@@ -42,21 +42,17 @@ def task_shape(
     """Return the rows and the columns of a task. ``cost`` is that of one element."""
     down, across = rows.fewest_parts(), columns.fewest_parts()
     best, least = (rows.share(down), columns.share(across)), float("inf")
-    for _ in range(4 * threads):
+    for _ in range(4 * threads + 4 if threads > 1 else 1):
         height, width = rows.share(down), columns.share(across)
         work = cost * height * width
         tasks = (
             stack * _ceil_div(rows.extent, height) * _ceil_div(columns.extent, width)
         )
         repeated = rows.cut_cost * width + columns.cut_cost * height
-        time = _ceil_div(tasks, threads) * (work + repeated)
+        time = _ceil_div(tasks, threads) * (work + repeated) + _LATENESS * work
         if time < least:
             best, least = (height, width), time
-        total = cost * stack * rows.extent * columns.extent
-        is_even = _ceil_div(tasks, threads) * work * threads <= total * (
-            1 + 1 / _IDLE_SHARE
-        )
-        if is_even or work <= sizes.tile_work():
+        if work <= sizes.tile_work():
             break
         is_cheaper = columns.cut_cost * height <= rows.cut_cost * width
         if width > columns.unit and (is_cheaper or height <= rows.unit):

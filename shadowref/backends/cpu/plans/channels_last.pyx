@@ -15,6 +15,7 @@ from shadowref.backends.cpu.loops.numbers cimport idx
 from shadowref.backends.cpu.loops.tiles cimport (
     TERMS_PER_ADDITION, Kernels, PanelProduct, kernels_for
 )
+from shadowref.backends.cpu.plans.last_steps cimport LastSteps
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
 from shadowref.backends.cpu.plans.view cimport Leaf
@@ -25,10 +26,13 @@ import numpy as np
 
 from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.blocking import Side, even_share, task_shape
-from shadowref.backends.cpu.plans.maps import limits_of, widened
+from shadowref.backends.cpu.plans.last_steps import last_steps
+from shadowref.backends.cpu.plans.maps import widened
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.view import table
+from shadowref.backends.cpu.plans.words import words_along
 from shadowref.core import Windows
+from shadowref.core.dtypes import accumulator
 
 cdef enum:
     SLACK = 16          # elements past a pixel's last channel that a vector may read
@@ -44,9 +48,13 @@ cdef struct Axis:
     idx extent, size, stride, before, number, dilation, span
 
 
+def as_multiplied(Plan plan, per_word):
+    return words_along(plan, 1, 1, plan.size) if per_word > 1 else widened(plan)
+
+
 cdef class ChannelsLastConvolution(Producer):
     cdef Plan src, weight, bias, runs
-    cdef Plan low, high     # if the kernel itself clips the sums, as for a ReLU
+    cdef LastSteps last     # if the kernel does the whole epilogue
     cdef const Kernels* kernels
     cdef Axis y, x
     cdef idx channels, filters, width, terms, run_terms, run_count, chunk_runs
@@ -56,16 +64,18 @@ cdef class ChannelsLastConvolution(Producer):
     cdef idx slots[REST + 1]
 
     def __init__(self, node, src, weight, bias):
-        self.src, self.weight = widened(src), stored(widened(weight), "packed filters")
+        _, self.terms, self.width, per_word = node.weight.shape
+        self.channels, self.filters = node.src.shape[-1] // per_word, node.shape[-1]
+        working = accumulator(src.dtype)
+        self.kernels = kernels_for(src.dtype if per_word > 1 else working)
+        self.produce(working, node.size, node.dtype)
+        self.src = as_multiplied(src, per_word)
+        self.weight = stored(as_multiplied(weight, per_word), "packed filters")
         self.bias = None if bias is None else stored(widened(bias), "the bias")
-        self.kernels = kernels_for(self.src.dtype)
-        self.produce(self.src.dtype, node.size, node.dtype)
         self.y, self.x = [
             along._asdict() | {"span": along.span}
             for along in (*node.windows, Windows.single(1))[:2]
         ]
-        self.channels, self.filters = node.src.shape[-1], node.shape[-1]
-        _, self.terms, self.width = node.weight.shape
         self.rows, self.is_depthwise = node.shape[0] * self.y.number, node.groups > 1
         is_padded = any([along.before or along.after > 0 for along in node.windows])
         self.is_in_place = self.src.is_dense and not (is_padded or self.is_depthwise)
@@ -87,9 +97,9 @@ cdef class ChannelsLastConvolution(Producer):
         self.chunk_runs = even_share(starts.size, most // self.run_terms)
 
     def finish(self, Plan epilogue, Leaf out):
-        is_same_type = epilogue.dtype == self.latest.dtype
-        if is_same_type and (limits := limits_of(epilogue, self.latest)):
-            (self.low, self.high), epilogue = limits, self.latest
+        self.last = last_steps(epilogue, self.latest, out, self.filters)
+        if self.last is not None:
+            epilogue = self.latest
         pixels = self.x.number
         cost = (1 + <double>self.terms / TERMS_PER_ADDITION) * pixels
         # Many weights come from memory, and need many pixels to repay that. With few,
@@ -146,30 +156,46 @@ cdef class ChannelsLastConvolution(Producer):
         cdef PanelProduct p
         p.rows = rows * self.x.number
         p.a_rows = <intptr_t*>(scratch + self.slots[STARTS])
-        p.run_terms, p.b_term_step, p.c_row_step = self.run_terms, self.width, pitch
+        p.run_terms, p.b_term_step = self.run_terms, self.width
+        p.a_has_tiny = self.kernels.has_tiny and self.has_tiny(image, p.a_rows, p.rows)
         while done < filters and not self.cancellation.requested:
             p.a = image + (first + done) * size * self.is_depthwise
             p.columns, p.c = min(self.width, filters - done), sums + done * size
-            self.multiply_panel(&p, first + done)
+            p.c_row_step = pitch
+            self.multiply_panel(&p, row * self.x.number, first + done, scratch)
             done += self.width
         if sums == scratch:
             self.emit_rows(
                 corner, self.filters, p.rows, filters, sums, scratch + self.slots[REST]
             )
 
-    cdef void multiply_panel(self, PanelProduct* p, idx first) noexcept nogil:
+    cdef bint has_tiny(
+        self, const char* image, const intptr_t* starts, idx pixels
+    ) noexcept nogil:
+        """Look at all the words from the first window to the end of the last."""
+        cdef idx count = starts[pixels - 1] - starts[0] + self.run_terms
+        count += (<intptr_t*>self.runs.first())[self.run_count - 1]
+        return self.kernels.has_tiny(image + starts[0] * self.itemsize, 0, 1, count)
+
+    cdef void multiply_panel(
+        self, PanelProduct* p, idx pixel, idx first, char* scratch
+    ) noexcept nogil:
         """Take the filters from `first` on through their terms, a chunk at a time."""
-        cdef idx run = 0, size = self.itemsize
+        cdef idx run = 0, size = self.itemsize, pitch = p.c_row_step
+        cdef char* result = p.c
         p.b = self.weight.first() + first * self.terms * size
         p.start = NULL if self.bias is None else self.bias.first() + first * size
-        p.start_row_step = 0
+        p.start_row_step, p.step_count, p.low = 0, 0, NULL
+        if self.last is not None:  # the result may be what one of its steps reads
+            p.c, p.c_row_step = scratch, p.columns
         while run < self.run_count:
             p.runs = min(self.chunk_runs, self.run_count - run)
             p.a_runs = <intptr_t*>self.runs.first() + run
             p.ahead_bytes = p.runs * self.run_terms * self.width * size
-            p.ahead, p.low = p.b + p.ahead_bytes, NULL
-            if self.low is not None and run + p.runs == self.run_count:
-                p.low, p.high = self.low.first(), self.high.first()
+            p.ahead = p.b + p.ahead_bytes
+            if self.last is not None and run + p.runs == self.run_count:
+                self.last.ask(p, pixel, first)
+                p.c, p.c_row_step = result, pitch
             if self.is_depthwise:
                 self.kernels.by_column(p)
             else:

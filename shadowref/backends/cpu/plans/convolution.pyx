@@ -37,7 +37,7 @@ cdef enum:
 
 cdef class Convolution(Bands):
     cdef Plan weight, bias
-    cdef idx task_filters, sums_bytes
+    cdef idx task_filters, sums_bytes, run_length
     cdef idx pitch          # elements for one filter's sums
     cdef bint has_bias
 
@@ -54,6 +54,7 @@ cdef class Convolution(Bands):
             self.bias = stored(cast(bias, working), "the bias")
         src = cast(src, working)
         Bands.__init__(self, src, windows, shape, groups, sizes.cached_terms())
+        self.run_length = sizes.chunk_terms()
         self.divide()
 
     def divide(self):
@@ -116,8 +117,14 @@ cdef class Convolution(Bands):
         self.stage_chunk(part, channel, first_tap, staged, staged + self.staged_bytes)
         cdef idx first = part.filter * terms + channel * self.taps + first_tap
         cdef Product product = Product(
-            part.filters, channels * taps, part.rows * part.columns,
+            part.filters, 0, part.rows * part.columns,
             self.weight.first() + first * self.itemsize, terms, 1,
             staged, <intptr_t*>self.offsets.first(), scratch, self.pitch,
         )
-        self.multiply(&product)
+        cdef idx left = channels * taps
+        while left:  # a long run of additions would let errors pile up
+            product.terms = min(left, self.run_length)
+            self.multiply(&product)
+            product.a += product.terms * self.itemsize
+            product.b_offsets += product.terms
+            left -= product.terms

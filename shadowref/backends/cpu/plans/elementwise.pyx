@@ -1,4 +1,5 @@
 """The plan that runs a loop over its operands' elements, a block at a time."""
+from shadowref.backends.cpu.loops.copies cimport copy_rows
 from shadowref.backends.cpu.loops.loop cimport Loop
 from shadowref.backends.cpu.loops.numbers cimport idx
 from shadowref.backends.cpu.plans.plan cimport Plan
@@ -37,6 +38,7 @@ cdef class Map(Plan):
     cdef idx slots[MAX_OPERANDS + 1]    # where in scratch each operand's block goes
     cdef idx runs[MAX_OPERANDS]         # blocks end at multiples of these, if not 0
     cdef idx arity, block
+    cdef idx area                       # the most elements in one box of rows, or 0
 
     def __init__(self, Loop loop, dtype, tuple operands, double cost=1):
         cdef Plan operand = operands[0]
@@ -58,14 +60,19 @@ cdef class Map(Plan):
             self.block = max(sizes.stream_bytes() // widest, 1)
             if all([one.is_dense or scalar_run(one) for one in operands]):
                 self.block = sizes.tile()  # one loop, which nothing interrupts
+        self.area = min(self.block, sizes.block)
         for i, operand in enumerate(operands):
             self.plans[i], self.runs[i] = <void*>operand, scalar_run(operand)
             self.steps[i] = 0 if self.runs[i] else operand.itemsize
             if self.steps[i] and isinstance(operand, Leaf):
                 self.runs[i] = (<Leaf>operand).row  # which is then read where it lies
             self.slots[i + 1] = self.slots[i]
-            if self.steps[i] and not operand.is_dense:
-                self.slots[i + 1] += scratch_bytes(self.block, operand.itemsize)
+            if self.steps[i]:
+                self.slots[i + 1] += scratch_bytes(
+                    self.area if operand.is_dense else self.block, operand.itemsize
+                )
+        if any([0 < scalar_run(one) < one.size for one in operands]):
+            self.area = 0  # such a scalar may change from row to row
         self.setup(dtype, operand.size, cost, self.slots[self.arity] + scratch)
         self.steps[self.arity] = self.itemsize
         self.granularity = min(granularity, self.block)
@@ -93,3 +100,40 @@ cdef class Map(Plan):
             self.loop.function(<char**>arrays, &n, self.steps, self.loop.extra)
             done += n
         return buf
+
+    cdef const char* read_rows(
+        self, idx start, idx rows, idx columns, idx* pitch, char* buf, char* scratch
+    ) noexcept nogil:
+        """Gather short rows first, so that one call of the loop serves many."""
+        cdef idx count, row = 0, together = self.area // columns
+        if together < 2 or rows == 1 or columns == pitch[0]:
+            return Plan.read_rows(self, start, rows, columns, pitch, buf, scratch)
+        while row < rows:
+            count = min(together, rows - row)
+            self.fill_rows(
+                start + row * pitch[0], count, columns, pitch[0],
+                buf + row * columns * self.itemsize, scratch,
+            )
+            row += count
+        pitch[0] = columns
+        return buf
+
+    cdef void fill_rows(
+        self, idx start, idx rows, idx columns, idx pitch, char* out, char* scratch
+    ) noexcept nogil:
+        cdef const char* arrays[MAX_OPERANDS + 1]
+        cdef idx i, found, n = rows * columns
+        cdef char* slot
+        for i in range(self.arity):
+            if self.steps[i] == 0:
+                arrays[i] = (<Leaf>self.plans[i]).first()
+                continue
+            found, slot = pitch, scratch + self.slots[i]
+            arrays[i] = (<Plan>self.plans[i]).read_rows(
+                start, rows, columns, &found, slot, scratch + self.slots[self.arity]
+            )
+            if found != columns:
+                copy_rows(slot, columns, arrays[i], found, rows, columns, self.steps[i])
+                arrays[i] = slot
+        arrays[self.arity] = out
+        self.loop.function(<char**>arrays, &n, self.steps, self.loop.extra)

@@ -11,7 +11,7 @@ from shadowref.backends.cpu.loops.arithmetic import (
 from shadowref.backends.cpu.plans.elementwise import Map, scalar_run
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
-from shadowref.core.dtypes import accumulator, is_float
+from shadowref.core.dtypes import BFLOAT16, accumulator, is_float
 
 
 def cast(plan, dtype):
@@ -19,11 +19,22 @@ def cast(plan, dtype):
     if plan.dtype == dtype:
         return plan
     dtype = np.dtype(dtype)
+    if (narrowed := before_rounding(plan)) is not None:
+        rounded = Map(casts.ROUND_TO_BFLOAT, narrowed.dtype, (narrowed,))
+        return cast(rounded, dtype)
+    if type(plan) is Map and plan.loop is casts.ROUND_TO_BFLOAT and dtype == BFLOAT16:
+        return cast(plan.operands[0], dtype)
     if dtype != accumulator(plan.dtype):
         plan = widened(plan)
     if plan.dtype.kind == "b":  # any byte but 0 is true, and Pillow writes 255
         plan = Map(casts.loop_for(np.dtype(np.uint8), plan.dtype), plan.dtype, (plan,))
     return Map(casts.loop_for(plan.dtype, dtype), dtype, (plan,))
+
+
+cdef object before_rounding(Plan plan):
+    """See a plan as a cast to bfloat16, and return its float32 source, or else None."""
+    narrowing = casts.loop_for(np.dtype(np.float32), BFLOAT16)
+    return plan.operands[0] if type(plan) is Map and plan.loop is narrowing else None
 
 
 def widened(plan):
@@ -57,33 +68,21 @@ cdef bint is_scalar(Plan plan) noexcept:
     return isinstance(plan, Leaf) and (<Leaf>plan).repeats == plan.size
 
 
-cdef tuple split_scalar(Plan plan, op):
-    """See a plan as `op` of another plan and of what is one number for long runs."""
+cdef tuple split(Plan plan, op):
+    """See a plan as `op` of one that is no scalar, and of another."""
     if type(plan) is Map and plan.loop is loop_for(op, (plan.dtype,) * 3):
-        rest, number = plan.operands
-        if scalar_run(number) and not scalar_run(rest):
-            return rest, number
+        if not scalar_run(plan.operands[0]):
+            return plan.operands
     return None, None
 
 
 cdef object affine(Plan lhs, Plan shift):
-    """Take `(x - centre) * scale + shift`, with numbers by channel, in one loop."""
-    centred, scale = split_scalar(lhs, ops.mul)
-    x, centre = split_scalar(centred, ops.minus)
-    if x is None or not scalar_run(shift):
+    """Take `(x - centre) * scale + shift` in one loop."""
+    centred, scale = split(lhs, ops.mul)
+    x, centre = split(centred, ops.minus)
+    if x is None or len({not scalar_run(one) for one in (centre, scale, shift)}) > 1:
         return None
     return Map(affine_loop_for(x.dtype), x.dtype, (x, centre, scale, shift))
-
-
-def limits_of(Plan plan, Plan src):
-    """See a plan as `src` clipped by scalars, and return their plans, or else None."""
-    rest, high = split_scalar(plan, ops.minimum)
-    if rest is None:
-        rest, high = plan, constant(np.inf, src.dtype, 1)
-    inner, low = split_scalar(rest, ops.maximum)
-    if type(rest) is Map and rest.loop is loop_for(ops.relu, (rest.dtype,) * 2):
-        inner, low = rest.operands[0], constant(0, src.dtype, 1)
-    return (low, high) if inner is src and is_scalar(low) and is_scalar(high) else None
 
 
 cdef tuple split_weight(Plan plan):

@@ -5,8 +5,7 @@ spans. The maps after it, its *epilogue*, are ordinary plans over a `Latest`, wh
 gives the span that this thread has just emitted. So they work on it while it is in the
 cache.
 """
-from libc.stdint cimport uintptr_t
-
+from shadowref.backends.cpu.loops.copies cimport copy_rows
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
 
 from shadowref.backends.cpu import sizes
@@ -15,20 +14,35 @@ from shadowref.backends.cpu.runtime import schedule
 
 cdef extern from *:
     """
-    static _Thread_local uintptr_t sr_origin;
+    static _Thread_local struct {
+        const char* values;
+        Py_ssize_t start, columns, pitch;
+    } sr_emitted;
     """
-    # The address of the last span that this thread emitted, moved back so that it can
-    # be indexed by position in the whole output.
-    uintptr_t origin "sr_origin"
+    # What this thread is emitting: dense `values`, which are rows of `columns` that lie
+    # `pitch` apart in the whole output, from `start` on.
+    ctypedef struct Emitted:
+        const char* values
+        idx start, columns, pitch
+    Emitted emitted "sr_emitted"
 
 
 cdef class Latest(Plan):
-    """A layer's elements. Only the span that is being emitted may be read."""
+    """A layer's elements. Only those that are being emitted may be read."""
 
     cdef const char* read(
         self, idx start, idx count, char* buf, char* scratch
     ) noexcept nogil:
-        return <const char*>(origin + start * self.itemsize)
+        cdef idx place = start - emitted.start
+        if place >= emitted.pitch:
+            place -= place // emitted.pitch * (emitted.pitch - emitted.columns)
+        return emitted.values + place * self.itemsize
+
+    cdef const char* read_rows(
+        self, idx start, idx rows, idx columns, idx* pitch, char* buf, char* scratch
+    ) noexcept nogil:
+        pitch[0] = emitted.columns
+        return self.read(start, columns, buf, scratch)
 
 
 cdef class Producer(Job):
@@ -44,7 +58,7 @@ cdef class Producer(Job):
     def finish(self, Plan epilogue, Leaf out):
         """Add the job. `epilogue` is `result`, or maps over it, and goes to `out`."""
         self.epilogue, self.out, self.block = epilogue, out, sizes.block
-        self.staging = 0 if out.is_dense else scratch_bytes(self.block, out.itemsize)
+        self.staging = scratch_bytes(self.block, out.itemsize)
         self.scratch += self.staging + epilogue.scratch
         self.work += epilogue.cost * epilogue.size / self.tasks
         schedule.current().add(self)
@@ -60,19 +74,33 @@ cdef class Producer(Job):
         char* scratch,
     ) noexcept nogil:
         """Emit a dense block of `values`. In the result its rows are `pitch` apart."""
-        cdef idx y
+        cdef idx count, found, together = self.block // columns
+        cdef const char* results
         if columns == pitch:  # the rows follow one another
             rows, columns = 1, rows * columns
-        for y in range(rows):
-            self.emit(start + y * pitch, columns, values, scratch)
-            values += columns * self.itemsize
+        while rows:
+            count = min(rows, together) if together and self.out.is_dense else 1
+            if count == 1:
+                self.emit(start, columns, values, scratch)
+            else:
+                emitted.values, emitted.start = values, start
+                emitted.columns, emitted.pitch, found = columns, pitch, pitch
+                results = self.epilogue.read_rows(
+                    start, count, columns, &found, scratch, scratch + self.staging
+                )
+                copy_rows(
+                    <char*>self.out.element(start), pitch, results, found, count,
+                    columns, self.out.itemsize,
+                )
+            start, rows = start + count * pitch, rows - count
+            values += count * columns * self.itemsize
 
     cdef void emit(
         self, idx start, idx count, const char* values, char* scratch
     ) noexcept nogil:
-        global origin
         cdef idx n
-        origin = <uintptr_t>values - start * self.itemsize
+        emitted.values, emitted.start = values, start
+        emitted.columns = emitted.pitch = count
         if self.out.is_dense:
             self.epilogue.read_into(
                 start, count, <char*>self.out.element(start), scratch

@@ -26,6 +26,7 @@ from shadowref.backends.cpu.loops.tiles cimport (
     TERMS_PER_ADDITION, Dots, Kernels, PanelProduct, kernels_for, whole_vectors
 )
 from shadowref.backends.cpu.plans.factor cimport Factor, Panel
+from shadowref.backends.cpu.plans.last_steps cimport LastSteps
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
 from shadowref.backends.cpu.plans.view cimport Leaf
@@ -35,7 +36,9 @@ from shadowref.backends.cpu.runtime.driver cimport get_threads
 import numpy as np
 
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.loops.tiles import product_dtype
 from shadowref.backends.cpu.plans.blocking import Side, even_share, task_shape
+from shadowref.backends.cpu.plans.last_steps import last_steps
 
 cdef enum Way:
     PACKING     # each panel of `rhs` is packed, and then used
@@ -67,20 +70,24 @@ cdef struct Sums:
 
 
 cdef class MatrixProduct(Producer):
-    """`lhs` and `rhs` are `Factor`s. If `width` is given, `rhs` is packed so."""
+    """`lhs` and `rhs` are `Factor`s. If `width` is given, `rhs` is packed so.
+
+    They hold elements of the dtype `operands`, or words of those: see words.pyx.
+    """
     cdef Factor lhs, rhs
     cdef const Kernels* kernels
     cdef Loop add
     cdef Way way
+    cdef LastSteps last     # if the kernel does the whole epilogue
     cdef idx stack, rows, terms, columns, width
     cdef idx task_rows, task_columns, depth, stage
     cdef bint is_direct     # whether the sums are taken in the destination itself
     cdef idx slots[REST + 1]
 
-    def __init__(self, Factor lhs, Factor rhs, extents, dtype, width=0):
+    def __init__(self, Factor lhs, Factor rhs, extents, operands, dtype, width=0):
         self.stack, self.rows, self.terms, self.columns = extents
-        self.lhs, self.rhs, working = lhs, rhs, lhs.plan.dtype
-        self.kernels = kernels_for(working)
+        self.lhs, self.rhs, working = lhs, rhs, product_dtype(operands)
+        self.kernels = kernels_for(operands)
         self.add = numpy_loop(np.add, (working,) * 3)
         self.produce(working, self.stack * self.rows * self.columns, dtype)
         self.way = PACKED if width else self.choose_way()
@@ -90,7 +97,7 @@ cdef class MatrixProduct(Producer):
         cdef idx narrow = min(self.rows, self.columns)
         cdef bint by_terms = self.lhs.has_dense_rows() and self.rhs.has_dense_columns()
         # Each dot product ends with adding up its vector's lanes.
-        cdef bint is_long = 4 * self.terms >= sizes.long_dot() * min(narrow, 4)
+        cdef bint is_long = 8 * self.terms >= sizes.long_dot() * min(narrow, 4)
         if by_terms and narrow <= THIN and is_long:
             return DOTS
         if self.rows <= THIN and self.rhs.has_dense_rows():
@@ -98,8 +105,12 @@ cdef class MatrixProduct(Producer):
         return PACKING
 
     def finish(self, Plan epilogue, Leaf out):
-        self.is_direct = epilogue is self.latest and out.is_dense
         self.choose_depth()
+        if self.way != DOTS and self.terms <= self.stage:
+            self.last = last_steps(epilogue, self.latest, out, self.columns)
+        # The sums so far must not go over an operand of the last steps.
+        is_at_once = self.last is not None and self.terms == self.depth
+        self.is_direct = out.is_dense and (epilogue is self.latest or is_at_once)
         cdef idx speed = TERMS_PER_ADDITION
         if self.way in (DOTS, STREAMING):  # which wait for memory
             speed = min(self.rows, self.columns, speed)
@@ -189,7 +200,7 @@ cdef class MatrixProduct(Producer):
         while block.term < self.terms and not self.cancellation.requested:
             self.add_stage(partial, &block, scratch)
             self.add_block(total, partial, block)
-        if not self.is_direct:
+        if not self.is_direct and self.last is None:
             self.emit_rows(
                 corner, self.columns, block.rows, block.columns, total.first,
                 scratch + self.slots[REST],
@@ -245,10 +256,13 @@ cdef class MatrixProduct(Producer):
     ) noexcept nogil:
         cdef intptr_t zero = 0
         cdef idx done = 0, size = self.itemsize
-        cdef PanelProduct p = PanelProduct(
-            block.rows, 0, 1, block.terms, a.first, NULL, a.row_step // size, &zero,
-            NULL, 0, NULL, sums.pitch, NULL, sums.pitch, NULL, 0, NULL, NULL,
-        )
+        cdef PanelProduct p
+        memset(&p, 0, sizeof(p))
+        p.rows, p.runs, p.run_terms, p.a_runs = block.rows, 1, block.terms, &zero
+        p.a, p.a_row_step = a.first, a.row_step // size
+        p.c_row_step = p.start_row_step = sums.pitch
+        if self.kernels.has_tiny:
+            p.a_has_tiny = self.kernels.has_tiny(p.a, p.a_row_step, p.rows, p.run_terms)
         cdef Panel b = Panel(NULL, 0, 0)
         if not self.fetches_panels():
             b = self.columns_of_rhs(block, 0, block.columns, scratch)
@@ -266,9 +280,20 @@ cdef class MatrixProduct(Producer):
                 self.pack(&p, b, scratch + self.slots[PANEL])
             p.c = sums.first + done * size
             p.start = p.c if sums.adds else NULL
+            if self.last is not None and block.term + block.terms == self.terms:
+                self.end_with_last_steps(&p, block, done)
             (self.kernels.in_place if p.b == b.first else self.kernels.panel)(&p)
             b.first += p.columns * b.column_step
             done += p.columns
+
+    cdef void end_with_last_steps(
+        self, PanelProduct* p, Block block, idx done
+    ) noexcept nogil:
+        cdef idx row = block.matrix * self.rows + block.row
+        cdef idx column = block.column + done
+        self.last.ask(p, row, column)
+        p.c = self.out.first() + (row * self.columns + column) * self.itemsize
+        p.c_row_step = self.columns
 
     cdef void pack(self, PanelProduct* p, Panel b, char* out) noexcept nogil:
         cdef idx size = self.itemsize, pitch = whole_vectors(p.columns)

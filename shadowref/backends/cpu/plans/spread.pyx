@@ -24,6 +24,7 @@ from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.backends.cpu.loops.working import specialised, sum_dtype
+from shadowref.core import Windows as Axis
 
 
 # One row of windows, and the output rows under it.
@@ -89,8 +90,10 @@ cdef hot add_row(const WindowRow* h, number* _) noexcept nogil:
         shift = layer * w.stride - w.before
         left = max(h.first * w.stride + shift, h.column)
         right = min(h.end * w.stride + shift, h.column + h.columns)
-        first = (left - shift) // w.stride - h.first
-        n, phase = right - left, (left - shift) % w.stride
+        n, first, phase = right - left, 0, 0
+        if left == h.column:  # only then is a division needed, which is slow
+            first = (left - shift) // w.stride - h.first
+            phase = (left - shift) % w.stride
         amounts = stretch(
             <number*>h.spare, <const number*>h.amounts + first,
             n, phase, w.stride, w.size - layer * w.stride,
@@ -249,6 +252,10 @@ def install_loop(number _, Spread plan):
     plan.add_row = <AddRow><void*>add_row[number]
 
 
+def layers(along):
+    return min(along.size // along.stride, along.extent)
+
+
 def spread(Plan amounts, down, across, size, keys=None, winners=None):
     """Give each of `size` elements the sum of `amounts` over the windows covering it.
 
@@ -260,6 +267,11 @@ def spread(Plan amounts, down, across, size, keys=None, winners=None):
         return constant(0, dtype, size)
     if keys is not None:
         keys, winners = cast(keys, dtype), cast(winners, dtype)
+    elif layers(down) * layers(across) > 2 * (layers(down) + layers(across)):
+        # Along the rows, and then down the columns, is 2k steps and not k * k.
+        wide = size // down.extent * down.number
+        rows = spread(amounts, Axis.single(down.number), across, wide)
+        return spread(rows, down, Axis.single(across.extent), size)
     if down.tile_exactly and across.tile_exactly:
         down = down.repeated(size // (down.extent * across.extent))  # one tall plane
         return TiledSpread(cast(amounts, dtype), keys, winners, down, across, size)

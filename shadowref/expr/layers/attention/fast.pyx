@@ -14,12 +14,12 @@ from libc.string cimport memset
 
 from shadowref.backends.cpu.loops.copies cimport transpose_rows
 from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
-from shadowref.backends.cpu.loops.lanes cimport DISTANCE, PRODUCT, row_sum
+from shadowref.backends.cpu.loops.lanes cimport DISTANCE, row_sum
 from shadowref.backends.cpu.loops.numbers cimport (
     exponential, hot, idx, larger, real, select
 )
 from shadowref.backends.cpu.loops.tiles cimport (
-    TERMS_PER_ADDITION, Multiply, Product, multiply_for, whole_vectors
+    TERMS_PER_ADDITION, Dots, Kernels, Product, kernels_for, whole_vectors
 )
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.producer cimport Producer
@@ -92,13 +92,16 @@ cdef inline void mix_values(
     cdef idx e = 0
     while e < width:
         if width - e >= COLUMNS:  # a literal, so that the loop over them is unrolled
-            mix_columns(sums + e, weights, scores, v + e, keys, width, COLUMNS)
+            e += mix_columns(sums + e, weights, scores, v + e, keys, width, COLUMNS)
+        elif width - e >= 32:
+            e += mix_columns(sums + e, weights, scores, v + e, keys, width, 32)
+        elif width - e >= 16:
+            e += mix_columns(sums + e, weights, scores, v + e, keys, width, 16)
         else:
-            mix_columns(sums + e, weights, scores, v + e, keys, width, width - e)
-        e += COLUMNS
+            e += mix_columns(sums + e, weights, scores, v + e, keys, width, width - e)
 
 
-cdef inline void mix_columns(
+cdef inline idx mix_columns(
     real* out, const real* weights, const real* scores, const real* v,
     idx keys, idx width, idx columns,
 ) noexcept nogil:
@@ -112,6 +115,7 @@ cdef inline void mix_columns(
                 sums[e] += weights[j] * v[j * width + e]
     for e in range(columns):
         out[e] = sums[e]
+    return columns
 
 
 cdef inline void score_one_query(
@@ -119,10 +123,15 @@ cdef inline void score_one_query(
 ) noexcept nogil:
     cdef const real* k = <const real*>job.rows_of(job.k, job.depth, tile, KEYS, scratch)
     cdef const real* mask
-    cdef real zero = 0, scale = <real>job.scale
+    cdef real scale = <real>job.scale
     cdef idx j, pitch
+    cdef Dots dots = Dots(
+        1, job.depth, tile.keys, <char*>q, 0, <char*>k, job.depth, <char*>scores, 0, 1,
+        False,
+    )
+    job.kernels.dots(&dots)
     for j in range(tile.keys):
-        scores[j] = row_sum(PRODUCT, q, k + j * job.depth, job.depth, zero) * scale
+        scores[j] *= scale
     if job.mask is not None:
         mask = <const real*>job.mask_of(tile, &pitch, scratch)
         for j in range(tile.keys):
@@ -154,7 +163,7 @@ cdef hot many_queries(
             job.rows_of(job.k, job.depth, tile, KEYS, scratch), job.depth, 1,
             queries, rows, <char*>scores, pitch,
         )
-        job.multiply(&product)
+        job.kernels.multiply(&product)
         scale_and_mask(job, scores, tile, scratch)
         update_softmax(job, scores, sums, highest, tile)
         product = Product(
@@ -162,7 +171,7 @@ cdef hot many_queries(
             job.rows_of(job.v, job.width, tile, VALUES, scratch), 1, job.width,
             <char*>scores, rows, <char*>sums, pitch,
         )
-        job.multiply(&product)
+        job.kernels.multiply(&product)
     for e in range(job.width):
         for i in range(pitch):
             sums[e * pitch + i] /= total[i]
@@ -257,7 +266,7 @@ cdef class Attention(Producer):
     cdef Plan q, k, v, mask, row_offsets
     cdef Leaf statistics    # where they go, or None
     cdef bint mask_drops    # whether -inf in the mask stands for False
-    cdef Multiply multiply
+    cdef const Kernels* kernels
     cdef Fold maximum
     cdef double scale
     cdef idx queries, keys, depth, width, diagonal, heads_per_key
@@ -269,7 +278,7 @@ cdef class Attention(Producer):
         self.queries, self.width = node.q.shape[-2], node.v.shape[-1]
         heads, self.statistics = prod(node.q.shape[:-2]), statistics
         self.produce(self.v.dtype, heads * self.queries * self.width, v.dtype)
-        self.multiply, self.scale = multiply_for(self.v.dtype), node.scale
+        self.kernels, self.scale = kernels_for(self.v.dtype), node.scale
         self.maximum = fold_for(MAXIMUM, self.v.dtype)
         self.keys, self.depth = node.k.shape[-2:]
         self.diagonal, self.heads_per_key = node.diagonal, node._heads_per_key()

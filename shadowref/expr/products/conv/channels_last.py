@@ -1,7 +1,7 @@
 """The form into which the planner turns a convolution for the CPU."""
 
 from shadowref.core import Exp, Index, Scalar, Windows
-from shadowref.core.building import in_panels
+from shadowref.core.building import TERMS_PER_WORD, in_panels
 from shadowref.core.families import LayerExp
 from shadowref.core.indices import indices_in, ravel
 from shadowref.core.reducers import SUM
@@ -10,7 +10,7 @@ from shadowref.core.reducers import SUM
 class ChannelsLastConvExp(LayerExp):
     """Convolves ``(images, ..., channels)``, with one group or one for each channel.
 
-    Its ``weight`` is ``(panels, terms, width)``. Filter ``f`` is column ``f % width``
+    Its ``weight`` is made by ``in_panels``. Filter ``f`` is column ``f % width``
     of panel ``f // width``. Its terms go through the taps, and within each tap through
     the channels.
     """
@@ -29,13 +29,17 @@ class ChannelsLastConvExp(LayerExp):
     ) -> None:
         filters = len(weight)
         by_term = weight.transpose(*range(2, weight.ndim), 1, 0).reshape(-1, filters)
-        self.src, self.weight, self.bias = src, in_panels(by_term), bias
+        per_word = TERMS_PER_WORD.get(src.dtype, 1)
+        if weight.shape[1] % per_word:  # a word must not reach into the next pixel
+            per_word = 1
+        self.src, self.weight, self.bias = src, in_panels(by_term, per_word), bias
         self.groups, self.windows = groups, windows
         super().__init__((len(src), *(w.number for w in windows), filters), src.dtype)
 
     def _at(self, index: Index) -> Scalar:
         image, *at, f = index
-        panel, column = divmod(f, self.weight.shape[-1])
+        *_, width, per_word = self.weight.shape
+        panel, column = divmod(f, width)
         channels = range(self.src.shape[-1]) if self.groups == 1 else range(f, f + 1)
         sizes, axes = (
             [w.size for w in self.windows],
@@ -49,13 +53,13 @@ class ChannelsLastConvExp(LayerExp):
             ):
                 x, w = (
                     self.src.at(image, *place, c),
-                    self.weight.at(panel, term, column),
+                    self.weight.at(panel, term // per_word, column, term % per_word),
                 )
                 terms.append(x.item() * w.item())
         return SUM.reduce(terms, self.dtype)
 
     def _cost(self) -> float:
-        return self.weight.shape[1]
+        return self.weight.shape[1] * self.weight.shape[3]
 
     def _fan_in(self) -> list[float]:
         # A task copies its part of the source once, however many taps read it.

@@ -24,7 +24,9 @@ _PIXELS_TO_PACK = 150
 #: Likewise for transposing one element of an image.
 _TERMS_TO_TRANSPOSE = 100
 #: The most elements in the transposed copies that a lone convolution may store.
-_MOST_TRANSPOSED = 2**20
+_MOST_TRANSPOSED = 2**21
+#: With the channels first, a depthwise layer spends its time starting on such planes.
+_SMALL_PLANE = 200
 
 
 class Filtered(FilteringExp):
@@ -193,6 +195,8 @@ class ConvExp(Filtered, LayerExp, ImageExp):
     def _repays_transposing(self) -> bool:
         ends = self.size + self.src.size
         repays = self.size * self._cost() >= _TERMS_TO_TRANSPOSE * ends
+        area = math.prod(self.shape[2:])
+        repays |= self.groups > 1 and area < _SMALL_PLANE
         return repays and ends <= _MOST_TRANSPOSED
 
     def _covering(self, part: Selection) -> Selection:

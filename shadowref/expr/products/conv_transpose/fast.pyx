@@ -2,17 +2,23 @@
 
 Each such *phase* of the output is a plain convolution, with its own taps in reverse
 order. So nothing is multiplied by the zeros that would lie between the source's
-elements.
+elements. Small planes go another way: see plans/stamps.pyx.
 """
 from collections import namedtuple
 from itertools import product
 from math import gcd, prod
 
+from shadowref.backends.cpu import sizes
 from shadowref.backends.cpu.plans.convolution import Convolution
 from shadowref.backends.cpu.plans.remap import stretched, view_of
 from shadowref.backends.cpu.plans.save import save
+from shadowref.backends.cpu.plans.stamps import Stamps
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import Windows
+from shadowref.core.dtypes import is_float
+
+# The cycles to add one element at its place, and to start on a row.
+STAMP, ROW = 1.5, 8
 
 # Along one axis: the first output, the taps from last to first, and the windows.
 Phase = namedtuple("Phase", "first taps windows")
@@ -83,5 +89,37 @@ class Transposed:
         )
 
 
+def suits_stamps(node):
+    """Compare the two ways, by rough counts of cycles for one image and one group."""
+    channels, filters = len(node.weight) // node.groups, node.weight.shape[1]
+    taps, pixels = prod(node.weight.shape[2:]), prod([w.number for w in node.windows])
+    # Its table and its planes have to stay in the L2 cache.
+    area = prod([w.extent + w.before + w.span + w.stride for w in node.windows])
+    fits = max(area, max(taps, channels) * pixels) <= sizes.panel()
+    if not (fits and is_float(node.dtype) and node.src.size):
+        return False
+    each = product(*[list(phases(along)) for along in node.windows])
+    by_phases = sum([cycles(chosen, channels, filters) for chosen in each])
+    return filters * taps * (STAMP * pixels + channels * vectors(pixels)) < by_phases
+
+
+def cycles(chosen, channels, filters):
+    """Estimate one phase's. Its bands are staged, and its results written, by rows."""
+    outputs = [phase.windows.number for phase in chosen]
+    depth, rows, columns = [1] * (3 - len(chosen)) + outputs
+    taps = prod([len(phase.taps) for phase in chosen])
+    copies = taps / len(chosen[-2].taps) if len(chosen) > 1 else taps
+    staging = channels * copies * rows * (ROW + vectors(columns))
+    multiplying = channels * taps * max(filters, 4) * vectors(rows * columns)
+    return depth * (staging + multiplying + filters * rows * (ROW + columns))
+
+
+def vectors(elements):
+    """Return the cycles that multiplying so many elements takes."""
+    return -(-elements // 16) / 2
+
+
 def launch(node, out, src, weight, bias):
+    if suits_stamps(node):
+        return out.produce(Stamps(node, src, weight, bias))
     Transposed(node, src, weight, bias).write(out.leaf)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shadowref.core import Call, Exp, Operand, Shape
 from shadowref.expr.layout.broadcast_with_axis.reference import broadcast_to
@@ -10,7 +11,7 @@ from shadowref.expr.layout.reshape.reference import ReshapeExp, reshape
 from shadowref.expr.products.dot.reference import DotExp
 
 
-def matmul(lhs: Operand, rhs: Operand) -> Exp:
+def matmul(lhs: Operand, rhs: Operand, *, dtype: DTypeLike | None = None) -> Exp:
     r"""Multiply matrices, or stacks of them, as NumPy does. ``lhs @ rhs`` is the same.
 
     .. math:: out[\ldots, i, j] = \sum_k lhs[\ldots, i, k] \; rhs[\ldots, k, j]
@@ -20,22 +21,27 @@ def matmul(lhs: Operand, rhs: Operand) -> Exp:
     lhs, rhs : Exp or array_like
         The last two axes are the matrices, and the others broadcast. A vector is a row
         on the left and a column on the right, and the result lacks that axis.
+    dtype : dtype, optional
+        The dtype of the sums and the result, such as ``"int32"`` for operands of int8,
+        or ``"float32"`` for bfloat16. It is as if both operands were cast to it.
 
     Returns
     -------
     Exp
-        Lazy, in the promoted dtype.
+        Lazy, by default in the promoted dtype.
 
     Examples
     --------
     >>> sr.matmul(np.ones((5, 1, 2, 3)), np.ones((7, 3, 4))).shape
     (5, 7, 2, 4)
+    >>> sr.matmul(np.int8([100, 100]), np.int8([3, 4]), dtype="int32").item()
+    700
     """
     call = Call("matmul")
     left, right = call.operand("lhs", lhs, "..., k"), call.operand("rhs", rhs, "..., k")
     are_stacks = left.ndim == right.ndim == 3 and len(left) == len(right)
     if are_stacks or max(left.ndim, right.ndim) <= 2:
-        return DotExp(left, right)
+        return DotExp(left, right, dtype=dtype)
     rows, terms = left.shape[-2:-1], left.shape[-1]
     inner, *columns = right.shape[-2:]
     shapes = f"lhs has shape {left.shape} and rhs {right.shape}"
@@ -55,7 +61,7 @@ def matmul(lhs: Operand, rhs: Operand) -> Exp:
             _stacked(left, stack, height, terms),
             _stacked(right, stack, terms, width),
         )
-    return reshape(DotExp(*factors), (*stack, *rows, *columns))
+    return reshape(DotExp(*factors, dtype=dtype), (*stack, *rows, *columns))
 
 
 def _stacked(factor: Exp, stack: Shape, rows: int, columns: int) -> ReshapeExp:

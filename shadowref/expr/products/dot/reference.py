@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shadowref.core import Call, Exp, Index, Number, Operand, Scalar, dtypes
-from shadowref.core.building import VECTOR_WIDTH, in_panels
+import numpy as np
+from numpy.typing import DTypeLike
+
+from shadowref.core import Call, DType, Exp, Index, Number, Operand, Scalar, dtypes
+from shadowref.core.building import TERMS_PER_WORD, VECTOR_WIDTH, in_panels
 from shadowref.core.dtypes import is_float, promoted
 from shadowref.core.families import NarrowableExp, Narrowing, ProductExp, TransposingExp
 from shadowref.core.reducers import exact_sum
 from shadowref.core.scaled import ScaledExp
 from shadowref.core.selections import Selection
-from shadowref.expr.layout.reshape.reference import reshape
+from shadowref.expr.layout.reshape.reference import ReshapeExp, reshape
+from shadowref.expr.maps.typecast.reference import TypecastExp
 
 #: A product reads a lazy operand again for about this many rows or columns of output.
 _PANEL = 256
@@ -39,7 +43,7 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         "_special_scale",
         "_panel_width",
     )
-    #: If the planner has packed ``rhs`` for the CPU, it is ``(panels, terms, this)``.
+    #: If the planner has packed ``rhs`` for the CPU, it is in panels of this width.
     _panel_width = 0
 
     def __init__(
@@ -50,6 +54,7 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         transpose_left: bool = False,
         transpose_right: bool = False,
         scale: Number = 1,
+        dtype: DTypeLike | None = None,
     ) -> None:
         call = Call(self._label())
         self.lhs, self.rhs = call.operand("lhs", lhs), call.operand("rhs", rhs)
@@ -71,7 +76,7 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         inner, *columns = right[stacked:]
         if inner != self._terms:
             raise call.error(f"{shapes}, so rows of {left[-1]} meet columns of {inner}")
-        dtype = call.summable(promoted(self.lhs.dtype, self.rhs.dtype))
+        dtype = _result_dtype(call, promoted(self.lhs.dtype, self.rhs.dtype), dtype)
         super().__init__((*left[:-1], *columns), dtype)
         self._set(**self._scale_attributes(call.input("scale", scale, dtype)))
 
@@ -107,6 +112,12 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
     def _cost(self) -> float:
         return self._terms
 
+    def _filling_lanes(self) -> Exp:
+        """A product casts its own operands, and reads narrow ones fastest."""
+        operands = [_before_widening(e, self.dtype) for e in self._operands]
+        is_same = all(a is b for a, b in zip(operands, self._operands, strict=True))
+        return self if is_same else self._over(*operands)
+
     def _packed(self) -> Exp:
         _, rows, terms, columns = self._extents()
         if self.rhs.ndim != 2 or columns < VECTOR_WIDTH or terms < VECTOR_WIDTH:
@@ -115,8 +126,16 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         is_turned = self.transpose_right != isinstance(self.rhs, TransposingExp)
         if rows <= _FEW_ROWS and is_turned:
             return self
-        panels = in_panels(self.rhs.T if self.transpose_right else self.rhs)
-        return self._over(self.lhs, panels, _panel_width=panels.shape[-1])
+        matrix = self.rhs.T if self.transpose_right else self.rhs
+        panels = in_panels(matrix, self._terms_per_word())
+        return self._over(self.lhs, panels, _panel_width=panels.shape[2])
+
+    def _terms_per_word(self) -> int:
+        """Count the terms that the CPU multiplies as one, with sums of 32 bits."""
+        narrow = self.lhs.dtype
+        is_alike = narrow == self.rhs.dtype and is_float(narrow) == is_float(self.dtype)
+        is_exact = self.dtype.itemsize <= 4 and self.dtype != np.float16
+        return TERMS_PER_WORD.get(narrow, 1) if is_alike and is_exact else 1
 
     def _packed_operands(self) -> list[Exp]:
         return [self.rhs] if self._panel_width else []
@@ -127,6 +146,24 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         left = _exchanged((*stack, *rows, terms), self.transpose_left)
         right = _exchanged((*stack, terms, *columns), self.transpose_right)
         return [left, right], self._resized(part)
+
+
+def _result_dtype(call: Call, usual: DType, asked: DTypeLike | None) -> DType:
+    dtype = usual if asked is None else dtypes.supported(asked, call.function)
+    if is_float(usual) and not is_float(dtype):
+        raise call.dtype_error(
+            f"the operands are {usual}, so dtype={dtype} would drop their fractions"
+        )
+    return call.summable(dtype)
+
+
+def _before_widening(e: Exp, dtype: DType) -> Exp:
+    if isinstance(e, TypecastExp) and e.dtype == dtype:
+        return e.src if e.src.dtype in TERMS_PER_WORD else e
+    if isinstance(e, TransposingExp | ReshapeExp) and e._is_built_in:
+        src = _before_widening(e._operands[0], dtype)
+        return e if src is e._operands[0] else e._over(src, dtype=src.dtype)
+    return e
 
 
 def _exchanged(per_axis: tuple[Any, ...], transposed: bool) -> tuple[Any, ...]:

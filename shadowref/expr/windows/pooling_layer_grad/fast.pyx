@@ -4,18 +4,17 @@ from libc.string cimport memcpy, memset
 from shadowref.backends.cpu.loops.numbers cimport hot, idx, real, select
 from shadowref.backends.cpu.plans.plan cimport Block, Blocks, Plan, ceil_div
 from shadowref.backends.cpu.runtime.buffers cimport scratch_bytes
-from shadowref.backends.cpu.plans.windows cimport Windows, c_windows, end_of, start_of
+from shadowref.backends.cpu.plans.winners cimport beats
 
 import numpy as np
 
 from shadowref.backends.cpu import sizes
-from shadowref.backends.cpu.plans.maps import apply
-from shadowref.backends.cpu.plans.maps import cast
-from shadowref.backends.cpu.plans.ramp import Ramp
-from shadowref.backends.cpu.plans.remap import stretched
+from shadowref.backends.cpu.loops.working import sum_dtype
+from shadowref.backends.cpu.plans.maps import apply, cast
 from shadowref.backends.cpu.plans.save import stored
 from shadowref.backends.cpu.plans.spread import spread
 from shadowref.backends.cpu.plans.view import constant
+from shadowref.backends.cpu.plans.winners import FirstMaximum, ToWinners
 from shadowref.core import ops
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.windows.pooling_layer.fast import divisors, root_mean_square
@@ -23,64 +22,6 @@ from shadowref.expr.windows.pooling_layer.info import PoolingType
 
 cdef enum:
     LANES = 8   # windows in a step of the loop for 2x2
-
-
-cdef inline bint beats(real x, real best) noexcept nogil:
-    """True of a larger value and of NaN, unless a NaN came first."""
-    return (not x <= best) & (best == best)
-
-
-cdef void find_winners(
-    FirstMaximum plan, Block block, real* winners, real* best, char* scratch
-) noexcept nogil:
-    """Scan the source rows under one row of windows, keeping the best so far."""
-    cdef const Windows* across = &plan.across
-    cdef idx left = start_of(across, block.column), i, y, x, window
-    cdef idx right = end_of(across, block.column + block.columns - 1)
-    cdef idx top = start_of(&plan.down, block.row % plan.height)
-    cdef idx plane_top = block.row // plan.height * plan.down.extent
-    cdef const real* row
-    cdef bint wins
-    for y in range(top, end_of(&plan.down, block.row % plan.height)):
-        if plan.cancellation.requested:
-            return  # uncounted: Ctrl-C would have to hit one window
-        row = <const real*>plan.src.read(
-            (plane_top + y) * across.extent + left, right - left,
-            scratch, scratch + plan.slot,
-        ) - left
-        for i in range(block.columns):
-            window = block.column + i
-            if y == top:
-                x = start_of(across, window)
-                best[i], winners[i] = row[x], y * across.extent + x
-            for x in range(start_of(across, window), end_of(across, window)):
-                wins = beats(row[x], best[i])
-                best[i] = select(wins, row[x], best[i])
-                winners[i] = select(wins, <real>(y * across.extent + x), winners[i])
-
-
-cdef class FirstMaximum(Blocks):
-    """For each window, the position in its plane of the first maximum, as a float."""
-    cdef Plan src
-    cdef Windows down, across
-    cdef idx slot
-
-    def __init__(self, Plan src, down, across, idx size):
-        self.src, self.down, self.across = src, c_windows(down), c_windows(across)
-        cdef idx window = min(across.size, across.extent)
-        self.slot = scratch_bytes(sizes.band() + window, src.itemsize)
-        cost = (2 + src.cost) * min(down.size, down.extent) * window
-        self.setup(src.dtype, size, cost, 2 * self.slot + src.scratch)
-        self.cut(across.number, down.number, sizes.band() // self.across.stride)
-        self.max_rows = 1
-
-    cdef void fill(self, Block block, char* out, char* scratch) noexcept nogil:
-        if self.itemsize == 4:
-            find_winners(self, block, <float*>out, <float*>scratch, scratch + self.slot)
-        else:
-            find_winners(
-                self, block, <double*>out, <double*>scratch, scratch + self.slot
-            )
 
 
 cdef inline void route_lanes(
@@ -181,14 +122,14 @@ def plan(node, src, grad):
     area, kind = down.extent * across.extent, node.info.pool_type
     exact = kind is not PoolingType.MAX or area <= 2**24  # positions fit float32
     dtype = accumulator(node.dtype) if exact else np.dtype(np.float64)
+    if kind is PoolingType.MAX:  # one element may win all the windows that cover it
+        dtype = sum_dtype(dtype, down.overlap * across.overlap)
     src, grad = cast(src, dtype), cast(grad, dtype)
     if kind is PoolingType.MAX and (height := strip_height(down, across)):
         return cast(Quads(src, grad, height, across.extent), node.dtype)
     if kind is PoolingType.MAX:
         winners = per_window(node, FirstMaximum(src, down, across, grad.size))
-        places = cast(Ramp(area, 0.0, 1.0), dtype)
-        places = stretched(places, (area,), (node.size // area, area))
-        return cast(spread(grad, down, across, node.size, places, winners), node.dtype)
+        return cast(ToWinners(grad, winners, down, across, node.size), node.dtype)
     shares = apply(ops.div, grad, divisors(node, grad.size, dtype))
     if kind is PoolingType.AVG:
         return cast(spread(shares, down, across, node.size), node.dtype)
