@@ -213,8 +213,8 @@ class LayerExp(MakeTensorExp):
 class ProductExp(LayerExp):
     """A layer whose kernel can also add its result to what the destination holds."""
 
-    def _filling_lanes(self) -> Exp:
-        """Return an equal whose operands take as few bits as they can."""
+    def _for_vectors(self) -> Exp:
+        """Return an equal with the narrowest operands, so that a vector holds more."""
         return self
 
     def _packed(self) -> Exp:
@@ -225,7 +225,7 @@ class ProductExp(LayerExp):
 class FilteringExp(BatchedExp):
     """It multiplies by a bank of filters, as a convolution and its transpose do."""
 
-    def _filling_lanes(self) -> Exp:
+    def _for_vectors(self) -> Exp:
         """Return an equal that fills the vectors' lanes, if this shape would not."""
         raise NotImplementedError
 

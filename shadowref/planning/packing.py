@@ -23,7 +23,7 @@ def pack(graph: Graph) -> Graph:
     """Rewrite the convolutions, and the products with constant weights."""
     if not graph.packs:
         return graph
-    if (filled := graph.rewritten(_with_full_lanes)) is not graph:
+    if (filled := graph.rewritten(_for_vectors)) is not graph:
         graph = merge(filled)
     sizes, _ = constant_nodes(graph)
     weights = (e for node in graph.nodes if node not in sizes for e in _weights(node))
@@ -36,12 +36,12 @@ def pack(graph: Graph) -> Graph:
     return graph if packed is graph else merge(packed)
 
 
-def _with_full_lanes(node: Exp, copy: Exp) -> Exp:
+def _for_vectors(node: Exp, copy: Exp) -> Exp:
     """Rewrite a layer whose rows are too short, sparse or widened for vectors."""
     if not (isinstance(copy, FilteringExp | ProductExp) and node._is_built_in):
         return copy
     is_empty = not all(e.size for e in (copy, *copy._operands))
-    return copy if is_empty else copy._filling_lanes()
+    return copy if is_empty else copy._for_vectors()
 
 
 def _weights(node: Exp) -> Sequence[Exp]:

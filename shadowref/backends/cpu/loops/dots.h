@@ -15,8 +15,8 @@ INLINE VECTOR NAMED(halve_both)(VECTOR even, VECTOR odd) {
     return NAMED(interleaved)(even, odd, 0) + NAMED(interleaved)(even, odd, LANES / 2);
 }
 
-/* Adds up the lanes of each of some vectors. Four share their steps, in the same order.
- */
+/* out[i] = the sum of v[i]'s lanes. Four vectors at once share their shuffles, and each
+ * is still added in the order in which it would be alone. */
 INLINE void NAMED(totals)(T* out, const VECTOR* v, int count) {
     T lanes[LANES + 4];
     if (count == 4 && LANES >= 4) {

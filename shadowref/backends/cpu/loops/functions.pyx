@@ -27,7 +27,7 @@ cdef enum:
     GELU_TANH_LIMIT = 9
 
 cdef enum:
-    HIGH_HALF = 0x7ffff000  # of a positive float32: its first 12 digits
+    HIGH_HALF = 0x7ffff000  # of a positive float32: its first 12 significant bits
 
 CODES = {
     ops.exp: EXP, ops.sigmoid: SIGMOID, ops.silu: SILU, ops.softrelu: SOFTRELU,
@@ -71,8 +71,8 @@ cdef inline real gated(real x, real gate) noexcept nogil:
 
 cdef inline float gelu32(float x, bint is_moderate) noexcept nogil:
     """exp(-x * x / 2) magnifies the rounding of x * x, so what it lost is put back."""
-    cdef float one = 1, half = 0.5, closed = 16
-    cdef float size = select(absolute(x) > closed, closed, absolute(x))
+    cdef float one = 1, half = 0.5, largest = 16  # past which the tail underflows
+    cdef float size = select(absolute(x) > largest, largest, absolute(x))
     cdef float square = size * size
     cdef float high = sr_float(sr_bits32(size) & HIGH_HALF)  # whose square is exact
     cdef float lost = (high * high - square) + (size - high) * (size + high)

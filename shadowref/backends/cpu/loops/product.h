@@ -50,7 +50,7 @@ typedef struct {
     intptr_t step_count;
     sr_step steps[SR_MAX_STEPS];
     const char *low, *high; /* the limits that c is clipped to, or both NULL */
-    int a_has_tiny;         /* what has_tiny, below, has said of a */
+    int a_has_tiny;         /* the answer of sr_kernels.has_tiny for a */
 } sr_panel;
 
 typedef void (*sr_multiply_panel)(const sr_panel*);
@@ -85,7 +85,8 @@ typedef struct {
     sr_multiply_panel by_column;
     sr_multiply_dots dots;
     sr_pack copy, transpose;
-    /* NULL, or else it must be asked about each block of a: see native_words.h. */
+    /* Says if a block has numbers so small that the bfloat16 instruction would take
+     * them, or their products, for 0. NULL if this kernel never does. */
     int (*has_tiny)(const char* a, intptr_t pitch, intptr_t rows, intptr_t columns);
 } sr_kernels;
 #endif

@@ -24,7 +24,8 @@
      SR_NAME(dots, type, set),     SR_NAME(copy, type, set),                           \
      SR_NAME(transpose, type, set)}
 
-/* Words are moved like any others. A panel of them is never streamed from memory. */
+/* The kernels for bfloat16 or int8 in 32-bit words, which are moved as int32 is. They
+ * have one loop for a panel, whether it is a copy or is read in place. */
 #define SR_OF_WORDS(panel, type, set, has_tiny)                                        \
     {0,                                                                                \
      panel,                                                                            \

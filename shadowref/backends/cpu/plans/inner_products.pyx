@@ -96,7 +96,7 @@ def install_loop(number _, ShortRows plan):
 
 
 def inner_products(lhs, rhs, extents, is_transposed):
-    """Return the plan of such a product, and of any other None."""
+    """Return a plan if the product is of one of this module's two shapes, or None."""
     stack, rows, terms, columns = extents
     if rows == columns == 1:
         sums = Runs(lhs, rhs, terms)

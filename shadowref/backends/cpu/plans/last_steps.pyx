@@ -15,6 +15,7 @@ from shadowref.backends.cpu.plans.elementwise import Map
 from shadowref.backends.cpu.plans.remap import view_of
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
+from shadowref.core.dtypes import is_float
 
 
 cdef class LastSteps:
@@ -44,7 +45,7 @@ def last_steps(Plan epilogue, Plan sums, Leaf out, columns):
     """Return the `LastSteps` that equal an epilogue over `sums`, or else None."""
     if epilogue is sums or not out.is_dense:
         return None
-    if sums.dtype.kind != "f" or epilogue.dtype != sums.dtype:
+    if not is_float(sums.dtype) or epilogue.dtype != sums.dtype:
         return None
     plan, low, high = unclipped(epilogue)
     steps = steps_to(plan, sums, (sums.size // columns, columns), MAX_STEPS)

@@ -69,7 +69,7 @@ cdef bint is_scalar(Plan plan) noexcept:
 
 
 cdef tuple split(Plan plan, op):
-    """See a plan as `op` of one that is no scalar, and of another."""
+    """Return `x, y` if the plan is `op(x, y)` and x is no scalar, or else two Nones."""
     if type(plan) is Map and plan.loop is loop_for(op, (plan.dtype,) * 3):
         if not scalar_run(plan.operands[0]):
             return plan.operands
@@ -77,7 +77,7 @@ cdef tuple split(Plan plan, op):
 
 
 cdef object affine(Plan lhs, Plan shift):
-    """Take `(x - centre) * scale + shift` in one loop."""
+    """Return one loop for `lhs + shift` if that is `(x - centre) * scale + shift`."""
     centred, scale = split(lhs, ops.mul)
     x, centre = split(centred, ops.minus)
     if x is None or len({not scalar_run(one) for one in (centre, scale, shift)}) > 1:

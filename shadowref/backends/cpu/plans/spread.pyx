@@ -253,6 +253,7 @@ def install_loop(number _, Spread plan):
 
 
 def layers(along):
+    """Count the windows that cover a typical element along an axis."""
     return min(along.size // along.stride, along.extent)
 
 

@@ -158,7 +158,7 @@ class ConvExp(Filtered, LayerExp, ImageExp):
                     self.weight.at(f, c, *tap),
                 )
 
-    def _filling_lanes(self) -> Exp:
+    def _for_vectors(self) -> Exp:
         """With one window that is the whole image, it is a matrix product."""
         is_whole = all(w.size == w.extent == w.span for w in self.windows)
         is_alone = all(w.number == 1 and not w.before for w in self.windows)

@@ -74,7 +74,7 @@ class ConvTransposeExp(Filtered):
                 place, tap = zip(*meeting, strict=True)
                 yield self.src.at(*batch, c, *place), self.weight.at(c, own, *tap)
 
-    def _filling_lanes(self) -> Exp:
+    def _for_vectors(self) -> Exp:
         """Turn the phases of a wide stride along the last axis into more filters.
 
         Output ``i * stride + r`` meets only the taps ``q * stride + r``. So each ``r``

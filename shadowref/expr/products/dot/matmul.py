@@ -24,6 +24,7 @@ def matmul(lhs: Operand, rhs: Operand, *, dtype: DTypeLike | None = None) -> Exp
     dtype : dtype, optional
         The dtype of the sums and the result, such as ``"int32"`` for operands of int8,
         or ``"float32"`` for bfloat16. It is as if both operands were cast to it.
+        An integer dtype is refused for floats, whose fractions it would drop.
 
     Returns
     -------

@@ -56,7 +56,7 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         scale: Number = 1,
         dtype: DTypeLike | None = None,
     ) -> None:
-        call = Call(self._label())
+        call = Call(self._label() if dtype is None else "matmul")  # only it has dtype=
         self.lhs, self.rhs = call.operand("lhs", lhs), call.operand("rhs", rhs)
         if self.lhs.ndim == 3:
             self._function = "batch_dot"
@@ -112,7 +112,7 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
     def _cost(self) -> float:
         return self._terms
 
-    def _filling_lanes(self) -> Exp:
+    def _for_vectors(self) -> Exp:
         """A product casts its own operands, and reads narrow ones fastest."""
         operands = [_before_widening(e, self.dtype) for e in self._operands]
         is_same = all(a is b for a, b in zip(operands, self._operands, strict=True))
