@@ -80,7 +80,7 @@ def columns(suite: str, without: list[str]) -> list[str]:
         "no-spares": ("main",),
         "1-thread": ("scaling",),
         "with-torch": ("small",),
-        "sr.compile": ("small", "models"),
+        "sr.compile": ("small", "selecting", "models"),
     }
     return [
         name

@@ -165,6 +165,38 @@ def convnet(batch: int, side: int) -> Workload:
     )
 
 
+def small_gpt(**sizes: int) -> Workload:
+    """PyTorch is spared the drawing of its batch."""
+
+    def prepare(library: str) -> None:
+        sr, ours = import_module("shadowref"), _example("train_gpt")
+        s = ours.Settings(**sizes, steps=10**6)
+        w = ours.random_weights(s)
+        if library == "torch":
+            trainer = _example("torch_gpt").Trainer(s, w)
+            _LOADED["gpt", library] = lambda text: trainer.step(
+                text[: s.batch * (s.context + 1)].view(s.batch, -1)
+            )
+            return
+        moments = {name: sr.zeros((2, *x.shape), x.dtype) for name, x in w.items()}
+        state = {"w": w, "moments": moments, "count": sr.Tensor(0)}
+        _LOADED["gpt", library] = partial(ours.step, s, **state)
+
+    def recipe(library: str) -> Callable[..., Any]:
+        return lambda _, text: _LOADED["gpt", library](text)
+
+    return Workload(
+        "a GPT's training step, {layers} layers of {width}, {batch}x{context} tokens".format(
+            **sizes
+        ),
+        lambda rng: [rng.integers(64, size=100_000)],
+        {library: recipe(library) for library in ("shadowref", "torch")},
+        prepare=prepare,
+        compiles=False,
+        tolerance=0.02,  # their batches and their dropout differ
+    )
+
+
 WORKLOADS = [
     resnet(1),
     resnet(6),
@@ -181,4 +213,6 @@ WORKLOADS = [
     convnet(32, 8),
     convnet(64, 28),
     convnet(37, 27),
+    small_gpt(layers=2, width=128, batch=16, context=64),
+    small_gpt(layers=4, width=312, batch=7, context=201),
 ]

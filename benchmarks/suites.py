@@ -5,7 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import expressions, gradients, layers, maps, models, small, windows
+from benchmarks import (
+    expressions,
+    gradients,
+    layers,
+    maps,
+    models,
+    selecting,
+    small,
+    windows,
+)
 from benchmarks.workload import Array, Shape, Workload
 
 
@@ -161,6 +170,7 @@ SUITES: dict[str, list[Workload]] = {
     "small": small.WORKLOADS,
     "layers": layers.WORKLOADS,
     "gradients": gradients.WORKLOADS,
+    "selecting": selecting.WORKLOADS,
     "models": models.WORKLOADS,
     "expressions": expressions.WORKLOADS,
 }

@@ -12,6 +12,7 @@ import importlib as _importlib
 from ml_dtypes import bfloat16 as bfloat16
 
 from shadowref import op, red, viz
+from shadowref import random as random
 from shadowref.autodiff.grad import grad
 from shadowref.autodiff.value_and_grad import value_and_grad
 from shadowref.backends import evaluation as _evaluation
@@ -38,6 +39,8 @@ from shadowref.core import late as _late
 from shadowref.core import prototypes as _prototypes
 from shadowref.core.allocation import set_spare_memory
 from shadowref.core.constants import constant
+from shadowref.core.creation import full, full_like, ones, ones_like, zeros, zeros_like
+from shadowref.core.ops import where
 from shadowref.expr.indexing.choose.reference import (
     MatChooseRowElementExp,
     mat_choose_row_element,
@@ -48,8 +51,12 @@ from shadowref.expr.indexing.fill.reference import (
 )
 from shadowref.expr.indexing.mask.reference import MaskExp, mask
 from shadowref.expr.indexing.one_hot.reference import OneHotEncodeExp, one_hot_encode
+from shadowref.expr.indexing.range.numpys import arange, tril, triu
 from shadowref.expr.indexing.range.reference import RangeExp
 from shadowref.expr.indexing.range.reference import range as range
+from shadowref.expr.indexing.scatter.reference import ScatterExp, scatter, scatter_add
+from shadowref.expr.indexing.scatter.reference import put as _put
+from shadowref.expr.indexing.sort.reference import SortExp, argsort, sort, top_k
 from shadowref.expr.indexing.take.reference import TakeExp, take
 from shadowref.expr.indexing.take_along_axis.reference import (
     TakeAlongAxisExp,
@@ -80,6 +87,7 @@ from shadowref.expr.layout.broadcast_with_axis.reference import (
     broadcast_with_axis,
 )
 from shadowref.expr.layout.concat.reference import ConcatExp, concat
+from shadowref.expr.layout.concatenate.numpys import repeat, roll, split
 from shadowref.expr.layout.concatenate.reference import (
     ConcatenateExp,
     concatenate,
@@ -104,6 +112,8 @@ from shadowref.expr.layout.transpose_indices.reference import (
     TransposeIndicesExp,
     transpose_indices,
 )
+from shadowref.expr.maps.bitcast.reference import BitcastExp
+from shadowref.expr.maps.bitcast.reference import view as _view
 from shadowref.expr.maps.complex.reference import (
     ComplexBinaryMapExp,
     ComplexUnitaryExp,
@@ -120,6 +130,7 @@ from shadowref.expr.maps.complex.reference import (
     complex_toreal,
     conj,
 )
+from shadowref.expr.maps.custom_vjp.reference import CustomVjpExp, custom_vjp
 from shadowref.expr.maps.map.reference import (
     BinaryMapExp,
     F,
@@ -127,6 +138,8 @@ from shadowref.expr.maps.map.reference import (
     UnaryMapExp,
     make_exp,
 )
+from shadowref.expr.maps.random.distributions import dropout
+from shadowref.expr.maps.random.reference import RandomBitsExp
 from shadowref.expr.maps.scalar.reference import ScalarExp
 from shadowref.expr.maps.stop_gradient.reference import StopGradientExp, stop_gradient
 from shadowref.expr.maps.typecast.reference import TypecastExp, tcast
@@ -137,11 +150,16 @@ from shadowref.expr.products.conv_transpose.reference import (
 )
 from shadowref.expr.products.dot.matmul import matmul
 from shadowref.expr.products.dot.reference import DotExp, batch_dot, dot, outer
+from shadowref.expr.products.einsum.reference import EinsumExp, einsum
 from shadowref.expr.products.implicit_gemm.reference import (
     ImplicitGEMMExp,
     implicit_dot,
 )
+from shadowref.expr.reductions.cumprod.reference import CumprodExp
+from shadowref.expr.reductions.cumprod.reference import cumprod as _cumprod
 from shadowref.expr.reductions.cumsum.reference import CumsumExp, cumsum
+from shadowref.expr.reductions.prod.reference import ProdExp
+from shadowref.expr.reductions.prod.reference import prod as _prod
 from shadowref.expr.reductions.reduce.reference import ReduceExp, reduce_axes
 from shadowref.expr.reductions.reduce_with_axis.reference import (
     ReduceWithAxisExp,
@@ -204,6 +222,11 @@ _late.bind(
     StopGradientExp=StopGradientExp,
     TransposeExp=TransposeExp,
     TypecastExp=TypecastExp,
+    arange=arange,
+    put=_put,
+    view=_view,
+    prod=_prod,
+    cumprod=_cumprod,
     broadcast_to=broadcast_to,
     concatenate=concatenate,
     cumsum=cumsum,
@@ -232,7 +255,7 @@ _late.bind(
 )
 
 
-# compile, range and slice are left out, so that `import *` keeps the built-ins.
+# compile, random, range and slice are left out, so that `import *` keeps Python's own.
 __all__ = [
     "AdaptiveAvgPoolExp",
     "AttentionExp",
@@ -240,6 +263,7 @@ __all__ = [
     "BackendError",
     "BatchNormExp",
     "BinaryMapExp",
+    "BitcastExp",
     "Broadcast1DExp",
     "BroadcastScalarExp",
     "BroadcastWithAxisExp",
@@ -254,10 +278,13 @@ __all__ = [
     "ConvTransposeExp",
     "CroppingExp",
     "CrossEntropyExp",
+    "CumprodExp",
     "CumsumExp",
+    "CustomVjpExp",
     "DTypeError",
     "DimensionRoundingType",
     "DotExp",
+    "EinsumExp",
     "Exp",
     "Explanation",
     "F",
@@ -286,6 +313,8 @@ __all__ = [
     "PoolingLayerGradExp",
     "PoolingLayerInfo",
     "PoolingType",
+    "ProdExp",
+    "RandomBitsExp",
     "RangeExp",
     "ReduceExp",
     "ReduceTo1DExp",
@@ -294,12 +323,14 @@ __all__ = [
     "ReshapeExp",
     "RmsNormExp",
     "ScalarExp",
+    "ScatterExp",
     "ShadowrefError",
     "ShapeError",
     "SliceExExp",
     "SliceExp",
     "SoftmaxExp",
     "SoftmaxGradExp",
+    "SortExp",
     "StopGradientExp",
     "SubsampleExp",
     "SwapAxisExp",
@@ -317,6 +348,8 @@ __all__ = [
     "UnpackPatchToColXExp",
     "UpSamplingNearestExp",
     "adaptive_avg_pool",
+    "arange",
+    "argsort",
     "attention",
     "available_backends",
     "avg_pool",
@@ -351,9 +384,14 @@ __all__ = [
     "cross_entropy",
     "cuda_source",
     "cumsum",
+    "custom_vjp",
     "dot",
+    "dropout",
+    "einsum",
     "evaluate",
     "flip",
+    "full",
+    "full_like",
     "get_backend",
     "get_num_threads",
     "grad",
@@ -371,6 +409,8 @@ __all__ = [
     "max_pool",
     "mirror",
     "one_hot_encode",
+    "ones",
+    "ones_like",
     "op",
     "outer",
     "pack_col2patch",
@@ -384,13 +424,19 @@ __all__ = [
     "reduce_except_dim",
     "reduce_keepdim",
     "reduce_with_axis",
+    "repeat",
     "repmat",
     "reshape",
     "rms_norm",
+    "roll",
+    "scatter",
+    "scatter_add",
     "set_num_threads",
     "set_spare_memory",
     "softmax",
     "softmax_grad",
+    "sort",
+    "split",
     "stack",
     "stop_gradient",
     "subsample",
@@ -401,12 +447,18 @@ __all__ = [
     "take_along_axis",
     "take_grad",
     "tcast",
+    "top_k",
     "transpose",
     "transpose_indices",
+    "tril",
+    "triu",
     "unpack_patch2col",
     "unpool",
     "upsampling_nearest",
     "use_backend",
     "value_and_grad",
     "viz",
+    "where",
+    "zeros",
+    "zeros_like",
 ]

@@ -14,9 +14,9 @@ import numpy as np
 
 import shadowref as sr
 from shadowref import op
-from shadowref._pytorch import layers
+from shadowref._pytorch import layers, selecting
 from shadowref._pytorch.layers import dtype_of
-from shadowref.autodiff.adjoints import along, wide
+from shadowref.autodiff.adjoints import wide
 from shadowref.core import Exp, ops
 from shadowref.core.building import full
 from shadowref.core.call import in_dtype
@@ -107,14 +107,6 @@ def _reshaped(out: Any, x: Exp, *, dim: Any = None) -> Any:
     return x.reshape(out.shape)
 
 
-def _triangle(keep: Callable[..., Exp]) -> Callable[..., Exp]:
-    def triangle(out: Any, x: Exp, diagonal: int) -> Exp:
-        row, column = (sr.range(0, n, dtype=np.int64) for n in x.shape[-2:])
-        return op.where(keep(column - row[:, None], diagonal), x, x.dtype.type(0))
-
-    return triangle
-
-
 def _axes(x: Exp, dim: Any) -> Any:
     """No axes mean all of them, and a tensor with none takes the axis 0."""
     return None if dim is None or dim == [] or not x.ndim else dim
@@ -122,7 +114,7 @@ def _axes(x: Exp, dim: Any) -> Any:
 
 def _reduction(method: str) -> Callable[..., Exp]:
     def reduced(out: Any, x: Exp, *, dim: Any = None) -> Exp:
-        if method in ("sum", "mean"):
+        if method in ("sum", "mean", "prod"):
             x = in_dtype(x, dtype_of(out))
         if method in ("any", "all") and dim == []:  # here alone, that means no axis
             return in_dtype(x, bool)
@@ -192,42 +184,6 @@ def _slice(out: Any, x: Exp, dim: int, start: Any, end: Any, step: int) -> Exp:
     return x[(*[slice(None)] * (dim % x.ndim), slice(start, end, step))]
 
 
-def _index(out: Any, x: Exp, indices: list[Any]) -> Exp:
-    """Merge the axes that arrays index, so that one array does."""
-    axes = [axis for axis, index in enumerate(indices) if index is not None]
-    if len(axes) == 1:
-        return x[(*[slice(None)] * axes[0], indices[axes[0]])]
-    flat: Any = 0
-    for axis in axes:  # the lookup checks each index, and counts from the end
-        flat = (
-            flat * x.shape[axis]
-            + sr.range(0, x.shape[axis], dtype=np.int64)[indices[axis]]
-        )
-    # The arrays' axes stay in their place, or go first if a slice is between them.
-    place = axes[0] if axes[-1] - axes[0] < len(axes) else 0
-    others = [axis for axis in range(x.ndim) if axis not in axes]
-    moved = x.transpose(*others[:place], *axes, *others[place:])
-    extent = math.prod(x.shape[axis] for axis in axes)
-    merged = moved.reshape(
-        *moved.shape[:place], extent, *moved.shape[place + len(axes) :]
-    )
-    return merged[(*[slice(None)] * place, flat)]
-
-
-def _picked(out: Any, x: Exp, dim: int, index: Exp) -> Exp:
-    if not index.size:
-        return full(out.shape, 0, x.dtype)
-    rows = x if x.ndim else x[None]
-    return rows[(*[slice(None)] * (dim % rows.ndim), index.ravel())].reshape(out.shape)
-
-
-def _gather(out: Any, x: Exp, dim: int, index: Exp) -> Exp:
-    if not (index.size and x.ndim and index.ndim):
-        return _picked(out, x, 0, index)
-    kept = [slice(None if a == dim % x.ndim else n) for a, n in enumerate(index.shape)]
-    return sr.take_along_axis(x[tuple(kept)], index, dim)
-
-
 def _padded(out: Any, x: Exp, pads: list[int], mode: str, value: Any) -> Exp:
     pairs = [(0, 0)] * (x.ndim - len(pads) // 2) + [
         *zip(pads[::2], pads[1::2], strict=True)
@@ -243,27 +199,27 @@ def _padded(out: Any, x: Exp, pads: list[int], mode: str, value: Any) -> Exp:
     return cut(sr.pad_axes(x, widths, mode, value or 0))
 
 
-def _rolled(out: Any, x: Exp, shifts: list[int], dims: list[int]) -> Exp:
-    x = x if dims else x.ravel()
-    for shift, dim in zip(shifts, dims or [0], strict=True):
-        axis, split = dim % x.ndim, -shift % max(x.shape[dim], 1)
-        parts = x[along(axis, split, None)], x[along(axis, 0, split)]
-        x = sr.concatenate(parts, axis)
-    return x.reshape(out.shape)
-
-
-def _put(out: Any, x: Exp, indices: list[Any], value: Exp, adds: bool) -> Any:
-    """Carry out ``x[mask] = number``."""
-    mask, *others = indices
-    if others or adds or value.ndim or mask is None or mask.dtype != bool:
-        return NotImplemented
-    mask = mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim))
-    return op.where(mask, in_dtype(value, x.dtype), x)
-
-
 def _flipped(out: Any, x: Exp, dims: list[int]) -> Exp:
     axes = {dim % max(x.ndim, 1) for dim in dims}
     return x[tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))]
+
+
+def _einsum(out: Any, equation: str, operands: list[Exp], *, path: Any = None) -> Any:
+    del path  # since the bound allows any order
+    if (
+        "..." in equation
+        and "..." not in equation.partition("->")[2]
+        and "->" in equation
+    ):
+        return NotImplemented  # PyTorch sums over those axes, where NumPy refuses
+    return sr.einsum(equation, *operands)
+
+
+def _running(method: str) -> Callable[..., Exp]:
+    def scan(out: Any, x: Exp, dim: int) -> Any:
+        return getattr(in_dtype(x, dtype_of(out)), method)(dim).reshape(out.shape)
+
+    return scan
 
 
 def _joined(out: Any, parts: list[Exp], dim: int) -> Exp:
@@ -274,7 +230,7 @@ def _joined(out: Any, parts: list[Exp], dim: int) -> Exp:
 _SAME_NAME = """
     abs square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh erf sigmoid
     relu silu floor ceil maximum minimum remainder floor_divide mul lt le gt ge eq ne
-    isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where
+    isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where trunc copysign
 """
 _RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
 
@@ -293,6 +249,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "log2": _activation(lambda x: op.log(x) / math.log(2)),
     "log10": _activation(lambda x: op.log(x) / math.log(10)),
     "exp2": _activation(lambda x: 2.0**x),
+    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _map(op.left_shift)),
+    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _map(op.right_shift)),
     "bitwise_not": _map(op.invert),
     "logical_not": _logical(op.invert),
     "logical_and": _logical(op.bitwise_and),
@@ -317,7 +275,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     # Reductions
     **{
         name: _reduction(name)
-        for name in ("sum", "mean", "any", "all", "argmax", "argmin")
+        for name in ("sum", "mean", "prod", "any", "all", "argmax", "argmin")
     },
     "amax": _reduction("max"),
     "amin": _reduction("min"),
@@ -328,9 +286,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "var_mean": _spread("var"),
     "std_mean": _spread("std"),
     "linalg_vector_norm": _vector_norm,
-    "cumsum": lambda out, x, dim: (
-        in_dtype(x, dtype_of(out)).cumsum(dim).reshape(out.shape)
-    ),
+    "cumsum": _running("cumsum"),
+    "cumprod": _running("cumprod"),
     # Views and copies
     **dict.fromkeys(_RESHAPES.split(), _reshaped),
     "permute": lambda out, x, dims: x.transpose(dims),
@@ -340,19 +297,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "select": lambda out, x, dim, i: x[(*[slice(None)] * (dim % x.ndim), i)],
     "flip": _flipped,
-    "roll": _rolled,
-    "index_put": _put,
+    "roll": lambda out, x, shifts, dims: sr.roll(x, shifts, dims or None),
     "cat": _joined,
     "pad": _padded,
     "constant_pad_nd": lambda out, x, pads, value: _padded(
         out, x, pads, "constant", value
     ),
-    "tril": _triangle(op.le),
-    "triu": _triangle(op.ge),
-    "index": _index,
-    "_unsafe_index": _index,
-    "index_select": _picked,
-    "gather": _gather,
+    "tril": _map(sr.tril),
+    "triu": _map(sr.triu),
     "embedding": layers.embedding,
     "one_hot": lambda out, index, classes: sr.one_hot_encode(index, classes, np.int64),
     **dict.fromkeys(("copy", "fill", "full_like"), _overwritten),
@@ -362,7 +314,21 @@ OPERATORS: dict[str, Callable[..., Any]] = {
         lambda out, x: _overwritten(out, x, 0),
     ),
     **dict.fromkeys(("ones_like", "new_ones"), lambda out, x: _overwritten(out, x, 1)),
+    # Selecting and scattering
+    "index": selecting.index,
+    "_unsafe_index": selecting.index,
+    "index_select": selecting.index_select,
+    "gather": selecting.gather,
+    "index_put": selecting.index_put,
+    "scatter": selecting.scatter,
+    "scatter_add": lambda out, *rest: selecting.scatter(out, *rest, reduce="add"),
+    "scatter_reduce": lambda out, x, dim, index, src, reduce: selecting.scatter(
+        out, x, dim, index, src, reduce=reduce
+    ),
+    "sort": selecting.sort,
+    "topk": selecting.topk,
     # Products
+    "einsum": _einsum,
     **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), _map(sr.matmul)),
     "linear": layers.linear,
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), layers.product_added),

@@ -10,11 +10,21 @@ from numpy.lib.stride_tricks import as_strided
 
 import shadowref as sr
 from shadowref._pytorch.layers import dtype_of
-from shadowref.core import Exp
+from shadowref.core import DType, Exp
 from shadowref.core.call import in_dtype
 
 #: Makes a view of an expression.
 Step = Callable[[Exp], Exp]
+
+
+@dataclass
+class Bitcast:
+    """The step to a view of another dtype."""
+
+    dtype: DType
+
+    def __call__(self, value: Exp) -> Exp:
+        return value.view(self.dtype)
 
 
 def unfollowed(value: Exp, cause: str) -> Exp:
@@ -106,6 +116,20 @@ class StandIn(torch.Tensor):
         twin = StandIn.of(self.meta, sr.stop_gradient(self.read()), False)
         return twin.viewing(self.memory.detached(), self.steps)
 
+    def reinterpreted(self, meta: torch.Tensor) -> "StandIn":
+        """Return the view of the same bits that ``meta`` describes."""
+        step = Bitcast(dtype_of(meta))
+        view = StandIn.of(meta, step(self.read()), False)
+        return view.viewing(self.memory, (*self.steps, step))
+
+    def refuse_if_reinterpreted(self, action: str) -> None:
+        """Its elements are not the storage's, so they have no positions there."""
+        if any(isinstance(step, Bitcast) for step in self.steps):
+            raise NotImplementedError(
+                f"from_torch: shadowref has no {action} a view as another dtype. "
+                "Take a clone() of it first."
+            )
+
     def read(self) -> Exp:
         if self.latest[0] is not (stored := self.memory.value):
             self.latest = stored, self._viewed(stored)
@@ -117,6 +141,7 @@ class StandIn(torch.Tensor):
         return value
 
     def write(self, source: "StandIn") -> None:
+        self.refuse_if_reinterpreted("write to")
         old, new = self.memory.value, in_dtype(source.read(), dtype_of(self))
         if self.steps:  # view the positions, to see which elements are overwritten
             places = self._viewed(sr.Tensor(np.arange(old.size).reshape(old.shape)))

@@ -23,9 +23,13 @@ from shadowref._pytorch.operators import OPERATORS
 from shadowref._pytorch.stand_in import StandIn, unfollowed
 from shadowref.core import Exp
 from shadowref.core.call import in_dtype
+from shadowref.core.dtypes import is_float
+from shadowref.core.graph import postorder
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _META = torch.device("meta")
+_INDEXING = "index", "_unsafe_index", "index_put"
+_NOT_IN_PLACE = {"__ilshift__": "__lshift__", "__irshift__": "__rshift__"}
 
 
 def stand_in(value: Exp, *, is_constant: bool = False) -> StandIn:
@@ -119,11 +123,11 @@ class Replay(TorchDispatchMode):
         if name == "detach":
             return args[0].detached()
         if func is torch.ops.aten.view.dtype and args[0].dtype != args[1]:
-            raise NotImplementedError(
-                f"from_torch: shadowref has no view of {args[0].dtype} as another "
-                f"dtype, such as {args[1]}."
-            )
+            return args[0].reinterpreted(func(args[0].meta, args[1]))
+        if name in _INDEXING:
+            args = args[0], self._without_known_masks(args[1]), *args[2:]
         if name == "as_strided":
+            args[0].refuse_if_reinterpreted("as_strided of")
             return _strided_view(
                 func(args[0].meta, *args[1:], **kwargs), args[0].memory
             )
@@ -133,7 +137,7 @@ class Replay(TorchDispatchMode):
             if result is not NotImplemented:
                 return result
         elif name.endswith("_") and torch.Tag.inplace_view not in func.tags:
-            plain = getattr(torch.ops.aten, name[:-1], None)
+            plain = getattr(torch.ops.aten, _NOT_IN_PLACE.get(name, name[:-1]), None)
             if plain and isinstance(args[0], StandIn) and not _is_random(func):
                 _described(
                     func, args, kwargs
@@ -142,6 +146,17 @@ class Replay(TorchDispatchMode):
                     args[0].write(plain(*args, **kwargs))
                 return args[0]
         return self._decomposed(func, args, kwargs)
+
+    def _without_known_masks(self, indices: list[Any]) -> list[Any]:
+        """Replace each mask that integers decide by the positions that it picks."""
+        parts: list[Any] = []
+        for x in indices:
+            is_known = (
+                x is not None and x.dtype == torch.bool and x.ndim and _are_exact(x)
+            )
+            with self:
+                parts += x.nonzero().unbind(1) if is_known else [x]
+        return parts
 
     def _decomposed(self, func: Any, args: Any, kwargs: Any) -> Any:
         if func.has_kernel_for_dispatch_key(_COMPOSITE):
@@ -163,12 +178,11 @@ class Replay(TorchDispatchMode):
         )
 
     def _really_run(self, func: Any, args: Any, kwargs: Any) -> Any:
-        """PyTorch may compute a constant. For anything else this is the end."""
-        if (
-            not _are_constant(args, kwargs)
-            or _is_random(func)
-            or func._schema.is_mutable
-        ):
+        """PyTorch may compute a constant, or read integers to find a shape."""
+        is_known = (_are_exact if _reads_elements(func) else _are_constant)(
+            args, kwargs
+        )
+        if not is_known or _is_random(func) or func._schema.is_mutable:
             raise self._no_counterpart(func)
         args, kwargs = tree_map_only(
             StandIn, lambda x: torch.from_dlpack(x.read().eval()), (args, kwargs)
@@ -185,7 +199,7 @@ class Replay(TorchDispatchMode):
         elif _is_random(func):
             message += ". It is random. For dropout, call module.eval() first"
         elif _reads_elements(func):
-            message += ". No branch or shape may depend on elements: use torch.where"
+            message += ". No branch or shape may depend on floats: use torch.where"
         return NotImplementedError(f"{message}.")
 
 
@@ -205,6 +219,12 @@ def _tensors_in(*values: Any) -> list[StandIn]:
 
 def _are_constant(*values: Any) -> bool:
     return all(x.memory.is_constant for x in _tensors_in(*values))
+
+
+def _are_exact(*values: Any) -> bool:
+    """Tell whether no rounding bears on the elements, as none does on given lengths."""
+    tensors = [x for x in _tensors_in(*values) if not x.memory.is_constant]
+    return not any(is_float(e.dtype) for x in tensors for e in postorder(x.read()))
 
 
 def _strided_view(meta: torch.Tensor, memory: Any) -> StandIn:

@@ -5,15 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from shadowref.autodiff.adjoints import Gradients, narrowed, total
 from shadowref.autodiff.patches import Patch, are_worth_joining, is_box, joined
-from shadowref.core import Call, Exp, ops
+from shadowref.core import Call, Exp, Tensor, ops
 from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import is_float
-from shadowref.core.families import SlicingExp
+from shadowref.core.families import OwnRuleExp, SlicingExp
 from shadowref.core.graph import postorder
+from shadowref.core.origins import base_of
 from shadowref.core.scaled import ScaledExp
+from shadowref.core.tracking.flows import differentiable_operands
 
 
 def operands_of(node: Exp) -> Sequence[Exp]:
@@ -48,6 +51,8 @@ def backpropagate(
             found[node] = grad
         if needed.isdisjoint(operands_of(node)):
             continue
+        if isinstance(node, OwnRuleExp):
+            _refuse_unlisted(node, targets)
         if isinstance(node, SlicingExp) and node._is_built_in and is_box(node._taken):
             slices[node.src].append((node, grad))
             continue
@@ -103,21 +108,43 @@ def _users_rule(node: Exp, grad: Exp) -> Gradients:
             f"grad: {name} has no gradient. Give it a method _vjp(self, cotangent) "
             "that returns an expression for each operand, or wrap it in stop_gradient."
         )
-    given, call = node._vjp(grad), Call(f"{name}._vjp")
+    return checked_shares(f"{name}._vjp", node._vjp(grad), operands)
+
+
+def checked_shares(rule: str, given: Any, operands: Sequence[Exp]) -> Gradients:
+    """Check what a user's rule has returned."""
     shares = list(given) if isinstance(given, list | tuple) else [given]
     if given is None:
-        raise TypeError(f"{name}._vjp returned None. For zeros, return [None].")
+        raise TypeError(f"{rule} returned None. For zeros, return [None].")
     if len(shares) != len(operands):
         raise TypeError(
-            f"{name}._vjp returned {len(shares)} gradients for {len(operands)} "
+            f"{rule} returned {len(shares)} gradients for {len(operands)} "
             "operands. Return one for each, in the order in which they were stored."
         )
     return [
         None
         if share is None
-        else call.shaped(f"gradient {n}", share, e.shape, "its operand's")
+        else Call(rule).shaped(f"gradient {n}", share, e.shape, "its operand's")
         for n, (share, e) in enumerate(zip(shares, operands, strict=True), 1)
     ]
+
+
+def _refuse_unlisted(node: OwnRuleExp, targets: Collection[Exp]) -> None:
+    """A rule says nothing of what the result reads beside the listed operands."""
+    stopped, *listed = node._operands
+    ends = set(listed)
+    tensors = {e for e in listed if isinstance(e, Tensor)}
+    below = postorder(
+        stopped._operands[0], lambda e: () if e in ends else differentiable_operands(e)
+    )
+    for e in below:
+        is_listed = e in ends or (isinstance(e, Tensor) and base_of(e) in tensors)
+        if e in targets and not is_listed:
+            raise ValueError(
+                f"grad: the result of {node._label()} reads something in wrt that is "
+                "not among its operands. "
+                "List it there, or wrap it in sr.stop_gradient."
+            )
 
 
 def through(

@@ -30,6 +30,8 @@ class PassBuilder:
     def __init__(self, work: Pass, inputs: dict[Exp, Any]) -> None:
         #: 1 if a product is to add itself to the destination, and -1 to subtract.
         self.sign = work.sign
+        #: Whether the destination already holds what is to be updated.
+        self.is_in_place = work.is_in_place
         self._work, self._plans = work, inputs
         self._before, self._kernel, self._epilogue = work.parts()
 

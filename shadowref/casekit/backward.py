@@ -14,7 +14,7 @@ from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing import layers
 from shadowref.casekit.drawing.drawer import FLOATS, Data, Drawer, dtype_of
 from shadowref.casekit.nodes import gradient_slips, slips_of
-from shadowref.casekit.specs import Arguments, Case, Convention, Spec, results_of
+from shadowref.casekit.specs import Arguments, Case, Convention, Spec
 from shadowref.core import Exp, Shape, Tensor, ops
 from shadowref.core.dtypes import accumulator, is_float, normal_range
 from shadowref.core.graph import postorder, replaced
@@ -102,9 +102,10 @@ class _Gradient:
                 raise TypeError(f"backward: {name}={own.get(name)!r} is not an array")
             own[name] = +own[name] if isinstance(own[name], Exp) else Tensor(own[name])
         case = Case(self.forward, own)
-        if isinstance(case.expression, tuple) and not self.has_results:
+        if len(_floats_in(case.expression)) > 1 and not self.has_results:
             raise TypeError(
-                f"backward: {self.forward.name} returns several results. Write a spec "
+                f"backward: {self.forward.name} returns several results of floats. "
+                "Write a spec "
                 "that returns one, or that concatenates them."
             )
         return case
@@ -112,10 +113,10 @@ class _Gradient:
     def of(self, output: Any, case: Case, cotangent: Any) -> Any:
         wrt = tuple(case.arguments[k] for k in self.names)
         if not self.has_results:
-            found = grad(output, wrt, cotangent)
+            found = grad(_differentiable(output), wrt, cotangent)
             return found[0] if isinstance(self.wrt, str) else found
         results = output if isinstance(output, tuple) else (output,)
-        floats = [e for e in results if is_float(e.dtype)]
+        floats = _floats_in(output)
         seeds = cotangents(np.asarray(cotangent), [e.shape for e in floats])
         parts = [
             grad(e, wrt, x.astype(e.dtype)) for e, x in zip(floats, seeds, strict=True)
@@ -139,8 +140,7 @@ class _Gradient:
             d.require(
                 hasattr(x, "ndim") and is_float(dtype_of(x)), f"{name} must hold floats"
             )
-        results = results_of(self.forward_case(arguments))
-        floats = [e for e in results if is_float(e.dtype)]
+        floats = _floats_in(self.forward_case(arguments).expression)
         d.require(bool(floats), f"{self.forward.name} must give floats")
         output = max(floats, key=lambda e: e.size)
         return arguments | {self.cotangent: self._drawn_cotangent(d, output)}
@@ -211,3 +211,13 @@ def _moderated(cotangent: Array) -> Array:
     return np.where(np.isinf(values), values, values.clip(-most, most)).astype(
         cotangent.dtype
     )
+
+
+def _floats_in(output: Any) -> list[Exp]:
+    results = output if isinstance(output, tuple) else (output,)
+    return [e for e in results if is_float(e.dtype)]
+
+
+def _differentiable(output: Any) -> Exp:
+    """Return the result that has a gradient, such as the values beside some indices."""
+    return (_floats_in(output) or output)[0] if isinstance(output, tuple) else output  # type: ignore[no-any-return]

@@ -276,6 +276,16 @@ class CompositeExp(MakeTensorExp):
         return False
 
 
+class OwnRuleExp(MakeTensorExp):
+    """It equals its first operand, and a user's rule gives the others' gradients."""
+
+
+class UpdatingExp(MakeTensorExp):
+    """Its first operand with a few elements changed, which can be done in place."""
+
+    kind = Kind.COMPLEX
+
+
 class Indices(NamedTuple):
     """An operand that holds indices, which are checked before anything is written."""
 

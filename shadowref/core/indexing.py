@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from shadowref.core import call, exp, late, ops, savers, tensor, views
+from shadowref.core.building import full
+from shadowref.core.indices import row_major_strides
 from shadowref.core.selections import whole
 
 _ALL = slice(None)
+#: A mask of rows with this many elements writes only the rows that it picks.
+_LONG_ROW = 16
 
 
 def _part(part: Any) -> Any:
@@ -25,7 +31,7 @@ def _part(part: Any) -> Any:
     if hasattr(part, "__dlpack__"):
         return tensor.Tensor(part)
     raise TypeError(
-        "index with integers, slices, ..., None, or one array of integers, not "
+        "index with integers, slices, ..., None, or arrays of integers, not "
         f"{type(part).__name__}"
     )
 
@@ -36,40 +42,64 @@ def _axes_used(part: Any) -> int:
 
 
 class Key:
-    """A checked key, split into its one array, if any, and the rest."""
+    """A checked key, split into its arrays and the rest."""
 
     def __init__(self, key: Any, shape: exp.Shape) -> None:
         parts = list(map(_part, key if isinstance(key, tuple) else (key,)))
-        arrays = [i for i, part in enumerate(parts) if isinstance(part, exp.Exp)]
-        if len(arrays) > 1:
-            raise TypeError(
-                "only one array may be an index. For one element of each row, use "
-                "take_along_axis. For a lazy number, write int(e)."
-            )
+        self.arrays = [part for part in parts if isinstance(part, exp.Exp)]
+        self.is_mask = any(array.dtype.kind == "b" for array in self.arrays)
+        if self.is_mask and len(self.arrays) > 1:
+            raise TypeError("a mask must be the only array in a key. Use op.where.")
         spare = len(shape) - sum(map(_axes_used, parts))
         if spare < 0 or sum(part is ... for part in parts) > 1:
             raise IndexError(f"{key!r} does not index the shape {shape}")
-        self.array: exp.Exp | None = parts[arrays[0]] if arrays else None
-        # Beside an array, NumPy counts integers as arrays too. If anything stands
-        # between two of them, the array's axes go first in the result.
-        together = [
-            i for i, part in enumerate(parts) if isinstance(part, int | exp.Exp)
-        ]
-        self.goes_first = bool(arrays) and together[-1] - together[0] >= len(together)
-        #: An integer, a slice or ``None`` each. Whole slices stand in for the array.
+        #: An integer, a slice or ``None`` each. Whole slices stand in for the arrays.
         self.basic: list[Any] = []
-        #: The first axis that the array indexes, once ``basic`` has been applied.
-        self.axis = 0
+        #: The axes that the arrays index, once ``basic`` has been applied.
+        self.axes: list[int] = []
+        starts = []
         for part in parts if any(part is ... for part in parts) else [*parts, ...]:
             if isinstance(part, exp.Exp):
-                self.axis = sum(not isinstance(one, int) for one in self.basic)
+                starts.append(sum(not isinstance(one, int) for one in self.basic))
+                self.axes += range(starts[-1], starts[-1] + _axes_used(part))
                 self.basic += [_ALL] * _axes_used(part)
             else:
                 self.basic += [_ALL] * spare if part is ... else [part]
+        # Beside an array, NumPy counts integers as arrays too. If anything stands
+        # between two of them, the arrays' axes go first in the result.
+        together = [i for i, p in enumerate(parts) if isinstance(p, int | exp.Exp)]
+        are_together = starts and together[-1] - together[0] < len(together)
+        #: Where the result has the arrays' axes.
+        self.axis = starts[0] if are_together else 0
 
-    @property
-    def is_mask(self) -> bool:
-        return self.array is not None and self.array.dtype.kind == "b"
+    def order(self, ndim: int) -> tuple[int, ...] | None:
+        """Return a transpose that puts the arrays' axes where the result has them."""
+        others = [axis for axis in range(ndim) if axis not in self.axes]
+        order = [*others[: self.axis], *self.axes, *others[self.axis :]]
+        return None if order == sorted(order) else tuple(order)
+
+    def flat_index(self, extents: exp.Shape) -> exp.Exp:
+        """Return one index that counts through the arrays' axes in row-major order."""
+        for array in self.arrays:
+            if array.dtype.kind not in "iu":
+                raise IndexError(
+                    f"an array that is an index must hold integers, not {array.dtype}"
+                )
+        if len(self.arrays) == 1:
+            return self.arrays[0]
+        shapes = [array.shape for array in self.arrays]
+        try:
+            np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise IndexError(
+                f"indices of the shapes {shapes} do not broadcast"
+            ) from None
+        # Looking each index up checks it, and counts a negative one from the end.
+        axes = zip(self.arrays, extents, row_major_strides(extents), strict=True)
+        return functools.reduce(
+            operator.add,
+            ((late.arange(extent) * stride)[array] for array, extent, stride in axes),
+        )
 
 
 def get_item(node: exp.Exp, given: Any) -> exp.Exp:
@@ -82,7 +112,9 @@ def get_item(node: exp.Exp, given: Any) -> exp.Exp:
             "t[mask] *= 2, write t[...] = op.where(mask, t * 2, t)."
         )
     result = _basic(node, key.basic)
-    return result if key.array is None else _looked_up(result, key.array, key)
+    if order := key.order(result.ndim):
+        result = result.transpose(order)
+    return _looked_up(result, key) if key.arrays else result
 
 
 def _basic(node: exp.Exp, parts: list[Any]) -> exp.Exp:
@@ -122,19 +154,18 @@ def _reshaped(node: exp.Exp, shape: Sequence[int]) -> exp.Exp:
     return node if node.shape == tuple(shape) else late.reshape(node, shape)
 
 
-def _looked_up(node: exp.Exp, index: exp.Exp, key: Key) -> exp.Exp:
-    if index.dtype.kind not in "iu":
-        raise IndexError(
-            f"an array that is an index must hold integers, not {index.dtype}"
-        )
-    before, after = node.shape[: key.axis], node.shape[key.axis + 1 :]
-    spread = (*[None] * len(before), _ALL, *[None] * len(after))
-    vector = _reshaped(index, [index.size])[spread]
-    found = late.take_along_axis(node, vector, key.axis)
-    if key.goes_first:
-        others = [axis for axis in range(node.ndim) if axis != key.axis]
-        found = late.transpose(found, [key.axis, *others])
-        before, after = (), before + after
+def _around(node: exp.Exp, key: Key) -> tuple[exp.Shape, exp.Shape, exp.Shape]:
+    """Cut a shape before and after the arrays' axes, which lie together."""
+    end = key.axis + len(key.axes)
+    return node.shape[: key.axis], node.shape[key.axis : end], node.shape[end:]
+
+
+def _looked_up(node: exp.Exp, key: Key) -> exp.Exp:
+    before, extents, after = _around(node, key)
+    index = key.flat_index(extents)
+    vector = _reshaped(index, [*[1] * len(before), index.size, *[1] * len(after)])
+    table = _reshaped(node, (*before, math.prod(extents), *after))
+    found = late.take_along_axis(table, vector, key.axis)
     return _reshaped(found, before + index.shape + after)
 
 
@@ -144,7 +175,12 @@ def set_item(target: exp.Exp, given: Any, value: Any) -> None:
     if memory is not None and (view := tensor.view_key(given)) is not None:
         savers.save(memory[view], "=", value)
     elif memory is not None:
-        _set_where(memory, Key(given, target.shape), value)
+        key = Key(given, target.shape)
+        part = memory[(*key.basic, ...)]
+        if order := key.order(part.ndim):
+            part = part._transposed(order)
+        savers.check_writeable(part, "=")
+        (_set_where if key.is_mask else _set_at)(part, key, value)
     elif given is ... or target.kind is not exp.Kind.RVALUE:
         savers.save(target, "=", value)
     else:  # part of a concat: change a copy, and write all of it back
@@ -153,24 +189,40 @@ def set_item(target: exp.Exp, given: Any, value: Any) -> None:
         savers.save(target, "=", copy)
 
 
-def _set_where(memory: tensor.Tensor, key: Key, value: Any) -> None:
-    mask, view = key.array, memory[tuple(key.basic)]
-    if mask is None or not key.is_mask:
-        raise TypeError(
-            "cannot assign through an array of integers. Use a mask, add rows with "
-            "t += take_grad(index, rows, len(t)), or assign to t.numpy()."
-        )
-    masked = view.shape[key.axis : key.axis + mask.ndim]
-    after = view.ndim - key.axis - mask.ndim
+def _set_at(view: tensor.Tensor, key: Key, value: Any) -> None:
+    before, extents, after = _around(view, key)
+    index, extent = key.flat_index(extents), math.prod(extents)
+    new = savers.new_value(
+        full(before + index.shape + after, 0, view.dtype), "=", value
+    )
+    rows = _reshaped(new, (*before, index.size, *after))
+    valid = range(-extent * (index.dtype.kind == "i"), extent)
+    _assign(view, late.put(view, index, rows, key.axis, valid), index, new)
+
+
+def _set_where(view: tensor.Tensor, key: Key, value: Any) -> None:
+    (mask,), (before, masked, after) = key.arrays, _around(view, key)
     if mask.shape != masked:
         raise IndexError(f"a mask of shape {mask.shape} does not fit the axes {masked}")
-    if call.as_exp(value).ndim > after:
+    if call.as_exp(value).ndim > len(after):
         raise TypeError(
             "t[mask] = value takes one value for all that the mask picks. For a value "
             "at each place, use t[...] = op.where(mask, values, t)."
         )
-    new = savers.new_value(view, "=", value)
-    savers.check_writeable(view, "=")
-    chosen = ops.where(mask[(..., *[None] * after)], new, view)
-    # That reads the target only to keep the rest, which does not make it an update.
-    late.assign(view, chosen, None, savers.reads(view, mask, new))
+    if math.prod(after) < _LONG_ROW or not masked:
+        new = savers.new_value(view, "=", value)
+        _assign(
+            view, ops.where(mask[(..., *[None] * len(after))], new, view), mask, new
+        )
+        return
+    # The index that is one past the end writes nothing.
+    index = ops.where(mask.ravel(), late.arange(mask.size), mask.size)
+    new = savers.new_value(
+        full((*before, mask.size, *after), 0, view.dtype), "=", value
+    )
+    _assign(view, late.put(view, index, new, key.axis, range(mask.size + 1)), mask, new)
+
+
+def _assign(view: tensor.Tensor, node: exp.Exp, *given: exp.Exp) -> None:
+    """``node`` reads the target only to keep the rest, so this is no update."""
+    late.assign(view, node, None, savers.reads(view, *given))

@@ -12,11 +12,15 @@ ScalarExp: Any
 StopGradientExp: Any
 TransposeExp: Any
 TypecastExp: Any
+arange: Any
 broadcast_to: Any
 concatenate: Any
+cumprod: Any
 cumsum: Any
 flip: Any
 matmul: Any
+prod: Any
+put: Any
 reduce_axes: Any
 reduce_with_axis: Any
 reshape: Any
@@ -25,6 +29,7 @@ subsample: Any
 take_along_axis: Any
 tcast: Any
 transpose: Any
+view: Any
 #: ``build(function, *operands)`` and ``build_map(op, *operands)``.
 build: Any
 build_map: Any

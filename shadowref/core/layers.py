@@ -78,11 +78,16 @@ def to_last(src: Exp, axis: int) -> Exp:
     return src.transpose(*(a for a in range(src.ndim) if a != axis), axis)
 
 
+def from_last(src: Exp, axis: int) -> Exp:
+    """Undo :func:`to_last`."""
+    last = src.ndim - 1
+    return (
+        src if axis == last else src.transpose(*range(axis), last, *range(axis, last))
+    )
+
+
 def along_axis(call: Call, of_rows: Callable[[Exp], Exp], src: Any, axis: Any) -> Exp:
     """Apply a function of rows, which keeps their shape, along any axis."""
     operand = call.floats("src", call.operand("src", src, "..., classes"))
-    place, last = call.axis("axis", axis, operand.ndim), operand.ndim - 1
-    result = of_rows(to_last(operand, place))
-    if place == last:
-        return result
-    return result.transpose(*range(place), last, *range(place, last))
+    place = call.axis("axis", axis, operand.ndim)
+    return from_last(of_rows(to_last(operand, place)), place)

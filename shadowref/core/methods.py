@@ -47,6 +47,10 @@ class ArrayMethods:
         """Sum the elements. Integers and bools are added as 64-bit integers."""
         return core.reductions.total(self._exp, axis, keepdims)
 
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
+        """Multiply the elements. Integers and bools are multiplied in 64 bits."""
+        return cast("Exp", late.prod(self, axis, keepdims=keepdims))
+
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Exp:
         """Take the mean. The mean of integers or bools is a float64."""
         return core.reductions.mean(self._exp, axis, keepdims)
@@ -86,6 +90,10 @@ class ArrayMethods:
     def cumsum(self, axis: int | None = None) -> Exp:
         """Take the cumulative sum, along one axis or of ``ravel()``."""
         return cast("Exp", late.cumsum(self, axis))
+
+    def cumprod(self, axis: int | None = None) -> Exp:
+        """Take the cumulative product, along one axis or of ``ravel()``."""
+        return cast("Exp", late.cumprod(self, axis))
 
     # Layout
 
@@ -136,6 +144,10 @@ class ArrayMethods:
     def astype(self, dtype: DTypeLike) -> Exp:
         """Convert the elements, as :func:`~shadowref.tcast` does."""
         return cast("Exp", late.tcast(self, dtype))
+
+    def view(self, dtype: DTypeLike) -> Exp:
+        """Read the same bits as another dtype. Another size changes the last axis."""
+        return cast("Exp", late.view(self, dtype))
 
     def clip(self, min: Operand | None = None, max: Operand | None = None) -> Exp:
         """Limit the elements to the interval from ``min`` to ``max``."""

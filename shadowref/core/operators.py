@@ -59,6 +59,8 @@ class Operators:
     __and__, __rand__ = _operator(ops.bitwise_and), _reflected(ops.bitwise_and)
     __or__, __ror__ = _operator(ops.bitwise_or), _reflected(ops.bitwise_or)
     __xor__, __rxor__ = _operator(ops.bitwise_xor), _reflected(ops.bitwise_xor)
+    __lshift__, __rlshift__ = _operator(ops.left_shift), _reflected(ops.left_shift)
+    __rshift__, __rrshift__ = _operator(ops.right_shift), _reflected(ops.right_shift)
     __lt__, __le__ = _operator(ops.lt), _operator(ops.le)
     __gt__, __ge__ = _operator(ops.gt), _operator(ops.ge)
     __eq__, __ne__ = _equality(ops.eq), _equality(ops.ne)
@@ -99,3 +101,4 @@ class Operators:
     __ifloordiv__, __imod__ = _update("//="), _update("%=")
     __ipow__, __imatmul__ = _update("**="), _update("@=")
     __iand__, __ior__, __ixor__ = _update("&="), _update("|="), _update("^=")
+    __ilshift__, __irshift__ = _update("<<="), _update(">>=")

@@ -16,6 +16,10 @@ Origin: TypeAlias = tuple[Any, ...]
 _MAX_KEYS = 8
 
 
+class Permutation(tuple[int, ...]):
+    """A key that reorders the axes, and so shows every element."""
+
+
 def origin_of_view(parent: Tensor, key: tuple[Any, ...]) -> Origin:
     """Return the origin of ``parent[key]``. It is worked out only when asked for."""
     origin = parent._origin or (parent,)
@@ -46,6 +50,9 @@ def _followed(origin: Origin) -> tuple[Taken, list[int | None]]:
     for key in keys:
         if isinstance(key, _Merged):
             taken, axes = list(key[0]), key[1]
+            continue
+        if isinstance(key, Permutation):
+            axes = [axes[axis] for axis in key]
             continue
         parts, old, axes = _spelt_out(key, len(axes)), iter(axes), []
         for part in parts:

@@ -82,6 +82,14 @@ class _Sum(Reducer):
         return dtypes.wrapped(sum(map(int, values)), dtype)
 
 
+class _Product(Reducer):
+    def reduce(self, values: Iterable[Scalar], dtype: DType) -> Scalar:
+        """Multiply in float64 or exactly, then round or wrap once."""
+        if is_float(dtype):
+            return dtype.type(math.prod(map(float, values), start=1.0))
+        return dtypes.wrapped(math.prod(map(int, values)), dtype)
+
+
 def exact_sum(values: Iterable[Scalar]) -> float:
     """Return the float64 nearest to the true sum."""
     terms = [float(value) for value in values]
@@ -100,14 +108,16 @@ SUM: Reducer = _Sum(np.add, 0, "sum")
 MAXIMUM = Reducer(np.maximum, lambda dtype: dtypes.limits(dtype)[0], "maximum")
 MINIMUM = Reducer(np.minimum, lambda dtype: dtypes.limits(dtype)[1], "minimum")
 BUILT_IN = {reducer.name: reducer for reducer in (SUM, MAXIMUM, MINIMUM)}
+#: Only ``prod`` and ``cumprod`` have it.
+PRODUCT: Reducer = _Product(np.multiply, 1, "prod")
 
 ReducerLike: TypeAlias = Reducer | str
 
 
 def is_built_in(reducer: Reducer) -> bool:
     """Tell whether the fast back ends have kernels for ``reducer``."""
-    return BUILT_IN.get(reducer.name) is reducer
+    return reducer is PRODUCT or BUILT_IN.get(reducer.name) is reducer
 
 
 def _built_in(name: str) -> Reducer:
-    return BUILT_IN[name]
+    return PRODUCT if name == PRODUCT.name else BUILT_IN[name]

@@ -41,6 +41,8 @@ UPDATES: dict[str, Callable[[Any, Any], exp.Exp]] = {
     "&=": ops.bitwise_and,
     "|=": ops.bitwise_or,
     "^=": ops.bitwise_xor,
+    "<<=": ops.left_shift,
+    ">>=": ops.right_shift,
 }
 
 

@@ -28,7 +28,7 @@ from shadowref.core.dtypes import DType, Number, Scalar
 from shadowref.core.errors import BackendError
 from shadowref.core.exp import Exp, Index, Kind, Shape
 from shadowref.core.layout import layout_fields
-from shadowref.core.origins import Origin, base_of, origin_of_view
+from shadowref.core.origins import Origin, Permutation, base_of, origin_of_view
 from shadowref.core.recording import note_reading
 from shadowref.core.shortcuts import address_of, instance
 from shadowref.core.tracking import escapes
@@ -252,6 +252,12 @@ class Tensor(Exp):
         attributes = {"_data": data, "_device": "cpu", "dtype": self.dtype}
         attributes["shape"], attributes["size"] = data.shape, data.size
         return instance(Tensor, attributes)  # type: ignore[no-any-return]
+
+    def _transposed(self, axes: tuple[int, ...]) -> Tensor:
+        """Return a view that can be assigned to, which ``transpose`` is not."""
+        part = Tensor._of(self._data.transpose(axes), self.device)
+        part._show(self, Permutation(axes))
+        return part
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))

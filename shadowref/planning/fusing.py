@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from shadowref.core import Exp, Tensor, ops
-from shadowref.core.families import MultiOutputExp, ProductExp, step_of
+from shadowref.core.families import MultiOutputExp, ProductExp, UpdatingExp, step_of
 from shadowref.core.graph import postorder
 from shadowref.core.tracking.regions import APART, SAME
 from shadowref.planning.aliasing import Aliasing
@@ -27,7 +27,9 @@ def fuse(graph: Graph) -> Graph:
     """Add the passes. Only the last writes a target, so a refusal spares it."""
     if graph.aliasing is None:
         return replace(graph, passes=write_through_reshapes(_passes(graph)))
-    if passes := _accumulating(graph, graph.aliasing):
+    if passes := _accumulating(graph, graph.aliasing) or _in_place(
+        graph, graph.aliasing
+    ):
         return replace(graph, passes=passes)
     *earlier, last = passes = _passes(graph)
     if not graph.aliasing.allows_writing(last.fused, last.inputs):
@@ -52,8 +54,26 @@ def _accumulating(graph: Graph, aliasing: Aliasing) -> list[Pass] | None:
     return [*earlier, replace(last, sign=_SIGNS[step])]
 
 
-def _passes(graph: Graph) -> list[Pass]:
-    stored, _ = choose_stored(graph)
+def _in_place(graph: Graph, aliasing: Aliasing) -> list[Pass] | None:
+    """Plan an update of ``t``, going into ``t``, to write only what changes."""
+    (root,) = graph.roots
+    if not (isinstance(root, UpdatingExp) and aliasing.of(root._operands[0]) == SAME):
+        return None
+    base, *others = root._operands
+    # An operand that reads the destination is computed before anything is written.
+    early = {
+        e: ops.identity(e)
+        for e in others
+        if any(aliasing.of(node) != APART for node in postorder(e))
+    }
+    root = root._over(base, *(early.get(e, e) for e in others))
+    reasons = dict.fromkeys(early.values(), "it reads what is to be overwritten")
+    *earlier, last = _passes(graph.with_roots([root]), reasons)
+    return [*earlier, replace(last, is_in_place=True)]
+
+
+def _passes(graph: Graph, also_stored: dict[Exp, str] | None = None) -> list[Pass]:
+    stored = choose_stored(graph)[0] | (also_stored or {})
     siblings = _siblings(graph)
     attach_epilogues(graph, stored, {e for group in siblings for e in group})
     stored |= {e: "the same kernel gives it" for _, *rest in siblings for e in rest}

@@ -37,6 +37,8 @@ class Pass:
     result: int | None = None
     #: 1 to add its elements to the destination, and -1 to subtract them from it.
     sign: int = 0
+    #: Whether the destination already holds the first operand of its ``UpdatingExp``.
+    is_in_place: bool = False
     #: The transposes and reshapes above the root, if it writes through them.
     views: Exp | None = None
     #: The order of the destination's axes in which the elements then come. With none,

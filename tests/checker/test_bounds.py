@@ -13,6 +13,7 @@ import shadowref as sr
 from shadowref import op
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.bounds.rules import LENIENT, STRICT, Rules
+from shadowref.casekit.specs import results_of
 from shadowref.core.dtypes import is_float
 from shadowref.core.graph import postorder
 
@@ -141,7 +142,7 @@ def _assert_bounds_are_useful(expressions, unspecified_share):
 @pytest.mark.parametrize("name", SPECS)
 def test_bounds_of_drawn_cases_reject_spoilt_results(name):
     drawn = sample(cases(name, **EVERYTHING), 60)
-    _assert_bounds_are_useful([case.expression for case in drawn], 0.2)
+    _assert_bounds_are_useful([e for case in drawn for e in results_of(case)], 0.2)
 
 
 def test_bounds_of_drawn_trees_reject_spoilt_results():

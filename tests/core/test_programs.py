@@ -14,6 +14,7 @@ from trees import SAVERS, assignments, trees
 
 import shadowref as sr
 from shadowref import op
+from shadowref.casekit.specs import results_of
 from shadowref.core import signatures
 from shadowref.core.dtypes import is_float
 from shadowref.core.families import indices_of
@@ -175,7 +176,7 @@ def test_nodes_of_one_signature_differ_only_in_what_cannot_matter(name):
     """Or one would get the other's program. Each must compute as its model does."""
     models = {}
     for case in sample(cases(name, max_extent=2, max_work=60, dtype=None), 60):
-        for node in postorder(case.expression):
+        for node in postorder(results_of(case)[-1]):
             if not isinstance(node, sr.Tensor):
                 key = node._sign(), *((e.shape, e.dtype) for e in node._operands)
                 model = models.setdefault(key, node)

@@ -9,6 +9,7 @@ from properties import DTYPES, EVERYTHING, SPECS, cases, for_all
 import shadowref as sr
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.drawing.values import landmarks
+from shadowref.casekit.specs import results_of
 from shadowref.core.dtypes import is_float
 from shadowref.expr.maps.map.cases import OPS
 
@@ -17,7 +18,8 @@ from shadowref.expr.maps.map.cases import OPS
 def test_function(name, backend, share):
     @for_all(cases(name, **EVERYTHING), blocks, examples=40 * share)
     def _(case, block):
-        assert_evaluates(case.expression, backend, block)
+        for e in results_of(case):
+            assert_evaluates(e, backend, block)
 
 
 @pytest.mark.parametrize("name", SPECS)
@@ -27,8 +29,11 @@ def test_function_at_a_size_with_many_real_tiles(name):
 
     @for_all(cases(name, layout="any", **large), examples=6)
     def _(case):
-        e = case.expression
-        assert_within(e.numpy("cython"), expected(e), "cython")
+        results = results_of(case)
+        for e, found in zip(
+            results, sr.evaluate(*results, backend="cython"), strict=True
+        ):
+            assert_within(found.numpy(), expected(e), "cython")
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -40,7 +45,14 @@ def test_op(op, backend, share):
         assert_evaluates(case.expression, backend, block)
 
 
-BITWISE = "bitwise_and", "bitwise_or", "bitwise_xor", "invert"
+BITWISE = (
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "invert",
+    "left_shift",
+    "right_shift",
+)
 
 
 def _special_values(dtype):

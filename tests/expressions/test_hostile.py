@@ -14,6 +14,7 @@ from properties import SPECS, cases, sample
 import shadowref as sr
 from shadowref.backends.cpu.sizes import scaled_down
 from shadowref.casekit.bounds.evaluate import expected
+from shadowref.casekit.specs import Case, results_of
 from shadowref.core.dtypes import is_float
 
 #: Cases of each function. The simulator compiles each, and they are mostly the same.
@@ -62,13 +63,13 @@ def far_apart(array):
 
 def assert_right_in(place, spec, case, backend):
     """Move a case's operands and its output with ``place``, and evaluate it."""
-    bound = expected(case.expression)
+    bound = expected(results_of(case)[-1])
     arguments = {
         name: place(value) if isinstance(value, np.ndarray) else value
         for name, value in case.arguments.items()
     }
     out = place(np.full(bound.value.shape, 0x5B).astype(bound.dtype))
-    spec.build(**arguments).eval(backend, out=out)
+    results_of(Case(spec, arguments))[-1].eval(backend, out=out)
     assert_within(out, bound, spec.name)
 
 

@@ -20,6 +20,7 @@ import shadowref as sr
 from shadowref import testing
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.drawing.drawer import Drawer
+from shadowref.casekit.specs import results_of
 from shadowref.core import ops
 from shadowref.core.graph import postorder
 from shadowref.expr.maps.map.gradient import RULES
@@ -30,6 +31,7 @@ FOLDERS = sorted(
 )
 #: These read only indices, give only integers, or are meant to differ.
 WITHOUT = {"argmax", "argmin", "one_hot_encode", "transpose_indices", "stop_gradient"}
+WITHOUT |= {"argsort", "view"}
 DIFFERENTIABLE = [
     name for name, s in SPECS.items() if s.operands and name not in WITHOUT
 ]
@@ -79,7 +81,7 @@ def test_function_against_finite_differences(name):
 
     @for_all(cases(name, dtype="float64", min_extent=0, **SMALL, **pins), examples=12)
     def _(case):
-        counts.append(_compare_twice(case.expression, rng))
+        counts.append(_compare_twice(results_of(case)[0], rng))
 
     assert sum(counts) >= 3
 
@@ -88,7 +90,7 @@ def test_function_against_finite_differences(name):
 def test_op_against_finite_differences(name):
     rng, op = np.random.default_rng(0), ops.BUILT_IN[name]
     shapes = [(3, 4), (4,), (3, 1)][: getattr(op, "arity", 3)]
-    is_positive = name in ("sqrt", "rsqrt", "log", "log1p", "power")
+    is_positive = name in ("sqrt", "rsqrt", "log", "log2", "log1p", "power")
     leaves = [sr.Tensor(rng.uniform(0.2 if is_positive else -3, 3, s)) for s in shapes]
     root = op(leaves[0] > 0, *leaves[1:]) if name == "where" else op(*leaves)
     assert assert_matches_differences(root, leaves, rng) == len(leaves)

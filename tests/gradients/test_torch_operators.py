@@ -16,7 +16,7 @@ pytest.importorskip("expecttest")
 
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten  # noqa: E402
 
-from shadowref._pytorch import layers, operators  # noqa: E402
+from shadowref._pytorch import layers, operators, selecting  # noqa: E402
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -131,7 +131,7 @@ def test_every_operator_is_right_or_refused(dtype):
     assert len(compared) > 150
 
 
-@pytest.mark.parametrize("module", [operators, layers])
+@pytest.mark.parametrize("module", [operators, layers, selecting])
 def test_an_entry_uses_every_argument_that_it_takes(module):
     for node in ast.walk(ast.parse(inspect.getsource(module))):
         if isinstance(node, ast.FunctionDef | ast.Lambda):

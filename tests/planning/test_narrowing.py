@@ -11,6 +11,7 @@ from properties import SPECS, cases, for_all
 import shadowref as sr
 from shadowref.casekit.bounds.bounded import moved
 from shadowref.casekit.bounds.evaluate import expected
+from shadowref.casekit.specs import results_of
 from shadowref.planning.graph import Graph
 from shadowref.planning.narrowing import narrowed
 
@@ -82,7 +83,7 @@ def narrow(*parts):
 def test_every_expression_keeps_its_values_in_a_slice(name):
     @for_all(cases(name, max_size=2000), st.data(), examples=25)
     def _(case, data):
-        root = case.expression
+        root = data.draw(st.sampled_from(results_of(case)))
         key = data.draw(keys_for(root.shape))
         bound = moved(expected(root), lambda array: array[key])
         assert_within(narrow(root[key])[0].numpy("cython"), bound, name)

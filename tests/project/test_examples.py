@@ -163,3 +163,32 @@ def test_training_steps_agree_with_pytorchs():
         assert float(step(*batch, weights, 0.05)) == pytest.approx(loss.item(), 1e-4)
     for w, expected in zip(weights, theirs, strict=True):
         np.testing.assert_allclose(w.numpy(), expected, atol=1e-5)
+
+
+def test_the_gpts_losses_are_pytorchs_with_dropout_off():
+    peer, ours = example("torch_gpt", "torch"), example("train_gpt")
+    s = ours.Settings(width=32, context=16, batch=4, steps=50, dropout=0)
+    text = sr.Tensor(np.frombuffer((ROOT / "LICENSE").read_bytes(), np.uint8))
+    w, count, step = ours.random_weights(s), sr.Tensor(0), sr.compile(ours.step)
+    moments = {name: sr.zeros((2, *x.shape), x.dtype) for name, x in w.items()}
+    trainer = peer.Trainer(s, w)
+    for number in range(1, s.steps + 1):
+        tokens = ours.batch_of(s, text, number * ours.SEEDS).numpy()
+        loss = trainer.step(peer.torch.tensor(tokens).long()).item()
+        assert float(step(s, text, w, moments, count)) == pytest.approx(loss, 1e-4)
+    assert loss < 4
+
+
+def test_the_gpt_samples_from_the_top_k_of_its_uncached_logits():
+    ours = example("train_gpt")
+    s = ours.Settings(width=32, context=16)
+    w = {name: (x * 8).eval() for name, x in ours.random_weights(s).items()}
+    tokens = np.array([[ord("\n"), *line] for line in ours.sample(s, w, 6)])
+    scores = ours.logits(
+        w,
+        w["tokens"][tokens[:, :-1]] + w["positions"],
+        lambda _, q, k, v: sr.attention(q, k, v, causal=True),
+        lambda x, _: x,
+    ).numpy()
+    ranks = (scores > np.take_along_axis(scores, tokens[:, 1:, None], -1)).sum(-1)
+    assert 0 < ranks.max() < ours.TOP_K

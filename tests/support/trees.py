@@ -117,6 +117,7 @@ def _applied(d, names, base, nodes):
             node = spec.build(**arguments)
         except sr.DTypeError:  # shuffled operands may promote differently
             continue
+        node = d.choice(node) if isinstance(node, tuple) else node
         if _is_affordable(node):
             return node
     return base

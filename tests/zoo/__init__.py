@@ -8,6 +8,7 @@ kernel's inputs, and do not make the fault cruder.
 from zoo import (
     attention,
     blind_rows,
+    blind_selecting,
     blind_windows,
     indexing,
     layers,
@@ -17,6 +18,7 @@ from zoo import (
     pools,
     products,
     reductions,
+    selecting,
 )
 from zoo.kernel import RIGHT, WRONG, Kernel
 
@@ -26,6 +28,7 @@ __all__ = [
     "Kernel",
     "attention",
     "blind_rows",
+    "blind_selecting",
     "blind_windows",
     "indexing",
     "layers",
@@ -35,4 +38,5 @@ __all__ = [
     "pools",
     "products",
     "reductions",
+    "selecting",
 ]

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 import shadowref as sr
 from shadowref.casekit.bounds.evaluate import expected
-from shadowref.casekit.specs import SPECS, Spec
+from shadowref.casekit.specs import SPECS, Case, Spec, results_of
 from shadowref.testing import backward, cases
 from tools.gpu_check.report import SIMULATED, Row, failure
 
@@ -49,9 +49,10 @@ def check(spec: Spec, examples: int) -> Row:
         )
     )
     def holds(case: Any) -> None:
-        e = case.spec.build(**{k: moved(v) for k, v in case.arguments.items()})
-        wrong = expected(case.expression).wrong(e.numpy("cuda"))
-        assert not wrong.any(), f"{wrong.sum()} of {e.size} elements wrong in {case!r}"
+        there = Case(case.spec, {k: moved(v) for k, v in case.arguments.items()})
+        for e, right in zip(results_of(there), results_of(case), strict=True):
+            wrong = expected(right).wrong(e.numpy("cuda"))
+            assert not wrong.any(), f"{wrong.sum()} of {e.size} are wrong in {case!r}"
         checked.append(case)
 
     try:

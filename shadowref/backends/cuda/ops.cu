@@ -137,6 +137,15 @@ struct ceil {
         else return x;
     }
 };
+struct trunc {
+    template <class T> static DEVICE T of(T x) {
+        if constexpr (is_float<T>) return ::trunc(x);
+        else return x;
+    }
+};
+struct copysign {
+    template <class T> static DEVICE T of(T x, T y) { return ::copysign(x, y); }
+};
 struct round {
     template <class T> static DEVICE T of(T x) {
         if constexpr (is_float<T>) return ::rint(x);
@@ -154,6 +163,12 @@ struct exp {
 };
 struct log {
     template <class T> static DEVICE T of(T x) { return ::log(x); }
+};
+struct exp2 {
+    template <class T> static DEVICE T of(T x) { return ::exp2(x); }
+};
+struct log2 {
+    template <class T> static DEVICE T of(T x) { return ::log2(x); }
 };
 struct log1p {
     template <class T> static DEVICE T of(T x) { return ::log1p(x); }
@@ -249,6 +264,20 @@ struct bitwise_or {
 };
 struct bitwise_xor {
     template <class T> static DEVICE T of(T x, T y) { return x ^ y; }
+};
+// As in NumPy, a count that is too large, or negative, shifts every bit out.
+template <class T> DEVICE bool shifts_all_out(T count) {
+    return is_negative(count) || count >= T(8 * sizeof(T));
+}
+struct left_shift {
+    template <class T> static DEVICE T of(T x, T y) {
+        return shifts_all_out(y) ? T(0) : T(Wrapping<T>(x) << y);
+    }
+};
+struct right_shift {
+    template <class T> static DEVICE T of(T x, T y) {
+        return shifts_all_out(y) ? T(-int(is_negative(x))) : T(x >> y);
+    }
 };
 struct invert {
     template <class T> static DEVICE T of(T x) {

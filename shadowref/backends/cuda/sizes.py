@@ -19,6 +19,8 @@ enough_tiles = 256
 max_stored_factor = 2**30
 #: A softmax keeps no longer a row than this in registers.
 max_short_row = 4096
+#: A sort starts from runs of this many, in which each element looks at all the others.
+sorted_run = 32
 #: A smaller output is done before staging could pay for choosing its spans.
 min_staged_size = 2**14
 #: The outputs in a staged span. With fewer, most of a block's threads would idle.
@@ -28,7 +30,7 @@ min_span, max_span = 128, 8192
 @contextmanager
 def scaled_down(*, wide: bool = False) -> Iterator[None]:
     """Make small tests stride, tile, stage and take passes; if ``wide``, in 64 bits."""
-    small = {"max_blocks": 1, "min_tiled_extent": 2, "run_length": 2}
+    small = {"max_blocks": 1, "min_tiled_extent": 2, "run_length": 2, "sorted_run": 3}
     small |= {"max_short_row": 4, "min_staged_size": 0, "min_span": 16, "max_span": 16}
     small["narrow_limit"] = 0 if wide else narrow_limit
     before = {name: globals()[name] for name in small}

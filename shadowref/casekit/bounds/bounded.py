@@ -1,5 +1,6 @@
 """``Bounded``: the expected elements, and how far from each a right result may be."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,6 +51,8 @@ class Bounded:
     summands: Summands | None = None
     #: For an index that rounding may decide: each element must be as in one of these.
     choices: tuple[Array, ...] = ()
+    #: For indices that are chosen together: marks those that cannot go with the others.
+    invalid: Callable[[Array], Array] | None = None
 
     @property
     def dtype(self) -> DType:
@@ -137,7 +140,9 @@ class Bounded:
                 outside = (actual < self.interval.low) | (actual > self.interval.high)
                 outside |= np.isnan(actual) & self.unbounded
                 wrong |= outside & ~self.unspecified
-        if self.choices:
+        if self.invalid is not None:
+            wrong = self.invalid(actual)
+        elif self.choices:
             wrong = np.all([actual != choice for choice in self.choices], 0)
         if is_float(self.dtype):
             flipped = np.signbit(actual) != np.signbit(self.value)
@@ -195,7 +200,24 @@ def moved(src: Bounded, move: Callable[[Array], Array]) -> Bounded:
         result = result.within(*map(move, src.interval))
     if src.choices:
         result = replace(result, choices=tuple(map(move, src.choices)))
+    if src.invalid is not None and result.value.size == src.value.size:
+        result = replace(
+            result, invalid=_moved_test(src.invalid, src.value.shape, move)
+        )
     return result.made_of(*map(move, src.summands)) if src.summands else result
+
+
+def _moved_test(
+    invalid: Callable[[Array], Array],
+    shape: tuple[int, ...],
+    move: Callable[[Array], Array],
+) -> Callable[[Array], Array] | None:
+    """Return a test that first undoes a move, if that has kept every element."""
+    places = move(np.arange(math.prod(shape)).reshape(shape))
+    back = np.argsort(places, None)
+    if not np.array_equal(places.ravel()[back], np.arange(back.size)):
+        return None
+    return lambda actual: move(invalid(actual.ravel()[back].reshape(shape)))
 
 
 def selected(condition: Array, chosen: Bounded, other: Bounded) -> Bounded:

@@ -9,7 +9,7 @@ from shadowref.casekit.bounds.bounded import Array, Bounded, bounded
 from shadowref.casekit.bounds.steps import either_of
 
 #: With more rivals than this for one place, any index passes.
-_MOST_RIVALS = 64
+MOST_RIVALS = 64
 
 
 def among(index: Bounded, rivals: Array, axis: int) -> Bounded:
@@ -17,7 +17,7 @@ def among(index: Bounded, rivals: Array, axis: int) -> Bounded:
     counts = rivals.sum(axis, keepdims=True)
     shape, most = index.value.shape, int(counts.max(initial=0))
     result = index.unspecified_where(counts.reshape(shape) > 1)
-    if not 1 < most <= _MOST_RIVALS:
+    if not 1 < most <= MOST_RIVALS:
         return result
     in_order = np.argsort(~rivals, axis, kind="stable")
     choices = [

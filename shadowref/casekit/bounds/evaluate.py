@@ -75,6 +75,8 @@ class Bound:
     scales: Callable[[Any], bool]
     #: Whether several elements of its index operand bear on one of its own.
     scatters: bool
+    #: Whether the function itself allows for an index that rounding may decide.
+    judges_its_index: bool
 
 
 _BOUNDS: dict[type, Bound] = {}
@@ -86,11 +88,12 @@ def bound(
     core_axes: int | None = None,
     scales: Callable[[Any], bool] = lambda node: False,
     scatters: bool = False,
+    judges_its_index: bool = False,
 ) -> Callable[[BoundFunction], BoundFunction]:
     """Register, in the ``cases.py`` beside ``cls``, the function that bounds it."""
 
     def register(function: BoundFunction) -> BoundFunction:
-        _BOUNDS[cls] = Bound(function, core_axes, scales, scatters)
+        _BOUNDS[cls] = Bound(function, core_axes, scales, scatters, judges_its_index)
         return function
 
     return register
@@ -187,7 +190,7 @@ def _bound_for(node: Exp) -> Bound:
 def _at_any_index(node: Exp, known: Known) -> Bounded:
     """Allow for an index operand that rounding may decide."""
     index = next((e for _, e, _ in indices_of(node)), None)
-    if index is None or known[index].is_exact:
+    if index is None or known[index].is_exact or _bound_for(node).judges_its_index:
         return _in_slabs(node, known)
 
     def at(exact: Bounded) -> Bounded:

@@ -154,6 +154,9 @@ def cast(src: Bounded, dtype: DType, rules: Rules = STRICT) -> Bounded:
     result = monotone(partial(_converted, dtype=dtype), src)
     if dtype.kind == "b":  # true on both sides of zero, so the ends do not tell
         return result.unspecified_where(near_zero(src) & (src.error > 0))
+    if dtype.kind in "iu" and dtype.itemsize >= 4:  # an index is as free as it was
+        choices = tuple(choice.astype(dtype) for choice in src.choices)
+        return replace(result, choices=choices, invalid=src.invalid)
     return result
 
 

@@ -1,5 +1,6 @@
 """Drawing the operands and settings that the layers share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -72,15 +73,17 @@ def images(d: Drawer, channels: int = 1) -> Data:
     return activations(d, (batch, count, *rest))
 
 
-def scores_and_axis(d: Drawer) -> dict[str, Any]:
+def scores_and_axis(
+    d: Drawer, dtypes: Sequence[DType] = FLOATS, least: int = 0
+) -> dict[str, Any]:
     """Draw ``src`` and ``axis``, along which lies the extent ``N``."""
     if d.given("src") is not None:
-        src = d.operand("src", (0,) * d.rank_for("axis"), FLOATS)
+        src = d.operand("src", (0,) * d.rank_for("axis"), dtypes)
         return {"src": src, "axis": d.axis("axis", src.ndim)}
     ndim = d.rank(d.rank_for("axis"))
     d.require(ndim >= d.rank_for("axis"), f"{ndim} axes are too few")
     axis = d.pin("axis", d.choice((-1, d.integer(0, ndim - 1))))
-    scores = d.array(rows_of(d, ndim, "N"), d.dtype(FLOATS))
+    scores = d.array(rows_of(d, ndim, "N", least), d.dtype(dtypes))
     if axis % ndim != ndim - 1:
         scores = d.laid_out(np.array(np.moveaxis(scores, -1, axis), order="C"))
     return {"src": scores, "axis": axis}

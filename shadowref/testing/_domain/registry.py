@@ -30,6 +30,8 @@ def find_spec(spec: SpecLike) -> Spec:
     if isinstance(spec, Spec):
         return spec
     name = spec if isinstance(spec, str) else getattr(spec, "__name__", "")
+    if getattr(shadowref.random, name, None) is spec:
+        return SPECS[f"random.{name}"]
     if isinstance(spec, str) or getattr(shadowref, name, None) is spec:
         if name not in SPECS:
             close = difflib.get_close_matches(name, SPECS, 4, 0.4) or sorted(SPECS)

@@ -117,15 +117,14 @@ def _read_case(spec: Spec, line: int, record: Any) -> StoredCase:
 
 def _check_call(case: Case, bound: Answer) -> None:
     """Refuse a call that shadowref would, so that no kernel is blamed for it."""
-    node = case.expression
-    if isinstance(bound, tuple) or (node.shape, node.dtype) != (
-        bound.value.shape,
-        bound.dtype,
-    ):
+    nodes, bounds = results_of(case), bound if isinstance(bound, tuple) else [bound]
+    stored = [(one.value.shape, one.dtype) for one in bounds]
+    is_alike = isinstance(bound, tuple) == isinstance(case.expression, tuple)
+    if not is_alike or stored != [(node.shape, node.dtype) for node in nodes]:
         raise ValueError(
             "'expected' has not the shape and dtype that the arguments give"
         )
-    for name, operand, valid in indices_of(node):
+    for name, operand, valid in indices_of(nodes[0]):
         for value in np.unique(expected(operand).value):
             as_index(value, valid.stop, case.spec.name, name, valid.start)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.casekit import records
-from shadowref.casekit.specs import SPECS, Case, Spec, arrays_of
+from shadowref.casekit.specs import SPECS, Case, Spec, arrays_of, results_of
 from shadowref.testing._domain.domain import Domain
 from shadowref.testing._domain.registry import (
     find_spec,
@@ -36,9 +36,9 @@ def starter(name: str) -> str:
     names = [key for key in usual if key in case.arguments]
     axes = spec.axes(case.arguments)
     lines = [f"{key}: {_kind(case.arguments[key], axes.get(key))}" for key in names]
-    lines.append(
-        f"Return: {_kind(np.empty(case.expression.shape, case.expression.dtype))}"
-    )
+    results = [_kind(np.empty(e.shape, e.dtype)) for e in results_of(case)]
+    lines.append(f"Return: {', and then '.join(results)}")
+    kernel = f"my_{name}".replace(".", "_")
     if others := [key for key in spec.parameters if key not in names]:
         lines.append(f"Name any of these to have it drawn too: {', '.join(others)}.")
     if optional := [key for key in names if key in spec.defaults]:
@@ -61,11 +61,11 @@ def starter(name: str) -> str:
     return "\n".join(
         [
             "from shadowref import testing\n\n",
-            f"def my_{name}({', '.join(names)}):",
+            f"def {kernel}({', '.join(names)}):",
             *comment,
             "    raise NotImplementedError\n\n",
-            f"def test_my_{name}():",
-            f'    print(testing.check(my_{name}, "{name}", dtype="float32"{rank}))',
+            f"def test_{kernel}():",
+            f'    print(testing.check({kernel}, "{name}", dtype="float32"{rank}))',
         ]
     )
 
@@ -80,9 +80,10 @@ def _example(spec: Spec) -> Case:
 
 def _clarity(case: Case) -> tuple[int, ...]:
     """Prefer a case with every argument and named extent, two axes, and few ones."""
-    shapes = [x.shape for x in arrays_of(case).values()] or [case.expression.shape]
+    result = results_of(case)[0].shape
+    shapes = [x.shape for x in arrays_of(case).values()] or [result]
     rank = max(map(len, shapes))
-    numbers = {n for shape in (*shapes, case.expression.shape) for n in shape}
+    numbers = {n for shape in (*shapes, result) for n in shape}
     named = {n for axes in case.spec.axes(case.arguments).values() for n in axes if n}
     return len(case.arguments), len(named), -abs(rank - 2), len(numbers - {1})
 

@@ -17,6 +17,7 @@ from shadowref.casekit.drawing.options import is_number, one_of
 from shadowref.casekit.specs import Arguments, Case
 from shadowref.core import DType, Exp
 from shadowref.core.dtypes import any_dtype, is_float
+from shadowref.core.families import ElementwiseExp, step_of
 from shadowref.testing._running.miscounts import miscount
 
 #: The right answer to a case: a tuple, if the spec returns one.
@@ -124,7 +125,9 @@ class Standard:
         """If a kernel returns an index that it was free to choose, hold it to that."""
         made: dict[Exp, Array] = {}
         for root, bound, actual in zip(roots, bounds, results, strict=True):
-            if bound.choices and not self.compare(actual, bound, None):
+            if (bound.choices or bound.invalid) and not self.compare(
+                actual, bound, None
+            ):
                 made |= _at_its_source(root, actual)
         if not made:
             return bounds
@@ -202,15 +205,22 @@ class Standard:
 def _at_its_source(root: Exp, index: Array) -> dict[Exp, Array]:
     """Follow an index back through moves, such as a reshape, to the node that chose."""
     source = root
-    while len(source._operands) == 1 and source._only_moves():
+    while len(source._operands) == 1 and (
+        source._only_moves() or _casts_an_index(source)
+    ):
         (source,) = source._operands
     places = np.arange(source.size).reshape(source.shape)
-    taken = expected(root, instead={source: places}).value
+    taken = expected(root, instead={source: places}).value.astype(np.int64)
     if taken.size < source.size:  # the other choices stay open
         return {root: index}
     chosen = np.zeros_like(places)
     chosen.flat[taken] = index
     return {source: chosen}
+
+
+def _casts_an_index(node: Exp) -> bool:
+    is_cast = isinstance(node, ElementwiseExp) and step_of(node) is None
+    return is_cast and node.dtype.kind in "iu" and node._operands[0].dtype.kind in "iu"
 
 
 def _counted(wrong: Array) -> str:

@@ -29,16 +29,21 @@ from shadowref.core import reducers
 cnp.import_array()
 
 cdef enum:
-    SUM, MAXIMUM, MINIMUM
+    SUM, MAXIMUM, MINIMUM, PRODUCT
     LANES = 32      # running results in a long fold: enough to keep vector units busy
     AHEAD = 1024    # elements. The hardware's own fetching stops at each page's end
 
-HOW = {reducers.SUM: SUM, reducers.MAXIMUM: MAXIMUM, reducers.MINIMUM: MINIMUM}
+HOW = {
+    reducers.SUM: SUM, reducers.MAXIMUM: MAXIMUM, reducers.MINIMUM: MINIMUM,
+    reducers.PRODUCT: PRODUCT,
+}
 
 
 cdef inline number combine(int how, number a, number b) noexcept nogil:
     if how == SUM:
         return a + b
+    if how == PRODUCT:
+        return a * b
     return larger(a, b) if how == MAXIMUM else smaller(a, b)
 
 
@@ -78,7 +83,7 @@ cdef inline number within_window(int how, const number* src, idx size) noexcept 
         for lane in range(LANES):
             lanes[lane] = combine(how, src[i + lane], lanes[lane])
         i += LANES
-    if how == SUM:
+    if how == SUM or how == PRODUCT:
         for lane in range(size - i):
             lanes[lane] = combine(how, src[i + lane], lanes[lane])
     else:  # an extreme does not mind meeting an element twice
@@ -126,8 +131,10 @@ cdef hot fold_loop(
         fold_rows(SUM, out, src, pattern)
     elif how == MAXIMUM:
         fold_rows(MAXIMUM, out, src, pattern)
-    else:
+    elif how == MINIMUM:
         fold_rows(MINIMUM, out, src, pattern)
+    elif sizeof(number) >= 4:  # narrower integers have been widened
+        fold_rows(PRODUCT, out, src, pattern)
 
 
 cdef hot merge_loop(int how, number* out, const number* src, idx n) noexcept nogil:

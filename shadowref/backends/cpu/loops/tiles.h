@@ -10,8 +10,7 @@ enum { SR_ROWS_AHEAD = 16, SR_BYTES_AHEAD = 256 };
 /* The three uses of a panel's tile. See sr_kernels. */
 enum { SR_PACKED, SR_IN_PLACE, SR_BY_COLUMN };
 
-/* The element types, in the order of tile_types.h. */
-/* The kernels' element types. SR_WORD is int32, and SR_BYTE is int8. */
+/* The element types, in the order of tile_types.h. SR_WORD is int32. */
 enum { SR_FLOAT, SR_DOUBLE, SR_WORD, SR_LONG, SR_BFLOAT, SR_BYTE };
 
 #define ROWS 6

@@ -52,6 +52,7 @@ namespace sim::math {
 SIM_UNARY(exp) SIM_UNARY(expm1) SIM_UNARY(log) SIM_UNARY(log1p) SIM_UNARY(sin)
 SIM_UNARY(cos) SIM_UNARY(tanh) SIM_UNARY(erf) SIM_UNARY(sqrt)
 SIM_UNARY(fabs) SIM_UNARY(floor) SIM_UNARY(ceil) SIM_UNARY(rint)
+SIM_UNARY(trunc) SIM_UNARY(exp2) SIM_UNARY(log2)
 SIM_BINARY(pow) SIM_BINARY(fmod) SIM_BINARY(copysign)
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 // clang-format on

@@ -1,4 +1,4 @@
-"""Cases and error bound for ``range``."""
+"""Cases and error bound for ``range``, and for the functions that are made of it."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from shadowref.casekit.specs import Arguments, spec
 from shadowref.core import DTypeError, dtypes
 from shadowref.core.dtypes import is_float
 from shadowref.expr.indexing.range import reference
+from shadowref.expr.indexing.range.numpys import arange, tril, triu
 from shadowref.expr.indexing.range.reference import RangeExp
 
 
@@ -41,6 +42,20 @@ def draw_range(d: Drawer) -> Arguments:
     except DTypeError:
         d.require(False, f"the pinned range does not fit {dtype}")
     return arguments
+
+
+@spec(arange)
+def draw_arange(d: Drawer) -> Arguments:
+    return {k: x for k, x in draw_range(d.fixing(repeat=1)).items() if k != "repeat"}
+
+
+@spec(tril, "src")
+@spec(triu, "src")
+def draw_triangle(d: Drawer) -> Arguments:
+    src = d.operand("src", (0, 0), busy=(-1, -2))
+    rows, columns = src.shape[-2:]
+    drawn = d.choice((0, 1, -1, d.integer(-rows - 1, columns + 1)))
+    return {"src": src, "k": d.pin("k", drawn, default=0)}
 
 
 @bound(RangeExp)

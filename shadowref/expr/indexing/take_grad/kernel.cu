@@ -1,20 +1,24 @@
-// The host has grouped the source's rows by index >> bits, where bits is usually 0.
-// Group g is order[starts[g]] to order[starts[g + 1] - 1]. Adding atomically would need
-// no grouping, but the order of a float sum would change from run to run.
+// The indices have been sorted, so those of one row lie together, and a binary search
+// finds them. Adding atomically would need no sort, but the order of a float sum would
+// change from run to run.
 template <class Total, class Src> struct TakeGrad {
     using Value = typename Src::Value;
     Src src;
-    const long long* starts;
-    const long long* order;
-    const long long* rows;  // the index of each of those
-    Index bits;
+    const long long* rows;
+    const long long* order;  // the row of the source that each of those belongs to
+    Index count;
     Divisor width;
 
     DEVICE Value eval(Index i) const {
         auto [r, x] = width.split(i);
+        Index k = 0, high = count;
+        while (k < high) {
+            Index middle = k + (high - k) / 2;
+            if (rows[middle] < r) k = middle + 1;
+            else high = middle;
+        }
         Total total = 0;
-        for (Index k = starts[r >> bits]; k < starts[(r >> bits) + 1]; ++k) {
-            if (bits && rows[k] != r) continue;
+        for (; k < count && rows[k] == r; ++k) {
             Value term = src.eval(Index(order[k]) * width.value + x);
             total = add(total, cast<Total>(term));
         }

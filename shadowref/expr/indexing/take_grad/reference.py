@@ -41,7 +41,7 @@ class TakeGradExp(IndexedExp):
         return SUM.reduce(terms, self.dtype)
 
     def _group_bits(self) -> int:
-        """Say how the fast paths group the indices: by ``index >> bits``.
+        """Say how the Cython path groups the indices: by ``index >> bits``.
 
         Each row is its own group, unless a slice of a vast table is being computed.
         Then a list with an entry for each row would not fit in memory.

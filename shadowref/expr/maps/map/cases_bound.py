@@ -47,7 +47,7 @@ _SLOPES = {"sin": 1, "cos": 1, "silu": 1.1, "gelu": 1.13, "gelu_tanh": 1.13}
 #: Steps that multiply x by a gate from 0 to 1, with the -x at which it surely is 0.
 _CLOSED_AT = {"silu": 750, "gelu": 10, "gelu_tanh": 10}
 #: Steps that fall as their first operand nears zero, and rise again beyond it.
-_TURNING = {"abs", "square", "power"}
+_TURNING = {"abs", "square", "power", "copysign"}
 #: Steps that a kernel has no reason to do by multiplying a sum's terms beforehand.
 _NOT_SCALING = {
     *("identity", "right", "where", "plus", "minus", "negation", "abs", "relu"),
@@ -278,6 +278,8 @@ def _with_gate_error(name: str, result: Bounded, x: Bounded, rules: Rules) -> Bo
 
 def _jumps(name: str, *operands: Bounded) -> Array | bool:
     """Mark where a step may jump *between* the ends of its operands' ranges."""
+    if name == "copysign":  # a NaN's sign is not kept on the way
+        return np.asarray(near_zero(operands[1]) | np.isnan(operands[1].value))
     if not any(operand.varies.any() for operand in operands):
         return False
     if name in ("eq", "ne"):

@@ -67,6 +67,7 @@ def _gelu_tanh(g: Exp, y: Exp, x: Exp) -> Exp:
 #: Ops whose rules read a result that was rounded.
 _READ_THEIR_RESULT = {
     "exp",
+    "exp2",
     "expm1",
     "sqrt",
     "std",
@@ -104,6 +105,8 @@ RULES: dict[str, list[Callable[..., Exp] | None]] = {
     "exp": [lambda g, y, x: g * y],
     "expm1": [lambda g, y, x: g * (y + 1)],
     "log": [lambda g, y, x: g / x],
+    "exp2": [lambda g, y, x: g * y * math.log(2)],
+    "log2": [lambda g, y, x: g / (x * math.log(2))],
     "log1p": [lambda g, y, x: g / (x + 1)],
     "sin": [lambda g, y, x: g * ops.cos(x)],
     "cos": [lambda g, y, x: -g * ops.sin(x)],
@@ -116,6 +119,7 @@ RULES: dict[str, list[Callable[..., Exp] | None]] = {
     "gelu_tanh": [_gelu_tanh],
     # At a kink there is no one derivative. These choose as PyTorch does.
     "abs": [lambda g, y, x: g * _kink(ops.sign(x))],
+    "copysign": [lambda g, y, x, s: g * _kink(ops.sign(x)) * ops.copysign(1, s), None],
     "relu": [lambda g, y, x: ops.where(_kink(y <= 0), 0, g)],
     # The two halves of a function that is pieced together at 0.
     "upper piece": [lambda g, y, x: ops.where(x <= 0, 0, g)],

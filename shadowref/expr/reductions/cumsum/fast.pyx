@@ -19,26 +19,33 @@ from shadowref.backends.cpu.plans.maps import cast
 from shadowref.backends.cpu.runtime import schedule
 
 ctypedef void (*AddRows)(
-    char* out, const char* src, idx pitch, Block band, idx extent
+    char* out, const char* src, idx pitch, Block band, idx extent, bint multiplies
 ) noexcept nogil
 
 
+cdef inline number joined(number total, number term, bint multiplies) noexcept nogil:
+    return total * term if multiplies else total + term
+
+
 cdef hot add_rows(
-    number* out, const number* src, idx pitch, Block band, idx extent
+    number* out, const number* src, idx pitch, Block band, idx extent, bint multiplies
 ) noexcept nogil:
     """The row before `out` holds the totals so far. A new plane starts afresh."""
     cdef idx y, x, width = band.columns, row = band.row % extent
     cdef number total = out[-1]
     if width == 1 and row and row + band.rows <= extent:
         for y in range(band.rows):  # the total stays in a register
-            out[y] = total = total + src[y * pitch]
+            out[y] = total = joined(total, src[y * pitch], multiplies)
         return
     for y in range(band.rows):
         if width == 1:
-            out[y] = total = total + src[y * pitch] if row else src[y * pitch]
+            total = joined(total, src[y * pitch], multiplies) if row else src[y * pitch]
+            out[y] = total
         elif row:
             for x in range(width):
-                out[y * width + x] = out[(y - 1) * width + x] + src[y * pitch + x]
+                out[y * width + x] = joined(
+                    out[(y - 1) * width + x], src[y * pitch + x], multiplies
+                )
         else:
             memcpy(out + y * width, src + y * pitch, width * sizeof(number))
         row = row + 1 if row + 1 < extent else 0
@@ -48,10 +55,12 @@ cdef class Scan(Job):
     cdef Plan src
     cdef Leaf target
     cdef AddRows add_rows
+    cdef bint multiplies    # in place of adding
     cdef Loop narrow        # to the target's dtype, or None
     cdef idx extent, inner, task_rows, task_columns, capacity, slot
 
-    def __init__(self, Plan src, idx extent, idx inner, Leaf target):
+    def __init__(self, Plan src, idx extent, idx inner, Leaf target, bint multiplies):
+        self.multiplies = multiplies
         self.src, self.extent, self.inner = src, extent, inner
         self.capacity = sizes.block
         self.task_columns = min(inner, max(self.capacity // 2, 1))
@@ -82,7 +91,7 @@ cdef class Scan(Job):
                 band.row * self.inner + band.column, band.rows, band.columns, &pitch,
                 scratch, totals + self.slot,
             )
-            self.add_rows(totals, terms, pitch, band, self.extent)
+            self.add_rows(totals, terms, pitch, band, self.extent, self.multiplies)
             memcpy(totals - row_bytes, totals + (band.rows - 1) * row_bytes, row_bytes)
             self.store(band, totals, scratch)
             band.row += band.rows
@@ -109,7 +118,11 @@ def install_loop(number _, Scan job):
     job.add_rows = <AddRows><void*>add_rows[number]
 
 
-def launch(node, out, src):
+def scan(node, out, src, multiplies):
     _, extent, inner = node._around()
-    scan = Scan(cast(src, sum_dtype(node.dtype, extent)), extent, inner, out.leaf)
-    schedule.current().add(scan)
+    terms = cast(src, sum_dtype(node.dtype, extent))
+    schedule.current().add(Scan(terms, extent, inner, out.leaf, multiplies))
+
+
+def launch(node, out, src):
+    scan(node, out, src, multiplies=False)

@@ -7,18 +7,19 @@
 // Down columns a thread takes a run. Along rows a warp does, 32 elements at a time.
 
 // Gives each lane the sum of the values up to its own, and leaves all in `value`.
-template <class T> DEVICE T scan_lanes(T& value, int lane, int lanes) {
+template <class Reducer, class T> DEVICE T scan_lanes(T& value, int lane, int lanes) {
     T prefix = value;
 #pragma unroll
     for (int flip = 1; flip < lanes; flip *= 2) {
         T other = from_other_lane(value, flip);
-        if (lane & flip) prefix = add(other, prefix);
-        value = add(value, other);
+        if (lane & flip) prefix = Reducer::combine(other, prefix);
+        value = Reducer::combine(value, other);
     }
     return prefix;
 }
 
-template <class Total, class Src, class Out, int LANES> struct Scan {
+template <class Reducer, class Src, class Out, int LANES> struct Scan {
+    using Total = typename Reducer::Value;
     Src src;
     Out out;
     Total* sums;          // if given, each run's sum goes here, and nothing to `out`
@@ -34,15 +35,17 @@ template <class Total, class Src, class Out, int LANES> struct Scan {
             auto [outer, part] = runs.split(row);
             Index first = (outer * extent + part * run_length) * inner.value + x;
             Index count = least(run_length, extent - part * run_length);
-            Total carry = before && part ? before[t - inner.value] : Total(0);
+            Total carry =
+                before && part ? before[t - inner.value] : Reducer::identity();
 #pragma unroll 4
             for (Index done = 0; done < count; done += LANES) {
                 bool is_live = done + lane < count;
                 Index i = is_live ? first + (done + lane) * inner.value : first;
-                Total terms = is_live ? cast<Total>(src.eval(i)) : Total(0);
-                Total total = add(carry, scan_lanes(terms, lane, LANES));
+                Total terms = is_live ? cast<Total>(src.eval(i)) : Reducer::identity();
+                Total total =
+                    Reducer::combine(carry, scan_lanes<Reducer>(terms, lane, LANES));
                 if (is_live && !sums) out.put(i, cast<typename Out::Value>(total));
-                carry = add(carry, terms);
+                carry = Reducer::combine(carry, terms);
             }
             if (sums && lane == 0) sums[t] = carry;
         }

@@ -5,21 +5,23 @@ from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.device import WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
-from shadowref.backends.cuda.plans import Plan, in_memory, source_beside
+from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.core.dtypes import accumulator
+from shadowref.core.reducers import SUM
 from shadowref.expr.reductions.cumsum.reference import CumsumExp
 
 SOURCE = source_beside(__file__)
 
 
 def launch(gpu: Gpu, node: CumsumExp, out: Output, src: Plan) -> None:
-    _, extent, inner = node._around()
-    _scan(gpu, src, in_memory(out.array), extent, inner)
+    scan(gpu, folding(SUM, node.dtype), src, in_memory(out.array), *node._around()[1:])
 
 
-def _scan(gpu: Gpu, src: Plan, out: Plan, extent: int, inner: int) -> None:
-    total = accumulator(out.dtype)
+def scan(
+    gpu: Gpu, reducer: Struct, src: Plan, out: Plan, extent: int, inner: int
+) -> None:
+    """Scan the middle axis of ``(outer, extent, inner)``."""
+    total = reducer.parameters[0]
     lanes = WARP if inner == 1 and extent >= WARP else 1
     runs = -(-extent // (lanes * sizes.run_length))
     tasks = src.size // extent * runs
@@ -29,7 +31,7 @@ def _scan(gpu: Gpu, src: Plan, out: Plan, extent: int, inner: int) -> None:
             team: Struct(
                 SOURCE,
                 "Scan",
-                *(total, src, out, team),
+                *(reducer, src, out, team),
                 src=src,
                 out=out,
                 sums=sums,
@@ -48,5 +50,5 @@ def _scan(gpu: Gpu, src: Plan, out: Plan, extent: int, inner: int) -> None:
     if runs > 1:
         sums, before = (gpu.empty((tasks,), total) for _ in range(2))
         launch(sums, None)
-        _scan(gpu, in_memory(sums), in_memory(before), runs, inner)
+        scan(gpu, reducer, in_memory(sums), in_memory(before), runs, inner)
     launch(None, before)

@@ -5,12 +5,12 @@ import math
 from shadowref.core import Call, Index, Kind, Operand, Scalar, dtypes
 from shadowref.core.families import NarrowableExp, Narrowing
 from shadowref.core.indices import with_item
-from shadowref.core.reducers import SUM
+from shadowref.core.reducers import SUM, Reducer
 from shadowref.core.selections import Selection, filled
 
 
-class CumsumExp(NarrowableExp):
-    """The lazy result of :func:`cumsum`.
+class ScanExp(NarrowableExp):
+    """What ``cumsum`` and ``cumprod`` share: each element reduces all up to its own.
 
     Attributes
     ----------
@@ -21,12 +21,12 @@ class CumsumExp(NarrowableExp):
     """
 
     kind = Kind.COMPLEX
-    _function = "cumsum"
+    _reducer: Reducer
     _operand_names = ("src",)
     _parameter_names = ("axis",)
 
     def __init__(self, src: Operand, axis: int) -> None:
-        call = Call("cumsum")
+        call = Call(self._label())
         self.src = call.operand("src", src)
         self.axis = call.axis("axis", axis, self.src.ndim)
         super().__init__(self.src.shape, dtypes.of_sum(self.src.dtype))
@@ -34,7 +34,7 @@ class CumsumExp(NarrowableExp):
     def _at(self, index: Index) -> Scalar:
         so_far = range(index[self.axis] + 1)
         terms = (self.src.at(*with_item(index, self.axis, k)) for k in so_far)
-        return SUM.reduce(terms, self.dtype)
+        return self._reducer.reduce(terms, self.dtype)
 
     def _around(self) -> tuple[int, int, int]:
         """Return the shape as ``(outer, extent, inner)``."""
@@ -49,6 +49,13 @@ class CumsumExp(NarrowableExp):
 
     def _narrowed(self, part: Selection) -> Narrowing:
         return [part], self._resized(part)
+
+
+class CumsumExp(ScanExp):
+    """The lazy result of :func:`cumsum`."""
+
+    _function = "cumsum"
+    _reducer = SUM
 
 
 def cumsum(src: Operand, axis: int | None = None) -> CumsumExp:

@@ -1,0 +1,84 @@
+"""PyTorch's operators that sort, or that follow an index. See operators.py."""
+
+from typing import Any
+
+import shadowref as sr
+from shadowref import op
+from shadowref.autodiff.adjoints import along
+from shadowref.core import Exp
+from shadowref.core.building import full
+from shadowref.core.call import in_dtype
+from shadowref.core.layers import from_last, to_last
+
+
+def _with_an_axis(x: Exp) -> Exp:
+    """PyTorch takes a tensor with no axes for a vector of one element."""
+    return x if x.ndim else x[None]
+
+
+def index(out: Any, x: Exp, indices: list[Any]) -> Exp:
+    return x[tuple(slice(None) if one is None else one for one in indices)]
+
+
+def index_select(out: Any, x: Exp, dim: int, places: Exp) -> Exp:
+    if not places.size:
+        return full(out.shape, 0, x.dtype)
+    rows = _with_an_axis(x)
+    before = along(dim % rows.ndim, None, None)[:-1]
+    return rows[(*before, places.ravel())].reshape(out.shape)
+
+
+def gather(out: Any, x: Exp, dim: int, places: Exp) -> Exp:
+    if not (places.size and x.ndim and places.ndim):
+        return index_select(out, x, 0, places)
+    kept = [slice(None if a == dim % x.ndim else n) for a, n in enumerate(places.shape)]
+    return sr.take_along_axis(x[tuple(kept)], places, dim)
+
+
+def index_put(out: Any, x: Exp, indices: list[Any], values: Exp, adds: bool) -> Any:
+    """Index the elements' own positions, to see where each value goes."""
+    values, (first, *others) = in_dtype(values, x.dtype), indices
+    if any(one is not None and one.dtype == bool for one in indices):
+        if others or adds or values.ndim:
+            return NotImplemented
+        mask = first.reshape(*first.shape, *[1] * (x.ndim - first.ndim))
+        return op.where(mask, values, x)
+    places = index(out, sr.arange(x.size).reshape(x.shape), indices)
+    updates = sr.broadcast_to(
+        values.reshape(values.shape[-places.ndim :]), places.shape
+    )
+    write = sr.scatter_add if adds else sr.scatter
+    return write(x.ravel(), places.ravel(), updates.ravel()).reshape(x.shape)
+
+
+def scatter(
+    out: Any, x: Exp, dim: int, places: Exp, src: Any, *, reduce: str | None = None
+) -> Any:
+    if reduce not in (None, "add", "sum"):
+        return NotImplemented
+    if not places.size:
+        return x
+    updates = _with_an_axis(src) if isinstance(src, Exp) else x.dtype.type(src)
+    write = sr.scatter_add if reduce else sr.scatter
+    return write(_with_an_axis(x), _with_an_axis(places), updates, dim).reshape(x.shape)
+
+
+def sort(
+    out: Any, x: Exp, *, dim: int, descending: bool, stable: bool | None = None
+) -> tuple[Exp, ...]:
+    return _first(out, x, _with_an_axis(x).shape[dim], dim, descending, bool(stable))
+
+
+def topk(out: Any, x: Exp, k: int, dim: int, largest: bool) -> tuple[Exp, ...]:
+    return _first(out, x, k if x.ndim else 1, dim, largest, is_stable=False)
+
+
+def _first(
+    out: Any, x: Exp, k: int, dim: int, descending: bool, is_stable: bool
+) -> tuple[Exp, ...]:
+    """Unless a sort is stable, PyTorch promises no order among equals."""
+    axis = dim % max(x.ndim, 1)
+    values = sr.SortExp(to_last(_with_an_axis(x), axis), k, descending=descending)
+    values._set(_has_open_ties=not is_stable)
+    results = values, values._places()
+    return tuple(from_last(e, axis).reshape(out[0].shape) for e in results)

@@ -1,0 +1,3 @@
+"""Bits have no gradient."""
+
+NO_GRADIENT = "The result does not vary smoothly with the operand."
