@@ -27,6 +27,7 @@ ENGINE = Path("shadowref/backends/cpu")
 COMPILED_PYTHON = [
     "shadowref/core/operators.py",
     "shadowref/core/prototypes.py",
+    "shadowref/core/spares.py",
     "shadowref/core/tracking/regions.py",
     "shadowref/core/tracking/history.py",
     "shadowref/core/tracking/notes.py",
@@ -53,16 +54,14 @@ OWN_FLAGS = {
     # told.
     "shadowref.expr.maps.complex.fast": ["-DSR_NO_AVX512"],
 }
-KERNEL = "shadowref/backends/cpu/loops/tiles.pyx"
-#: Only that module includes these, so editing one rebuilds nothing else.
-KERNEL_HEADERS = {
-    "tiles.h",
-    "tile_types.h",
-    "tile.h",
-    "panel.h",
-    "dots.h",
-    "words.h",
-    "native_words.h",
+#: Headers that only one module includes, so editing one rebuilds nothing else. These
+#: modules are built first, since the products' takes longest.
+OWN_HEADERS = {
+    "shadowref/backends/cpu/loops/tiles.pyx": {
+        *("tiles.h", "tile_types.h", "tile.h", "panel.h", "dots.h"),
+        *("words.h", "native_words.h"),
+    },
+    "shadowref/expr/maps/random/fast.pyx": {"philox.h", "philox_rounds.h"},
 }
 INSTRUMENT = os.environ.get("SHADOWREF_INSTRUMENT", "").split()
 DIRECTIVES = {
@@ -129,6 +128,7 @@ def has_compiler() -> bool:
 def extensions() -> list[Extension]:
     headers = sorted(ENGINE.glob("*/*.h"))
     folders = sorted({str(header.parent) for header in headers})
+    private = set().union(*OWN_HEADERS.values())
     modules = [
         Extension(
             "*",
@@ -137,13 +137,13 @@ def extensions() -> list[Extension]:
             depends=[
                 str(h)
                 for h in headers
-                if pattern == KERNEL or h.name not in KERNEL_HEADERS
+                if h.name not in private - OWN_HEADERS.get(pattern, set())
             ],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             extra_compile_args=FLAGS + INSTRUMENT,
             extra_link_args=INSTRUMENT,
         )
-        for pattern in [KERNEL, "shadowref/**/*.pyx", *COMPILED_PYTHON]
+        for pattern in [*OWN_HEADERS, "shadowref/**/*.pyx", *COMPILED_PYTHON]
     ]
     return cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES)
 

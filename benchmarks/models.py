@@ -186,9 +186,8 @@ def small_gpt(**sizes: int) -> Workload:
         return lambda _, text: _LOADED["gpt", library](text)
 
     return Workload(
-        "a GPT's training step, {layers} layers of {width}, {batch}x{context} tokens".format(
-            **sizes
-        ),
+        "a GPT's training step, "
+        + "{layers} layers of {width}, {batch}x{context} tokens".format(**sizes),
         lambda rng: [rng.integers(64, size=100_000)],
         {library: recipe(library) for library in ("shadowref", "torch")},
         prepare=prepare,

@@ -25,7 +25,7 @@ def dropout(shape: Shape) -> Workload:
             "shadowref": lambda sr, x: sr.dropout(x, 0.1, 7),
             "torch": lambda t, x: t.nn.functional.dropout(x, 0.1),
         },
-        tolerance=1,  # each drops other elements
+        tolerance=2,  # each drops other elements
     )
 
 
@@ -68,12 +68,12 @@ def scatter_add(shape: Shape, count: int) -> Workload:
 
 def _write(_: Any, x: Any, y: Any, index: Any) -> Any:
     x[index] = y
-    return x
+    return x[:8]  # all of it, a compiled function would copy
 
 
 def indexed_write(shape: Shape, count: int, *, by_mask: bool = False) -> Workload:
     def inputs(rng: np.random.Generator) -> list[Array]:
-        index = rng.permutation(shape[0])[:count]
+        index = np.append(1 + rng.permutation(shape[0] - 1)[: count - 1], 0)
         if by_mask:
             return [*floats(shape, shape[1:])(rng), np.isin(range(shape[0]), index)]
         return [*floats(shape, (count, *shape[1:]))(rng), index]

@@ -1,4 +1,4 @@
-"""Four Triton kernels, for ``check_triton`` to check.
+"""Triton kernels, for ``check_triton`` to check.
 
 Each launcher takes contiguous PyTorch tensors and fills ``out``. Its arguments have
 the names of its spec's, so that ``testing.check`` can call it as it is.
@@ -125,3 +125,13 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, out: Tensor) -> Non
     attention_kernel[(batch * heads, triton.cdiv(t, TILE))](
         q, k, v, out, t, s, d, heads // key_heads, d**-0.5, causal, TILE, depth
     )
+
+
+@triton.jit
+def random_bits_kernel(seed, out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.randint(seed, at), at < n)
+
+
+def random_bits(seed: int, out: Tensor) -> None:
+    random_bits_kernel[(triton.cdiv(out.numel(), TILE),)](seed, out, out.numel(), TILE)

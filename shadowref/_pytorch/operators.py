@@ -319,6 +319,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "_unsafe_index": selecting.index,
     "index_select": selecting.index_select,
     "gather": selecting.gather,
+    "index_fill": selecting.index_fill,
     "index_put": selecting.index_put,
     "scatter": selecting.scatter,
     "scatter_add": lambda out, *rest: selecting.scatter(out, *rest, reduce="add"),

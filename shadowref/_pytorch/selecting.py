@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 import shadowref as sr
 from shadowref import op
 from shadowref.autodiff.adjoints import along
 from shadowref.core import Exp
 from shadowref.core.building import full
 from shadowref.core.call import in_dtype
+from shadowref.core.dtypes import is_float
 from shadowref.core.layers import from_last, to_last
 
 
@@ -47,8 +50,18 @@ def index_put(out: Any, x: Exp, indices: list[Any], values: Exp, adds: bool) -> 
     updates = sr.broadcast_to(
         values.reshape(values.shape[-places.ndim :]), places.shape
     )
-    write = sr.scatter_add if adds else sr.scatter
+    write = sr.scatter_add if adds else _overwritten
     return write(x.ravel(), places.ravel(), updates.ravel()).reshape(x.shape)
+
+
+def index_fill(out: Any, x: Exp, dim: int, places: Exp, value: Any) -> Exp:
+    rows = _with_an_axis(x)
+    extent, after = rows.shape[dim], rows.ndim - 1 - dim % rows.ndim
+    chosen = sr.scatter(
+        full((extent,), 0, np.dtype(bool)), sr.arange(extent)[places.ravel()], True
+    )
+    new = in_dtype(value, x.dtype) if isinstance(value, Exp) else x.dtype.type(value)
+    return op.where(chosen.reshape(extent, *[1] * after), new, rows).reshape(x.shape)
 
 
 def scatter(
@@ -59,8 +72,20 @@ def scatter(
     if not places.size:
         return x
     updates = _with_an_axis(src) if isinstance(src, Exp) else x.dtype.type(src)
-    write = sr.scatter_add if reduce else sr.scatter
+    write = sr.scatter_add if reduce else _overwritten
     return write(_with_an_axis(x), _with_an_axis(places), updates, dim).reshape(x.shape)
+
+
+def _overwritten(x: Exp, places: Exp, updates: Any, dim: int = 0) -> Exp:
+    """In PyTorch, an update that a later one replaces gets a gradient all the same."""
+    if not (is_float(x.dtype) and isinstance(updates, Exp) and places.size):
+        return sr.scatter(x, places, updates, dim)
+    used = updates[tuple(map(slice, places.shape))]
+
+    def rule(grad: Exp) -> list[Exp]:
+        return [sr.scatter(grad, places, 0, dim), gather(places, grad, dim, places)]
+
+    return sr.custom_vjp(sr.scatter(x, places, used, dim), [x, used], rule)
 
 
 def sort(

@@ -126,6 +126,8 @@ class Replay(TorchDispatchMode):
             return args[0].reinterpreted(func(args[0].meta, args[1]))
         if name in _INDEXING:
             args = args[0], self._without_known_masks(args[1]), *args[2:]
+        if func is torch.ops.aten.where.default:  # which is nonzero, by another name
+            return self._decomposed(func, args, kwargs)
         if name == "as_strided":
             args[0].refuse_if_reinterpreted("as_strided of")
             return _strided_view(

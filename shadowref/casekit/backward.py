@@ -220,4 +220,4 @@ def _floats_in(output: Any) -> list[Exp]:
 
 def _differentiable(output: Any) -> Exp:
     """Return the result that has a gradient, such as the values beside some indices."""
-    return (_floats_in(output) or output)[0] if isinstance(output, tuple) else output  # type: ignore[no-any-return]
+    return (_floats_in(output) or output)[0] if isinstance(output, tuple) else output

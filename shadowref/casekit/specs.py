@@ -166,7 +166,7 @@ def _built_in(name: str) -> Spec:
 
 
 def spec(
-    build: Callable[..., Exp], *operands: str, name: str | None = None, **details: Any
+    build: Callable[..., Any], *operands: str, name: str | None = None, **details: Any
 ) -> Callable[[DrawFunction], DrawFunction]:
     """Register, in a ``cases.py``, the function that draws arguments for ``build``.
 

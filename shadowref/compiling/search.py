@@ -11,6 +11,7 @@ import logging
 import pathlib
 import sys
 import types
+import warnings
 from collections import defaultdict, deque
 from functools import partial
 from itertools import islice
@@ -26,6 +27,7 @@ from shadowref.compiling.slots import Slot
 from shadowref.compiling.state import State
 from shadowref.core import Exp, Tensor
 from shadowref.core.graph import postorder
+from shadowref.core.placeholder import Placeholder
 from shadowref.core.recording import recorder
 
 #: Checking more items than this at each call would take longer than most functions.
@@ -45,7 +47,8 @@ def search(box: list[Any], objects: list[Any]) -> State:
         finder.follow(slots.item(name, box, 0), box[0])
         for value in objects:
             finder.add(type(value).__name__, value)
-        return finder.finished()
+        with warnings.catch_warnings(action="ignore"):  # some objects warn at any look
+            return finder.finished()
     finally:
         recorder.reset(token)
 
@@ -357,7 +360,7 @@ class _Search:
     def _expression(self, name: str, root: Exp) -> None:
         """Expressions are immutable, but for what a user has attached or defined."""
         for node in postorder(root):
-            if isinstance(node, Tensor):
+            if isinstance(node, Tensor) and not isinstance(node, Placeholder):
                 self._state.tensors.append(node)
             read: Any = partial(vars(node).get, "_extras")
             if not node._is_built_in:

@@ -14,53 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowref.core.dtypes import DType
+from shadowref.core.spares import DefaultLimit, spares
 
-#: Below this the C library reuses memory well enough.
+#: A smaller result is not worth the microseconds that lending it takes.
 LARGE = 2**20
+#: A temporary costs less to lend. Below this the C library reuses memory well enough.
+LARGE_TEMPORARY = 2**17
 #: Fewer elements than this are never large, whatever their dtype.
 SMALL_SIZE = LARGE // 8
 #: From here on, the C library always gets fresh pages, which are zero already.
 _UNTOUCHED = 2**25
 _CACHE_LINE = 64
-
-
-class _DefaultLimit(int):
-    """A limit that the user did not choose. Passing it back restores the GPU's too."""
-
-
-class _Spares:
-    """Freed blocks, oldest first.
-
-    The garbage collector can free one at any moment, even in the middle of ``take``,
-    so a lock could deadlock. Each change is one dictionary operation instead.
-    """
-
-    def __init__(self) -> None:
-        self.limit: int = _DefaultLimit(2**28)
-        self._blocks: dict[int, NDArray[np.uint8]] = {}
-
-    def take(self, size: int) -> NDArray[np.uint8]:
-        for key, block in reversed(self._blocks.copy().items()):
-            snug = size <= block.size <= size + size // 8
-            if snug and self._blocks.pop(key, None) is not None:
-                return block
-        try:
-            return np.empty(size, np.uint8)
-        except MemoryError:
-            self._blocks.clear()
-            return np.empty(size, np.uint8)
-
-    def give(self, block: NDArray[np.uint8]) -> None:
-        if block.size <= self.limit:
-            self._blocks[id(block)] = block
-            self.trim()
-
-    def trim(self) -> None:
-        kept = 0
-        for key, block in reversed(self._blocks.copy().items()):
-            kept += block.size
-            if kept > self.limit:
-                self._blocks.pop(key, None)
 
 
 class _Loan:
@@ -69,7 +33,7 @@ class _Loan:
     def __init__(
         self, block: NDArray[np.uint8], shape: tuple[int, ...], dtype: DType
     ) -> None:
-        self._block, self._give = block, _spares.give
+        self._block, self._give = block, spares.give
         # NumPy aligns to 16 bytes, so every other vector would straddle a cache line.
         address = block.ctypes.data
         self.__array_interface__ = {
@@ -83,13 +47,12 @@ class _Loan:
         self._give(self._block)
 
 
-_spares = _Spares()
-_trimmers: list[Callable[[], None]] = [_spares.trim]
+_trimmers: list[Callable[[], None]] = [spares.trim]
 
 
 def spare_limit(default: int) -> int:
     """Return the limit that the user has set, or else ``default``."""
-    return default if isinstance(_spares.limit, _DefaultLimit) else _spares.limit
+    return default if isinstance(spares.limit, DefaultLimit) else spares.limit
 
 
 def on_new_spare_limit(trim: Callable[[], None]) -> None:
@@ -103,7 +66,7 @@ def host_empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
     try:
         if size < LARGE:
             return np.empty(shape, dtype)
-        loan = _Loan(_spares.take(size + _CACHE_LINE), shape, dtype)
+        loan = _Loan(spares.take(size + _CACHE_LINE), shape, dtype)
         return np.asarray(loan).view(dtype)  # the interface has no word for bfloat16
     except ValueError:  # NumPy's word for more than 2**63 bytes
         raise MemoryError(f"cannot allocate {dtype} of shape {shape}") from None
@@ -150,10 +113,10 @@ def set_spare_memory(nbytes: int) -> int:
     >>> sr.set_spare_memory(before)
     0
     """
-    limit = nbytes if isinstance(nbytes, _DefaultLimit) else operator.index(nbytes)
+    limit = nbytes if isinstance(nbytes, DefaultLimit) else operator.index(nbytes)
     if limit < 0:
         raise ValueError(f"set_spare_memory: nbytes={nbytes} must be at least 0")
-    before, _spares.limit = _spares.limit, limit
+    before, spares.limit = spares.limit, limit
     for trim in _trimmers:
         trim()
     return before

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from shadowref.core import call, exp, late, ops, savers, tensor, views
-from shadowref.core.building import full
 from shadowref.core.indices import row_major_strides
 from shadowref.core.selections import whole
 
@@ -96,10 +94,8 @@ class Key:
             ) from None
         # Looking each index up checks it, and counts a negative one from the end.
         axes = zip(self.arrays, extents, row_major_strides(extents), strict=True)
-        return functools.reduce(
-            operator.add,
-            ((late.arange(extent) * stride)[array] for array, extent, stride in axes),
-        )
+        first, *others = ((late.arange(n) * step)[array] for array, n, step in axes)
+        return sum(others, first)  # type: ignore[no-any-return]
 
 
 def get_item(node: exp.Exp, given: Any) -> exp.Exp:
@@ -192,9 +188,7 @@ def set_item(target: exp.Exp, given: Any, value: Any) -> None:
 def _set_at(view: tensor.Tensor, key: Key, value: Any) -> None:
     before, extents, after = _around(view, key)
     index, extent = key.flat_index(extents), math.prod(extents)
-    new = savers.new_value(
-        full(before + index.shape + after, 0, view.dtype), "=", value
-    )
+    new = savers.conformed(value, before + index.shape + after, view.dtype)
     rows = _reshaped(new, (*before, index.size, *after))
     valid = range(-extent * (index.dtype.kind == "i"), extent)
     _assign(view, late.put(view, index, rows, key.axis, valid), index, new)
@@ -217,9 +211,7 @@ def _set_where(view: tensor.Tensor, key: Key, value: Any) -> None:
         return
     # The index that is one past the end writes nothing.
     index = ops.where(mask.ravel(), late.arange(mask.size), mask.size)
-    new = savers.new_value(
-        full((*before, mask.size, *after), 0, view.dtype), "=", value
-    )
+    new = savers.conformed(value, (*before, mask.size, *after), view.dtype)
     _assign(view, late.put(view, index, new, key.axis, range(mask.size + 1)), mask, new)
 
 

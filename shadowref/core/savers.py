@@ -6,6 +6,7 @@ the same shape and dtype.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -23,7 +24,8 @@ from shadowref.core import (
     tensor,
     views,
 )
-from shadowref.core.dtypes import can_store
+from shadowref.core.building import full
+from shadowref.core.dtypes import DType, can_store
 from shadowref.core.errors import DTypeError, ShapeError
 from shadowref.core.tracking import notes, updates
 
@@ -160,6 +162,16 @@ def new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
             node = late.tcast(node, target.dtype)
     exp.common_device((target, node))
     return _conformed(target, saver, node)
+
+
+def conformed(value: Any, shape: exp.Shape, dtype: DType) -> exp.Exp:
+    """Broadcast and cast ``value``, as assigning it to such an array would."""
+    return new_value(_blank(shape, dtype), "=", value)
+
+
+@functools.lru_cache(maxsize=2**8)
+def _blank(shape: exp.Shape, dtype: DType) -> exp.Exp:
+    return full(shape, 0, dtype)
 
 
 def _product(target: exp.Exp, factor: exp.Exp) -> exp.Exp:

@@ -33,7 +33,24 @@ def ignores_strides(lhs, rhs):
     return lhs.ravel("K").reshape(lhs.shape) @ rhs
 
 
+def overwrites(src, index, updates):
+    out = src.copy()
+    out[index, np.arange(src.shape[1])] += updates
+    return out
+
+
 CAUSES = {
+    "overwrite": (overwrites, "scatter_add", {}),
+    "the later of equals first": (
+        lambda src: src.shape[1] - 1 - np.argsort(src[:, ::-1], stable=True),
+        "argsort",
+        {},
+    ),
+    "drops the candidates": (
+        lambda src, k: sr.top_k(src[:, : src.shape[1] // 64 * 64 or None], k),
+        "top_k",
+        {"k": 2},
+    ),
     "1.0001 times": (lambda src: softmax(src) * np.float32(1.0001), "softmax", {}),
     "rounded to TF32": (lambda lhs, rhs: cut_to(lhs, 11) @ cut_to(rhs, 11), "dot", {}),
     "truncated to TF32": (lambda lhs, rhs: truncated(lhs) @ truncated(rhs), "dot", {}),

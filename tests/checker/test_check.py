@@ -31,7 +31,7 @@ def failure_of(*arguments, **options):
 def test_our_own_kernels_pass_as_anyones_would(name):
     function = SPECS[name].build
     report = check(
-        lambda **given: function(**given).numpy("cython"),
+        lambda **given: sr.evaluate(function(**given), backend="cython")[0],
         name,
         layout="any",
         max_examples=15,

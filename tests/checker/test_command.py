@@ -96,4 +96,4 @@ def test_a_starter_is_called_as_it_stands(name, capsys, monkeypatch):
     scope = {}
     exec(capsys.readouterr().out, scope)
     with pytest.raises(AssertionError, match=r"raised\s+NotImplementedError"):
-        scope[f"test_my_{name}"]()
+        scope[f"test_my_{name}".replace(".", "_")]()

@@ -116,14 +116,14 @@ def test_an_axis_of_heads_stays_a_multiple():
 
 def test_an_operator_that_shadowref_lacks_is_measured():
     def best(x):
-        return tuple(x.topk(2))
+        return tuple(x.kthvalue(2))
 
     def by_sorting(x, shift=0):
-        return tuple(y[:, shift : shift + 2] for y in x.sort(descending=True))
+        return tuple(y[:, shift + 1] for y in x.sort())
 
     report = testing.check_module(best, best, torch.randn(4, 9), **QUICK)
-    assert "aten.topk" in str(report)
-    caught(lambda x: by_sorting(x, 1), best, torch.randn(4, 9), shrink=False)
+    assert "aten.kthvalue" in str(report)
+    caught(lambda x: by_sorting(x, -1), best, torch.randn(4, 9), shrink=False)
 
 
 def test_a_candidate_is_not_blamed_for_the_references_own_rounding():

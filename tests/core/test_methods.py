@@ -328,7 +328,7 @@ def test_large_zeros_touch_no_page():
     ("key", "error", "message"),
     [
         (np.ones((2, 3), bool), TypeError, "op.where"),
-        (([0, 1], [1, 2]), TypeError, "take_along_axis"),
+        (([True, False], [1]), TypeError, "only array"),
         (np.array([0.0]), IndexError, "must hold integers"),
         ((0, 0, 0), IndexError, r"does not index the shape \(2, 3\)"),
         ((0, -4), IndexError, "index -4 is outside an axis of extent 3"),
@@ -343,8 +343,11 @@ def test_bad_keys_are_refused(key, error, message, backend):
 
 def test_a_refused_assignment_writes_nothing():
     t = sr.Tensor.zeros((2, 3))
-    for key, value, message in ([0], 1, "take_grad"), (t == 0, [1, 2], "one value"):
-        with pytest.raises(TypeError, match=message):
+    for key, value, message in (
+        ([0], [1, 2], "broadcast"),
+        (t == 0, [1, 2], "one value"),
+    ):
+        with pytest.raises((TypeError, sr.ShapeError), match=message):
             t[key] = value
     with pytest.raises(TypeError, match="out must be a Tensor"):
         t.eval(out=t + 1)

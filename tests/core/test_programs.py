@@ -5,6 +5,7 @@ import math
 import pickle
 import tracemalloc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -246,7 +247,8 @@ def test_the_cache_keeps_no_function_of_a_users_alive():
     assert function() is None
 
 
-def test_the_cache_keeps_no_array_alive():
+def test_the_cache_keeps_no_array_alive(request):
+    request.addfinalizer(partial(sr.set_spare_memory, sr.set_spare_memory(0)))
     tracemalloc.start()
     x = sr.Tensor(np.ones((300, 300)))
     sr.pool(op.relu(x @ x.T + 1), "sum", 2).eval()

@@ -21,6 +21,7 @@ def attributes(node):
 
 OPS = [name for name in op.__all__ if hasattr(getattr(op, name), "arity")]
 OF_BITS = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert"]
+OF_BITS += ["left_shift", "right_shift"]
 
 
 @pytest.mark.parametrize(

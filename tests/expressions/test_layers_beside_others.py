@@ -182,7 +182,24 @@ def attention(a, q, k, v, mask=None, past_k=None, past_v=None, lengths=None):
     return out.swapaxes(1, 2).reshape(*shape[:2], -1) if len(shape) == 3 else out
 
 
+def top_k(a, x, k):
+    return sr.top_k(x, int(k[0]), a.get("axis", -1), largest=bool(a.get("largest", 1)))
+
+
+def prod(a, x, axes=()):
+    keepdims = bool(a.get("keepdims", 1))
+    return sr.Tensor(x).prod(tuple(axes) or None, keepdims=keepdims)
+
+
+def shift(a, x, y):
+    return sr.Tensor(x) << y if a["direction"] == b"LEFT" else sr.Tensor(x) >> y
+
+
 ONNX = {
+    "TopK": top_k,
+    "Einsum": lambda a, *x: sr.einsum(a["equation"].decode(), *x),
+    "ReduceProd": prod,
+    "BitShift": shift,
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "MaxPool": functools.partial(pool, sr.max_pool),
@@ -226,6 +243,9 @@ def test_the_layers_agree_with_onnx():
             e = ONNX[node.op_type](attributes, *operands)
         except NotCovered:
             continue
+        if isinstance(e, tuple):
+            e, places = e
+            np.testing.assert_array_equal(places.numpy(), outputs[1], strict=True)
         found, wanted = (np.asarray(x, np.float64) for x in (e, outputs[0]))
         # ONNX's own reference rounds each step of a 16-bit case.
         slack = {"float16": 2.0**-9, "bfloat16": 2.0**-6}.get(e.dtype.name, case.rtol)

@@ -99,7 +99,7 @@ REFUSALS = [
     (lambda: sr.Tensor(["a"]), DTypeError, "string"),
     (lambda: sr.Tensor([300], "uint8"), DTypeError, "300"),
     (lambda: sr.Tensor.full(2, 300, "uint8"), DTypeError, "300"),
-    (lambda: X[[0], [0]], TypeError, "one array"),
+    (lambda: X[[0, 0], [0, 0, 0]], IndexError, "do not broadcast"),
     (lambda: X.eval(out=np.zeros(3)), ShapeError, "out has shape"),
     (lambda: V.eval(out=[0, 0, 0]), TypeError, "list"),
     (lambda: sr.set_num_threads(0), ValueError, "n=0"),

@@ -301,13 +301,13 @@ def test_the_module_is_left_as_it_was():
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda x: x.sort()[0], "no counterpart of aten.sort"),
+        (lambda x: x.cummax(0)[0], "no counterpart of aten.cummax"),
         (lambda x: torch.fft.rfft(x).real, "no counterpart of aten.fft_rfft"),
         (lambda x: x + torch.randn(4), "aten.randn. It is random"),
         (nn.Dropout(), r"aten.dropout.*call module.eval"),
         (lambda x: x if x.sum() > 0 else -x, "use torch.where"),
         (lambda x: x[x > 0], "aten.index"),
-        (lambda x: x.view(torch.int32), "as another dtype"),
+        (lambda x: x.view(torch.int32).zero_(), "as another dtype"),
         (lambda x: torch.add(x, 1, out=x.clone()), "aten.add.* with out="),
     ],
 )

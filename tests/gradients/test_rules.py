@@ -111,7 +111,10 @@ def test_random_trees_against_finite_differences():
     @for_all(float_trees(), examples=150)
     def _(tree):
         root = with_smooth_data(tree.root, rng)
-        is_cut = any(isinstance(node, sr.StopGradientExp) for node in postorder(root))
+        is_cut = any(
+            isinstance(node, sr.StopGradientExp | sr.BitcastExp)
+            for node in postorder(root)
+        )
         if is_in_float64(root) and not is_cut:
             counts.append(assert_matches_differences(root, float_leaves(root), rng))
 

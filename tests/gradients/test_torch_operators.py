@@ -83,7 +83,10 @@ def compare(tensors, function):
     ours = {k: sr.Tensor(x) for k, x in copies(tensors).items()}
     found = testing.from_torch(function)(**ours)
     for one, other in zip(found, wanted, strict=True):
-        assert_same(one, other.detach())
+        if len(found) > 1 and other.dtype == torch.int64:  # ties may be open
+            testing.assert_matches(other, one)
+        else:
+            assert_same(one, other.detach())
     if floats and wanted[0].dtype == torch.float64:
         compare_gradients(function, theirs, ours, floats, found[0])
     return True

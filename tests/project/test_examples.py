@@ -192,3 +192,14 @@ def test_the_gpt_samples_from_the_top_k_of_its_uncached_logits():
     ).numpy()
     ranks = (scores > np.take_along_axis(scores, tokens[:, 1:, None], -1)).sum(-1)
     assert 0 < ranks.max() < ours.TOP_K
+
+
+@pytest.mark.parametrize("seed", [0, 77, 2**40 + 5])
+def test_random_bits_are_tritons(seed, backend):
+    example("check_triton", "torch", "triton")  # which turns its interpreter on
+    torch = pytest.importorskip("torch")
+    out = torch.empty(300, dtype=torch.int32)
+    example("triton_kernels").random_bits(seed, out)
+    np.testing.assert_array_equal(
+        sr.random.bits(seed, 300).numpy(backend), out.numpy().view("u4")
+    )

@@ -106,7 +106,7 @@ def test_expected_values_share_nothing_with_the_back_ends():
 def test_the_runner_knows_no_expression_and_no_argument():
     # These are also options, keys of the file format, or words for something else.
     common = {"dtype", "shape", "value", "op", "scalar", "results", "start", "index"}
-    common |= {"grad"}
+    common |= {"grad", "seed"}
     names = {*SPECS, *(k for spec in SPECS.values() for k in spec.parameters)} - common
     for path in PACKAGE.glob("testing/**/*.py"):
         nodes = ast.walk(ast.parse(path.read_text()))

@@ -41,7 +41,7 @@ def members(name, cls):
 
 
 def described():
-    for module in sr, op, red, testing, viz:
+    for module in sr, op, sr.random, red, testing, viz:
         for short in [
             *module.__all__,
             *(("compile", "range", "slice") if module is sr else ()),

@@ -33,19 +33,20 @@ def with_smooth_data(root, rng):
 
 def is_in_float64(root):
     """Tell whether no step rounds so coarsely that a small change would be lost."""
-    return root.dtype == np.float64 and all(
-        n.dtype == np.float64 or not is_float(n.dtype) for n in postorder(root)
-    )
+    coarse = [n for n in postorder(root) if is_float(n.dtype) and n.dtype != np.float64]
+    return root.dtype == np.float64 and not any(map(float_leaves, coarse))
 
 
 def overflowed(root):
     """Mark the infinities that may have come from a huge number, such as a padding.
 
-    No difference can show their slopes. Any other infinity is a constant.
+    No difference can show their slopes, nor those of arithmetic on an infinity. Any
+    other infinity is a constant.
     """
     values = [n.numpy() for n in postorder(root) if n.dtype == np.float64]
     is_huge = any((np.isfinite(v) & (abs(v) > HUGE)).any() for v in values)
-    return np.isinf(root.numpy()) & is_huge
+    is_passed_on = any(np.isinf(v).any() for v in values[:-1])
+    return np.isinf(root.numpy()) & (is_huge or is_passed_on)
 
 
 def assert_matches_differences(root, leaves, rng):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import shadowref as sr
-from shadowref import op, red, testing, viz
+from shadowref import op, random, red, testing, viz
 
 
 class Entry(NamedTuple):
@@ -25,7 +25,7 @@ def exported() -> dict[str, Any]:
 def public_names() -> dict[str, Any]:
     """Return everything that needs a page, by its dotted name."""
     names = {f"shadowref.{name}": item for name, item in exported().items()}
-    for module in (op, red, testing, viz):
+    for module in (op, random, red, testing, viz):
         names[module.__name__] = module
         names |= {f"{module.__name__}.{n}": getattr(module, n) for n in module.__all__}
     return names
@@ -71,6 +71,8 @@ def subclasses(cls: type) -> list[type]:
 
 def module_of(item: Any) -> str:
     """Name the module that users import ``item`` from."""
+    if getattr(random, item.__name__, None) is item:
+        return random.__name__
     return "shadowref" if item.__name__ in exported() else item.__module__
 
 
@@ -103,7 +105,9 @@ def entries(item: Any, section: str) -> list[Entry]:
     text = sections(item).get(section, "") + "\n"
     for head, body in re.findall(r"^(\S.*)\n((?: .*\n)*)", text, re.MULTILINE):
         names, _, kind = head.partition(" : ")
-        found.append(Entry(tuple(names.split(", ")), kind, " ".join(body.split())))
+        found.append(
+            Entry(tuple(names.lstrip("*").split(", ")), kind, " ".join(body.split()))
+        )
     return found
 
 

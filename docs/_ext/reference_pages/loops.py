@@ -11,7 +11,9 @@ from reference_pages import records
 PACKAGE = Path(sr.__file__).parent
 ENGINES = {"Cython": PACKAGE / "backends/cpu", "CUDA": PACKAGE / "backends/cuda"}
 _CYTHON_START = r"(cdef|cpdef|def|class) ([\w*]+ )*{}[(:]"
-_C_START = r".*struct {0} {{|(.*DEVICE.* |INLINE void )?{0}\((.*{{)?$"
+_C_START = (
+    r".*struct {0} {{|(.*DEVICE.* |INLINE void |static TARGET void )?{0}\((.*{{)?$"
+)
 
 
 class Excerpt(NamedTuple):

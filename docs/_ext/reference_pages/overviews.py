@@ -17,6 +17,7 @@ def pages() -> dict[str, str]:
         "classes": _class_index(),
         "hierarchy": _hierarchy(),
         "testing": _module(testing, "The guide is :doc:`/testing`."),
+        "random": _module(sr.random),
         "viz": _module(viz),
     }
 
@@ -26,10 +27,10 @@ def _brief(cls: type) -> str:
 
 
 def _namespace() -> str:
-    items = sorted(api.exported().values(), key=lambda item: item.__name__.lower())
+    items = [api.exported()[name] for name in sorted(api.exported(), key=str.lower)]
     modules = [
         (f":py:mod:`~{module.__name__}`", api.summary(module))
-        for module in (op, red, testing, viz)
+        for module in (op, sr.random, red, testing, viz)
     ]
     modules.append((rst.link(sr.Kind), "An enum in place of ``mshadow::expr::type``."))
     classes = [(rst.link(c), _brief(c)) for c in items if isinstance(c, type)]

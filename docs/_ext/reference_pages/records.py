@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class Record:
 
     @property
     def builders(self) -> list[Any]:
-        return [getattr(sr, name) for name in self.functions.split()]
+        return [attrgetter(name)(sr) for name in self.functions.split()]
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -72,17 +72,18 @@ class _Builder:
 
     def _add(self, step: Step) -> None:
         plans = {node: in_memory(self._read(at)) for node, at in step.inputs.items()}
-        arrays = [self._written(out, step.work.sign) for out in step.outs]
+        is_read = bool(step.work.sign) or step.work.is_in_place
+        arrays = [self._written(out, is_read) for out in step.outs]
         Output(self.gpu, step.work, plans, arrays).add()
         for out, array in zip(step.outs, arrays, strict=True):
             if self._is_on_the_host(out) and out.size:
                 self._copy_out(out, array)
 
-    def _written(self, out: Placeholder, sign: int) -> DeviceArray:
+    def _written(self, out: Placeholder, is_read: bool) -> DeviceArray:
         if not self._is_on_the_host(out):
             return self._array(out)
         array = self.gpu.empty(out.shape, out.dtype, "the result, on the GPU")
-        if sign:  # it adds onto what the host has
+        if is_read:  # it adds onto what the host has, or changes only a part
             self._copy_in(array, out._buffer, out._layout, out._offset)
         return array
 

@@ -22,7 +22,8 @@ def _order(array: Array, descending: bool) -> Array:
     """Sort stably. To descend, sort the mirror image, and mirror the result."""
     if not descending:
         return np.argsort(_comparable(array), kind="stable")
-    return array.shape[-1] - 1 - _order(array[..., ::-1], False)[..., ::-1]
+    mirrored: Array = array.shape[-1] - 1 - _order(array[..., ::-1], False)
+    return mirrored[..., ::-1]
 
 
 def sorted_values(src: Bounded, k: int, *, descending: bool) -> Bounded:

@@ -5,7 +5,7 @@ position make one integer of 64. No two of those are equal, so the fastest sort 
 integers gives a stable order. That inner loop is NumPy's, which uses vectors.
 """
 cimport numpy as cnp
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from shadowref.backends.cpu.loops.numbers cimport hot
 
@@ -22,36 +22,73 @@ cdef extern from *:
     #define sr_sort_of(descr) PyDataType_GetArrFuncs(descr)->sort[NPY_QUICKSORT]
     """
     SortIntegers sr_sort_of(cnp.dtype descr)
+    int lowest_bit "__builtin_ctz"(uint32_t bits) nogil
 
 cdef SortIntegers sort32 = sr_sort_of(np.dtype(np.uint32))
 cdef SortIntegers sort64 = sr_sort_of(np.dtype(np.uint64))
 
-ctypedef fused unsigned_key:
+ctypedef fused Key:
     uint32_t
     uint64_t
 
 cdef enum:
     FLOAT, SIGNED, UNSIGNED
-    LOOK = 32   # elements that are compared with a rival at a time
+    FEW_STEPS = 64  # comparisons, which take less time than a call of NumPy's sort
 
 cdef uint64_t LOW_HALF = 0xffffffff
 
 
-cdef inline unsigned_key key_of(unsigned_key bits, int kind, unsigned_key flip) noexcept nogil:
-    """A negative float grows as its bits shrink, so those are all flipped."""
-    cdef unsigned_key ones = <unsigned_key>-1, sign = ones ^ ones >> 1, size = bits & ~sign
-    cdef unsigned_key infinity = <unsigned_key>0x7f800000
-    if unsigned_key is uint64_t:
+cdef inline Key all_ones_if(bint condition, Key _) noexcept nogil:
+    """A mask in place of a branch, so that a loop can use vectors."""
+    return -<Key>condition
+
+
+cdef inline Key mirrored(Key bits, bint is_negative, int kind) noexcept nogil:
+    """Move 0 to the middle of the range, or back. Negative floats count downwards."""
+    cdef Key ones = <Key>-1, sign = ones ^ ones >> 1
+    cdef Key down = all_ones_if(is_negative, bits) & all_ones_if(kind == FLOAT, bits)
+    return -bits & down | (bits ^ sign & all_ones_if(kind != UNSIGNED, bits)) & ~down
+
+
+cdef inline Key key_of(Key bits, int kind, Key flip) noexcept nogil:
+    """A float is a sign and a size. Both zeros get one key, and so do all NaNs."""
+    cdef Key ones = <Key>-1, sign = ones ^ ones >> 1, infinity = <Key>0x7f800000
+    if Key is uint64_t:
         infinity = 0x7ff0000000000000
-    if kind == FLOAT:  # both zeros get one key, and so do all NaNs
-        bits = ones if size > infinity else sign - size if bits & sign else sign + size
-    elif kind == SIGNED:
-        bits ^= sign
-    return bits ^ flip
+    infinity |= all_ones_if(kind != FLOAT, bits)
+    cdef Key nan = all_ones_if(bits & ~sign > infinity, bits)
+    return (mirrored(bits, bits >= sign, kind) | nan) ^ flip
+
+
+cdef inline Key value_of(Key key, int kind, Key flip) noexcept nogil:
+    cdef Key ones = <Key>-1, sign = ones ^ ones >> 1
+    return mirrored(key ^ flip, key ^ flip < sign, kind)
+
+
+cdef inline void sort_keys(Key* keys, idx count) noexcept nogil:
+    if Key is uint32_t:
+        sort32(keys, count, NULL)
+    else:
+        sort64(keys, count, NULL)
+
+
+cdef inline void sort_first(uint64_t* keys, idx count, idx k) noexcept nogil:
+    """Put the k least in order. A few are each carried to the front, with no branch."""
+    cdef uint64_t least, other
+    cdef idx i, j
+    if k * count > FEW_STEPS:
+        sort_keys(keys, count)
+        return
+    for j in range(k):
+        least = keys[j]
+        for i in range(j + 1, count):
+            other = keys[i]
+            keys[i], least = max(least, other), min(least, other)
+        keys[j] = least
 
 
 cdef hot number_keys(
-    uint64_t* out, const unsigned_key* values, idx count, int kind, unsigned_key flip
+    uint64_t* out, const Key* values, idx count, int kind, Key flip
 ) noexcept nogil:
     """Put the lower 32 bits of each key above its position."""
     cdef idx i
@@ -59,49 +96,54 @@ cdef hot number_keys(
         out[i] = <uint64_t>key_of(values[i], kind, flip) << 32 | <uint64_t>i
 
 
-cdef hot make_keys(
-    unsigned_key* out, const unsigned_key* values, idx count, int kind, unsigned_key flip,
-    bint* lose_bits,
+cdef hot sort_by_keys(
+    Key* out, const Key* values, idx count, int kind, Key flip, bint* is_done
 ) noexcept nogil:
-    cdef unsigned_key lost = 0, key
+    cdef Key lost = 0, key
     cdef idx i
     for i in range(count):
         key = key_of(values[i], kind, flip)
         lost |= value_of(key, kind, flip) ^ values[i]
         out[i] = key
-    lose_bits[0] = lost != 0
+    is_done[0] = lost == 0
+    if is_done[0]:
+        sort_keys(out, count)
+        for i in range(count):
+            out[i] = value_of(out[i], kind, flip)
 
 
-cdef inline unsigned_key value_of(unsigned_key key, int kind, unsigned_key flip) noexcept nogil:
-    cdef unsigned_key ones = <unsigned_key>-1, sign = ones ^ ones >> 1
-    key ^= flip
-    if kind == FLOAT:
-        return key - sign if key & sign else sign | (sign - key)
-    return key ^ sign if kind == SIGNED else key
-
-
-cdef hot undo_keys(unsigned_key* keys, idx count, int kind, unsigned_key flip) noexcept nogil:
-    cdef idx i
-    for i in range(count):
-        keys[i] = value_of(keys[i], kind, flip)
-
-
-cdef hot find_ahead(
-    const unsigned_key* values, idx* place, idx end, unsigned_key rival, int kind,
-    unsigned_key flip,
+cdef hot sort_the_least_of_groups(
+    Key* least, idx groups, const Key* values, idx count, int kind, Key flip
 ) noexcept nogil:
-    """Few are ahead, so first look at many together, with no branch for each."""
-    cdef unsigned_key limit = key_of(rival, kind, flip), found = 0
-    cdef idx i = place[0], lane
+    """Element i is in group `i % groups`, so a vector serves many groups at once."""
+    cdef idx i, start = 0
+    for i in range(groups):
+        least[i] = <Key>-1
+    while start < count:
+        for i in range(min(groups, count - start)):
+            least[i] = min(least[i], key_of(values[start + i], kind, flip))
+        start += groups
+    sort_keys(least, groups)
+
+
+cdef hot find_within(
+    uint32_t* hits, const Key* values, idx* place, idx end, Key limit, int kind,
+    Key flip,
+) noexcept nogil:
+    """Go on until some of `LOOK` elements are within the limit, and set their bits."""
+    cdef uint32_t lane, bits = 0
+    cdef idx i = place[0]
+    cdef Key least
     while i + LOOK <= end:
-        for lane in range(LOOK):
-            found |= key_of(values[i + lane], kind, flip) < limit
-        if found:
+        least = <Key>-1
+        for lane in range(<uint32_t>LOOK):
+            least = min(least, key_of((values + i)[lane], kind, flip))
+        if least <= limit:
             break
         i += LOOK
-    while i < end and key_of(values[i], kind, flip) >= limit:
-        i += 1
-    place[0] = i
+    for lane in range(<uint32_t>min(LOOK, end - i)):
+        bits |= <uint32_t>(key_of((values + i)[lane], kind, flip) <= limit) << lane
+    hits[0], place[0] = bits, i
 
 
 def working_dtype(dtype):
@@ -115,56 +157,84 @@ cdef class Ranking:
     """The loops for one working dtype and one direction."""
 
     def __init__(self, dtype, bint descending):
-        self.kind = FLOAT if is_float(dtype) else SIGNED if dtype.kind == "i" else UNSIGNED
+        integers = SIGNED if dtype.kind == "i" else UNSIGNED
+        self.kind = FLOAT if is_float(dtype) else integers
         self.itemsize, self.flip = dtype.itemsize, -<uint64_t>descending
 
     cdef void rank(
-        self, uint64_t* order, const char* values, idx count, uint64_t* spare
+        self, uint64_t* order, const char* values, idx count, idx k, uint64_t* spare
     ) noexcept nogil:
-        """Put the position of each element in turn in the lower half of `order`."""
+        """Put the positions of the first k elements in the lower halves of `order`."""
         cdef const uint64_t* wide = <const uint64_t*>values
         cdef idx i
         if self.itemsize == 4:
             number_keys(order, <uint32_t*>values, count, self.kind, <uint32_t>self.flip)
-            sort64(order, count, NULL)
+            sort_first(order, count, k)
             return
         # A wider key is sorted by its lower half, and then stably by its upper half.
         number_keys(spare, wide, count, self.kind, self.flip)
-        sort64(spare, count, NULL)
+        sort_keys(spare, count)
         for i in range(count):
-            order[i] = key_of(wide[spare[i] & LOW_HALF], self.kind, self.flip) & ~LOW_HALF
-            order[i] |= <uint64_t>i
-        sort64(order, count, NULL)
-        for i in range(count):
+            order[i] = key_of(wide[spare[i] & LOW_HALF], self.kind, self.flip)
+            order[i] = order[i] & ~LOW_HALF | <uint64_t>i
+        sort_first(order, count, k)
+        for i in range(k):
             order[i] = spare[order[i] & LOW_HALF]
 
     cdef bint sort_alone(self, char* out, const char* values, idx count) noexcept nogil:
         """Sort with no positions, unless a -0.0 or a NaN would lose its own bits."""
-        cdef uint32_t flip = <uint32_t>self.flip
-        cdef bint lose_bits
+        cdef bint is_done
         if self.itemsize == 4:
-            make_keys(<uint32_t*>out, <uint32_t*>values, count, self.kind, flip, &lose_bits)
-            if not lose_bits:
-                sort32(out, count, NULL)
-                undo_keys(<uint32_t*>out, count, self.kind, flip)
+            sort_by_keys(
+                <uint32_t*>out, <uint32_t*>values, count, self.kind,
+                <uint32_t>self.flip, &is_done,
+            )
         else:
-            make_keys(<uint64_t*>out, <uint64_t*>values, count, self.kind, self.flip, &lose_bits)
-            if not lose_bits:
-                sort64(out, count, NULL)
-                undo_keys(<uint64_t*>out, count, self.kind, self.flip)
-        return not lose_bits
+            sort_by_keys(
+                <uint64_t*>out, <uint64_t*>values, count, self.kind, self.flip, &is_done
+            )
+        return is_done
 
-    cdef idx next_ahead(
-        self, const char* values, idx start, idx end, const char* rival
-    ) noexcept nogil:
-        """Find the next element that comes strictly before `rival`, or else `end`."""
+    cdef uint64_t key(self, const char* value) noexcept nogil:
         if self.itemsize == 4:
-            find_ahead(
-                <uint32_t*>values, &start, end, (<uint32_t*>rival)[0], self.kind,
+            return key_of((<uint32_t*>value)[0], self.kind, <uint32_t>self.flip)
+        return key_of((<uint64_t*>value)[0], self.kind, self.flip)
+
+    cdef uint64_t limit_for(
+        self, idx k, const char* values, idx count, char* spare, idx groups
+    ) noexcept nogil:
+        """Return a key that k elements reach, and few more: the k-th group's least."""
+        if self.itemsize == 4:
+            sort_the_least_of_groups(
+                <uint32_t*>spare, groups, <uint32_t*>values, count, self.kind,
+                <uint32_t>self.flip,
+            )
+            return (<uint32_t*>spare)[k - 1]
+        sort_the_least_of_groups(
+            <uint64_t*>spare, groups, <uint64_t*>values, count, self.kind, self.flip
+        )
+        return (<uint64_t*>spare)[k - 1]
+
+    cdef idx look(
+        self, int64_t* found, const char* values, idx* place, idx end, uint64_t limit
+    ) noexcept nogil:
+        """List up to `LOOK` more positions whose keys are within the limit.
+
+        Return how many, and move `place` past those that have been looked at.
+        """
+        cdef uint32_t hits
+        cdef idx count = 0
+        if self.itemsize == 4:
+            find_within(
+                &hits, <uint32_t*>values, place, end, <uint32_t>limit, self.kind,
                 <uint32_t>self.flip,
             )
         else:
-            find_ahead(
-                <uint64_t*>values, &start, end, (<uint64_t*>rival)[0], self.kind, self.flip
+            find_within(
+                &hits, <uint64_t*>values, place, end, limit, self.kind, self.flip
             )
-        return start
+        while hits:
+            found[count] = place[0] + lowest_bit(hits)
+            hits, count = hits & hits - 1, count + 1
+        place[0] += LOOK
+        return count

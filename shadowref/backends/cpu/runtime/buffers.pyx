@@ -11,10 +11,11 @@ import sys
 import numpy as np
 
 from shadowref.core import allocation, dtypes
+from shadowref.core.spares import spares
 
 cnp.import_array()
 
-cdef idx LARGE = allocation.LARGE
+cdef idx LARGE = allocation.LARGE_TEMPORARY
 
 
 cdef class Buffer:
@@ -30,12 +31,12 @@ cdef class Temporary(Buffer):
 
     def __init__(self, size, dtype, str purpose):
         self.size, self.dtype, self.purpose = size, dtype, purpose
-        self.nbytes = min(size * dtype.itemsize, sys.maxsize)
+        self.nbytes = min(size * dtype.itemsize, sys.maxsize - CACHE_LINE)
 
     cdef int allocate(self) except -1:
         if self.nbytes >= LARGE:  # these are kept for reuse
-            self.owner = allocation.host_empty((self.size,), self.dtype)
-            self.address = <char*>cnp.PyArray_DATA(self.owner)
+            self.owner = spares.take(self.nbytes + CACHE_LINE)
+            self.address = aligned(cnp.PyArray_DATA(self.owner))
             return 0
         self.block = malloc(self.nbytes + CACHE_LINE)
         if self.block == NULL:
@@ -45,6 +46,8 @@ cdef class Temporary(Buffer):
 
     cdef void release(self) noexcept:
         free(self.block)
+        if self.owner is not None:
+            spares.give(self.owner)
         self.block, self.owner = NULL, None
 
 

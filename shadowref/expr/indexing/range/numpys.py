@@ -34,7 +34,7 @@ def arange(
 def _diagonals(call: Call, src: Operand, k: int) -> tuple[Exp, Exp, int]:
     """Return ``src``, the number of each element's diagonal, and a checked ``k``."""
     source = call.operand("src", src, "..., columns")
-    rows, columns = (*source.shape[-1:], *source.shape)[-2:]
+    rows, columns = (source.shape[-1], *call.shape("shape", source.shape))[-2:]
     diagonal = min(max(call.integer("k", k), -rows), columns)
     return source, arange(columns) - arange(rows)[:, None], diagonal
 

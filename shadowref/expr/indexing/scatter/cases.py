@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from shadowref.autodiff.adjoints import along
 from shadowref.casekit.bounds.bounded import Array, Bounded, joined, moved, selected
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.indices import positions
@@ -22,7 +22,7 @@ from shadowref.casekit.drawing.drawer import (
 from shadowref.casekit.drawing.indices import fewest_choices, indices
 from shadowref.casekit.nodes import slips_of
 from shadowref.casekit.specs import Arguments, Convention, spec
-from shadowref.core import DType, Exp
+from shadowref.core import DType, Exp, ops
 from shadowref.core.building import full
 from shadowref.core.indices import with_item
 from shadowref.expr.indexing.scatter.reference import ScatterExp, scatter, scatter_add
@@ -89,14 +89,15 @@ def bound_scatter(node: ScatterExp, known: Known) -> Bounded:
             known.rules,
             least=partial(folded, np.minimum),
         )
-        result = selected(last < node.size, src, sums)
+        kept = replace(src, either_zero=src.value == 0)  # since 0.0 may be added to it
+        result = selected(last < node.size, kept, sums)
     else:
         result = terms[last]
     return result.unspecified_where(index.unbounded.any(axis, keepdims=True))
 
 
 def _first_wins(node: ScatterExp, src: Exp) -> Exp:
-    backwards = (*along(node.axis, None, None)[:-1], slice(None, None, -1))
+    backwards = (*[slice(None)] * node.axis, slice(None, None, -1))
     return ScatterExp(src, node.index[backwards], node.updates[backwards], node.axis)
 
 
@@ -114,7 +115,7 @@ def _slips(node: ScatterExp) -> Iterator[Convention]:
         return
     zeros = full(node.shape, 0, node.dtype)
     for written in _last_wins, _first_wins:
-        yield OVERWRITES, lambda written=written: node.src + written(node, zeros)
+        yield OVERWRITES, partial(ops.plus, node.src, written(node, zeros))
         yield OVERWRITES, partial(written, node, node.src)
     yield (
         "it starts from zeros, and not from src",

@@ -1,11 +1,13 @@
 """Writing or adding elements at the positions that an index names."""
 
+import functools
 import math
 from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
 from shadowref.autodiff.adjoints import along
-from shadowref.core import Call, Exp, Index, Operand, Scalar, Shape, savers
-from shadowref.core.building import full
+from shadowref.core import Call, Exp, Index, Operand, Scalar, Shape, prototypes, savers
 from shadowref.core.families import IndexedExp, Indices, UpdatingExp
 from shadowref.core.indices import as_index, broadcast_index, ravel, with_item
 from shadowref.core.layers import remembered
@@ -93,11 +95,26 @@ class ScatterExp(IndexedExp, UpdatingExp):
 
 
 def put(target: Exp, index: Exp, updates: Exp, axis: int, valid: range) -> Exp:
-    """Build what ``target[index] = updates`` assigns. ``index`` is a vector."""
-    spread = index.reshape(with_item((1,) * updates.ndim, axis, index.size))
-    node = ScatterExp(target, spread, updates, axis)
-    node._set(_valid=valid, _function="t[index] = value")
-    return node
+    """Build what ``target[index] = updates`` assigns."""
+    vector = index if index.ndim == 1 else index.ravel()
+    spread = vector[with_item((None,) * updates.ndim, axis, slice(None))]
+    return _built(target, spread, updates, axis, False, valid)
+
+
+def _built(src: Exp, index: Exp, updates: Exp, *settings: Any) -> Exp:
+    """Copy an earlier node if there is one, since a write is often of one row."""
+    return prototypes.build(_builder(*settings), src, index, updates)  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=2**8)
+def _builder(axis: int, adds: bool, valid: range | None = None) -> Callable[..., Exp]:
+    def build(src: Exp, index: Exp, updates: Exp) -> Exp:
+        node = ScatterExp(src, index, updates, axis, adds=adds)
+        if valid is not None:
+            node._set(_valid=valid, _function="t[index] = value")
+        return node
+
+    return build
 
 
 def _scattered(
@@ -118,7 +135,7 @@ def _scattered(
             else values
         )
     _check_fit(call, places, "src", source.shape, axis)
-    values = savers.new_value(full(places.shape, 0, source.dtype), "=", values)
+    values = savers.conformed(values, places.shape, source.dtype)
     return _into_the_start(source, places, values, axis, adds)
 
 
@@ -150,7 +167,7 @@ def _into_the_start(src: Exp, index: Exp, updates: Exp, axis: int, adds: bool) -
         and index.size
     ):
         index = index.src  # whole rows then go to one place together
-    return ScatterExp(src, index, updates, axis, adds=adds)
+    return _built(src, index, updates, axis, adds)
 
 
 def scatter(src: Operand, index: Operand, updates: Operand, axis: int = 0) -> Exp:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Bounded
+from shadowref.casekit.bounds.bounded import Array, Bounded
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.orders import sorted_places, sorted_values
 from shadowref.casekit.conventions import flipped_flags
@@ -34,17 +34,19 @@ _TILES = 32, 64, 128, 256, 1024, 4096
 def _rows(d: Drawer, least: int = 0) -> tuple[Data, int]:
     """Draw ``src`` and ``axis``. Many rows are full of ties, or in order already."""
     src, axis = layers.scores_and_axis(d, ANY_DTYPE, least).values()
-    if d.is_pinned("src") or not src.size:
+    if d.is_pinned("src") or not src.size or not d.chance(0.6):
         return src, axis
-    array, rng = np.asarray(src), d.generator()
-    if d.chance(0.3):
-        array = rng.choice(rng.choice(array.ravel(), d.choice((2, 5, 50))), array.shape)
-    if step := d.choice((0, 0, 0, 0, 1, -1)):
-        order = np.argsort(array.astype(np.float64), axis)
-        array = np.take_along_axis(
-            array, order if step > 0 else np.flip(order, axis), axis
-        )
-    return d.laid_out(np.array(array, order="C")), axis
+    rows, rng = np.moveaxis(np.asarray(src), axis, -1), d.generator()
+
+    def in_some_rows(other: Array, share: float) -> Array:
+        return np.where(rng.random((*rows.shape[:-1], 1)) < share, other, rows)
+
+    few = rng.choice(rows.ravel(), d.choice((2, 5, 50)))
+    rows = in_some_rows(rng.choice(few, rows.shape), 0.4)
+    rising = np.take_along_axis(rows, np.argsort(rows.astype(np.float64)), -1)
+    rows = in_some_rows(rising, 0.2)
+    rows = in_some_rows(rising[..., ::-1], 0.2)
+    return d.laid_out(np.array(np.moveaxis(rows, -1, axis), src.dtype, order="C")), axis
 
 
 @spec(sort, "src", conventions=(flipped_flags("descending"),), common=_LENGTHS, **_ROWS)

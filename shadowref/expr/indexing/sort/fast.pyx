@@ -1,14 +1,15 @@
 """A task sorts some whole rows, with the loops of loops/ranking.pyx.
 
-For the first k of a long row, it keeps a short list of *candidates*. Whenever that is
-full, it is sorted and cut back to k. From then on, only an element that beats the k-th
-is added, and in a random row ever fewer do.
+For the first k of a long row, it sorts only *candidates*: the elements that reach some
+limit. The first limit comes from a quick look at the row's start. Whenever the list is
+full, it is cut back to its best k, and the limit becomes that of beating the last of
+them. In a random row, ever fewer elements do.
 """
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from shadowref.backends.cpu.loops.numbers cimport idx
-from shadowref.backends.cpu.loops.ranking cimport Ranking
+from shadowref.backends.cpu.loops.ranking cimport LOOK, Ranking
 from shadowref.backends.cpu.plans.plan cimport Plan, ceil_div
 from shadowref.backends.cpu.plans.view cimport Leaf
 from shadowref.backends.cpu.runtime.buffers cimport lay_out
@@ -29,11 +30,16 @@ cdef enum:
     SORT_COST = 16      # additions for each element that is sorted
 
 
-cdef inline void copy_one(char* out, idx i, const char* src, idx j, idx size) noexcept nogil:
-    if size == 4:
-        (<uint32_t*>out)[i] = (<const uint32_t*>src)[j]
+cdef inline void gather(
+    char* out, const char* src, const int64_t* places, idx count, idx itemsize
+) noexcept nogil:
+    cdef idx i
+    if itemsize == 4:
+        for i in range(count):
+            (<uint32_t*>out)[i] = (<const uint32_t*>src)[places[i]]
     else:
-        (<uint64_t*>out)[i] = (<const uint64_t*>src)[j]
+        for i in range(count):
+            (<uint64_t*>out)[i] = (<const uint64_t*>src)[places[i]]
 
 
 cdef class Sort(Job):
@@ -49,20 +55,26 @@ cdef class Sort(Job):
         self.src, self.values, self.indices = src, values, indices
         self.ranking = Ranking(src.dtype, node.descending)
         self.length, self.k = node.src.shape[-1], node.k
-        self.room = 2 * self.k + sizes.run_length() // 4 + 1
-        self.band = sizes.band()
-        if 4 * self.room >= self.length:
+        cdef idx vector = min(LOOK, sizes.block)
+        self.room = ceil_div(2 * self.k, vector) * vector
+        self.band = max(sizes.band(), self.room)
+        if 2 * self.room > self.length:
             self.room = self.band = self.length
         self.rows = src.size // self.length
         self.work = (1 + src.cost) * self.length + SORT_COST * self.room
         self.task_rows = max(<idx>(sizes.tile_work() / self.work), 1)
         self.tasks = ceil_div(self.rows, self.task_rows)
         self.work *= min(self.task_rows, self.rows)
-        cdef idx listed = self.room * (self.room < self.length), size = src.itemsize
+        cdef idx listed = self.room + LOOK, size = src.itemsize
+        cdef bint selects = self.room < self.length
         counts = {
-            FETCHED: self.band * size * (not src.is_dense), ORDER: 8 * self.room,
-            SPARE: 8 * self.room * (size == 8), VALUES: self.k * size, PLACES: 8 * self.k,
-            CANDIDATES: listed * size, THEIR_PLACES: 8 * listed,
+            FETCHED: self.band * size * (not src.is_dense),
+            ORDER: 8 * listed,
+            SPARE: 8 * listed * (size == 8),
+            VALUES: self.k * size,
+            PLACES: 8 * self.k,
+            CANDIDATES: listed * size * selects,
+            THEIR_PLACES: 8 * listed * selects,
         }
         lay_out(self.slots, counts, 1)
         self.scratch = self.slots[REST] + src.scratch
@@ -99,48 +111,63 @@ cdef class Sort(Job):
             if self.ranking.sort_alone(values, found, self.length):
                 return
         self.take_first(
-            NULL if self.values is None else values, places, found, NULL, self.length, scratch
+            NULL if self.values is None else values, places, found, self.length, scratch
         )
 
     cdef void take_first(
-        self, char* values, int64_t* places, const char* listed, const int64_t* their_places,
-        idx count, char* scratch,
+        self, char* values, int64_t* places, const char* listed, idx count,
+        char* scratch,
     ) noexcept nogil:
-        """Sort a list, and give its first k. With no `their_places`, it is a whole row."""
+        """Give the first k of a list, and their positions in it."""
         cdef uint64_t* order = <uint64_t*>(scratch + self.slots[ORDER])
-        cdef idx i, k = self.k, size = self.src.itemsize
-        self.ranking.rank(order, listed, count, <uint64_t*>(scratch + self.slots[SPARE]))
-        for i in range(k if values else 0):
-            copy_one(values, i, listed, <uint32_t>order[i], size)
+        cdef uint64_t* spare = <uint64_t*>(scratch + self.slots[SPARE])
+        cdef idx i, k = self.k
+        self.ranking.rank(order, listed, count, k, spare)
         for i in range(k):
-            places[i] = their_places[<uint32_t>order[i]] if their_places else <uint32_t>order[i]
+            places[i] = <uint32_t>order[i]
+        if values:
+            gather(values, listed, places, k, self.src.itemsize)
+
+    cdef void cut_back(
+        self, char* values, int64_t* places, idx count, char* scratch
+    ) noexcept nogil:
+        """Give the first k of the candidates, and keep only those."""
+        cdef char* listed = scratch + self.slots[CANDIDATES]
+        cdef char* their_places = scratch + self.slots[THEIR_PLACES]
+        self.take_first(values, places, listed, count, scratch)
+        gather(<char*>places, their_places, places, self.k, sizeof(int64_t))
+        memcpy(listed, values, self.k * self.src.itemsize)
+        memcpy(their_places, places, self.k * sizeof(int64_t))
 
     cdef void select(
         self, idx row, char* values, int64_t* places, char* scratch
     ) noexcept nogil:
         cdef char* listed = scratch + self.slots[CANDIDATES]
         cdef int64_t* their_places = <int64_t*>(scratch + self.slots[THEIR_PLACES])
-        cdef idx i, n, count = self.room, done = self.room, size = self.src.itemsize
+        cdef idx i, j, n, new, count = 0, done = 0, size = self.src.itemsize
         cdef const char* band
-        self.src.read_into(row * self.length, count, listed, scratch + self.slots[REST])
-        for i in range(count):
-            their_places[i] = i
+        cdef uint64_t limit = 0
         while done < self.length and not self.cancellation.requested:
             i, n = 0, min(self.band, self.length - done)
             band = self.fetch(row * self.length + done, n, scratch)
+            if not done:
+                limit = self.ranking.limit_for(self.k, band, n, listed, self.room)
             while i < n:
-                if count == self.room:
-                    self.take_first(values, places, listed, their_places, count, scratch)
+                new = self.ranking.look(their_places + count, band, &i, n, limit)
+                gather(listed + count * size, band, their_places + count, new, size)
+                for j in range(count, count + new):
+                    their_places[j] += done
+                count += new
+                if count >= self.room:
+                    self.cut_back(values, places, count, scratch)
                     count = self.k
-                    memcpy(listed, values, count * size)
-                    memcpy(their_places, places, count * sizeof(int64_t))
-                i = self.ranking.next_ahead(band, i, n, listed + (self.k - 1) * size)
-                if i < n:
-                    copy_one(listed, count, band, i, size)
-                    their_places[count] = done + i
-                    i, count = i + 1, count + 1
+                    limit = self.ranking.key(listed + (count - 1) * size)
+                    if not limit:  # nothing can beat it
+                        return
+                    limit -= 1
             done += n
-        self.take_first(values, places, listed, their_places, count, scratch)
+        if count >= self.k:  # as it is, unless this was cancelled
+            self.cut_back(values, places, count, scratch)
 
 
 def launch(node, out, src):

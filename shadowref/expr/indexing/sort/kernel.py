@@ -74,7 +74,9 @@ class _Round:
     def sorting(self, out: Any) -> Struct:
         """Return the kernel of a first round."""
         return Struct(
-            *(SOURCE, "SortRuns", self._src, *out),
+            SOURCE,
+            "SortRuns",
+            *(self._src, *out),
             src=self._src,
             values=out[0],
             places=out[1],
@@ -88,7 +90,9 @@ class _Round:
     def merging(self, before: "_Round", old: list[DeviceArray], out: Any) -> Struct:
         """Return the kernel of a later round."""
         return Struct(
-            *(SOURCE, "MergeRuns", self._src.dtype, *out),
+            SOURCE,
+            "MergeRuns",
+            *(self._src.dtype, *out),
             old_values=old[0],
             old_places=old[1],
             values=out[0],

@@ -27,6 +27,8 @@ class SortExp(MultiOutputExp, BatchedExp):
         How many elements of each row are kept.
     descending : bool
         Whether the largest come first.
+    indices : bool
+        Whether it gives their positions.
     """
 
     _function = "sort"
@@ -45,6 +47,7 @@ class SortExp(MultiOutputExp, BatchedExp):
         self.k, self.descending = _checked_k(call, k, length), bool(descending)
         if length > _LONGEST_ROW:
             raise call.error(f"an axis of {length} is longer than 2**32")
+        self.indices = bool(indices)
         self._output = "indices" if indices else "values"
         super().__init__((*rows, self.k), np.int64 if indices else self.src.dtype)
 

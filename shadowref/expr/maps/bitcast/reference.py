@@ -59,7 +59,7 @@ def view(src: Operand, dtype: DTypeLike) -> Exp:
     if source.dtype.kind == "b":
         return view(source.astype(np.uint8), new)
     if new.kind == "b":
-        return view(source, np.uint8) != 0
+        return view(source, np.uint8).astype(bool)
     if new.itemsize == source.dtype.itemsize:
         return BitcastExp(source, new)
     if not source.ndim or source.shape[-1] * source.dtype.itemsize % new.itemsize:

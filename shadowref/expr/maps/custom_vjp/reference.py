@@ -24,7 +24,9 @@ class CustomVjpExp(OwnRuleExp, CompositeExp):
     ) -> None:
         call = Call("custom_vjp")
         values = call.floats("result", call.operand("result", result))
-        given = list(operands) if isinstance(operands, list | tuple) else [operands]
+        given: Any = (
+            list(operands) if isinstance(operands, list | tuple) else [operands]
+        )
         for place, operand in enumerate(given):
             if not isinstance(operand, Exp):
                 kind = type(operand).__name__

@@ -1,7 +1,7 @@
 """Each element is scrambled on its own, so a vector does many of them at once."""
 from libc.stdint cimport uint32_t, uint64_t
 
-from shadowref.backends.cpu.loops.numbers cimport hot, idx
+from shadowref.backends.cpu.loops.numbers cimport idx
 from shadowref.backends.cpu.plans.plan cimport Plan
 
 import numpy as np

@@ -17,8 +17,13 @@ def vjp(node: DotExp, grad: Exp) -> Gradients:
 
     def product(x: Exp, transpose_x: bool, y: Exp, transpose_y: bool) -> Exp:
         x, y = in_dtype(x, node.dtype), in_dtype(y, node.dtype)
-        flags = {"transpose_left": transpose_x, "transpose_right": transpose_y}
-        return DotExp(x, y, **flags, scale=node.scale)
+        return DotExp(
+            x,
+            y,
+            transpose_left=transpose_x,
+            transpose_right=transpose_y,
+            scale=node.scale,
+        )
 
     # g @ b.T and a.T @ g, or their transposes for a factor that was read transposed.
     d_a = product(b, right, g, True) if left else product(g, False, b, not right)

@@ -2,7 +2,6 @@
 
 import math
 import string
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -54,7 +53,7 @@ def draw_einsum(d: Drawer) -> Arguments:
         extents.update(zip(terms[name], operand.shape, strict=True))
     free = [x for x in dict.fromkeys("".join(terms.values())) if x not in extents]
     size = d.options.max_work / 4 / max(math.prod(extents.values()), 1)
-    size **= 1 / max(Counter(max(terms.values(), key=len)).values(), default=1)
+    size **= 1 / max((t.count(x) for t in terms.values() for x in t), default=1)
     extents.update(zip(free, d.shape(len(free), busy=(-1, 0), size=size), strict=True))
     dtype = dtype_of(given["a"]) if "a" in given else d.dtype(NUMBERS)
     d.require(dtype.kind != "b", "a sum of bool is refused")

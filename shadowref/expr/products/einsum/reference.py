@@ -64,6 +64,7 @@ def einsum(subscripts: str, *operands: Operand) -> EinsumExp:
         axes. With no ``->``, the result has the letters that occur once, in the order
         of the alphabet.
     *operands : Exp or array_like
+        One for each group of letters.
 
     Returns
     -------
