@@ -59,7 +59,7 @@ OWN_FLAGS = {
 OWN_HEADERS = {
     "shadowref/backends/cpu/loops/tiles.pyx": {
         *("tiles.h", "tile_types.h", "tile.h", "panel.h", "dots.h"),
-        *("words.h", "native_words.h"),
+        *("words.h", "native_words.h", "decoding.h"),
     },
     "shadowref/expr/maps/random/fast.pyx": {"philox.h", "philox_rounds.h"},
 }

@@ -65,6 +65,12 @@ def measured(threads: int) -> Limits:
     )
 
 
+def reading(threads: int) -> float:
+    """Measure the bytes a second that are only read, from far more than any cache."""
+    source = np.ones((threads, 2**26 // threads), np.int64)
+    return _best_rate(lambda n: source[n].nbytes * source[n].max(), threads)
+
+
 if __name__ == "__main__":
     for count in sorted({1, len(os.sched_getaffinity(0))}):
         operations, bandwidth = measured(count)

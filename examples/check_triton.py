@@ -35,6 +35,16 @@ KERNELS = {
             "values": "finite",
         },
     ),
+    "paged_decoding": (
+        triton_kernels.paged_decoding,
+        "paged_attention",
+        {
+            "dims": {"B": [1, 3], "H": [1, 2, 4], "T": 1, "S": SPAN, "E": "D"},
+            "max_extent": max(SPAN),
+            "max_examples": 40,
+            "values": "finite",  # what it must not read is NaN all the same
+        },
+    ),
 }
 
 

@@ -13,11 +13,21 @@ from typing import Any
 import numpy as np
 
 import shadowref as sr
+from examples.checkpoints import Checkpoint
 
 Weights = dict[str, np.ndarray]
 
 MODEL = "distilbert/distilgpt2"
-HEADS = 12  # the one size that the weights' shapes do not show
+HEADS = 12  # MODEL's. It is the one size that the weights' shapes do not show.
+#: What config.json may say, beside the sizes.
+IMPLEMENTED = {
+    "activation_function": "gelu_new",
+    "layer_norm_epsilon": 1e-5,
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "add_cross_attention": False,
+    "tie_word_embeddings": True,
+}
 PROMPT = "The best way to learn a new language is"
 END_OF_TEXT = "<|endoftext|>"
 
@@ -80,28 +90,6 @@ def generate(model: GPT2, tokens: Sequence[int]) -> Iterator[int]:
             return
 
 
-def locate(name: str, folder: Path | None) -> str:
-    if folder:
-        return str(folder / name)
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download(MODEL, name)
-
-
-def load_weights(folder: Path | None = None) -> Weights:
-    from safetensors.numpy import load_file
-
-    return load_file(locate("model.safetensors", folder))
-
-
-def load_tokenizer(folder: Path | None = None) -> Any:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(locate("tokenizer.json", folder))
-    # From version 1.0 of tokenizers, only a compiled one encodes.
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt", nargs="?", default=PROMPT)
@@ -110,12 +98,17 @@ def main() -> None:
         "--weights",
         type=Path,
         metavar="FOLDER",
-        help="holds model.safetensors and tokenizer.json",
+        help="holds config.json, model.safetensors and tokenizer.json",
     )
     args = parser.parse_args()
+    checkpoint = Checkpoint(MODEL, args.weights)
+    config = checkpoint.config({"model_type": "gpt2"}, **IMPLEMENTED)
     # Constants are packed for the kernels once, and not in every call.
-    weights: Any = {k: sr.constant(v) for k, v in load_weights(args.weights).items()}
-    model, tokenizer = GPT2(weights), load_tokenizer(args.weights)
+    weights: Any = {k: sr.constant(v) for k, v in checkpoint.weights()}
+    model, tokenizer = (
+        GPT2(weights, config.get("n_head", HEADS)),
+        checkpoint.tokenizer(),
+    )
     (end,) = tokenizer.encode(END_OF_TEXT).ids
     tokens = tokenizer.encode(args.prompt).ids or [end]  # it also begins a text
     for token in islice(generate(model, tuple(tokens)), args.tokens):

@@ -1,5 +1,8 @@
 """Weights that are shaped like the pretrained ones, for tests and benchmarks."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from examples.resnet import BLOCKS_PER_STAGE, Weights
@@ -66,3 +69,45 @@ def gpt2(
         w[f"{name}.weight"] = near(rng, 1, width)
         w[f"{name}.bias"] = near(rng, 0, width)
     return {f"transformer.{name}": array for name, array in w.items()}
+
+
+def llama_config(
+    layers: int, width: int, hidden: int, heads: int, key_heads: int, vocabulary: int
+) -> dict[str, Any]:
+    return {
+        "model_type": "llama",
+        "num_hidden_layers": layers,
+        "hidden_size": width,
+        "intermediate_size": hidden,
+        "num_attention_heads": heads,
+        "num_key_value_heads": key_heads,
+        "vocab_size": vocabulary,
+        "max_position_embeddings": 8192,
+        "rms_norm_eps": 1e-5,
+        "rope_theta": 1e4,
+        "tie_word_embeddings": True,
+    }
+
+
+def llama(
+    rng: np.random.Generator, config: dict[str, Any]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each name and array, so that a large model is never held in float32."""
+    width, hidden = config["hidden_size"], config["intermediate_size"]
+    keys = width // config["num_attention_heads"] * config["num_key_value_heads"]
+    matrices = {
+        "self_attn.q": (width, width),
+        "self_attn.k": (keys, width),
+        "self_attn.v": (keys, width),
+        "self_attn.o": (width, width),
+        "mlp.gate": (hidden, width),
+        "mlp.up": (hidden, width),
+        "mlp.down": (width, hidden),
+    }
+    yield "model.embed_tokens.weight", normal(rng, (config["vocab_size"], width), width)
+    yield "model.norm.weight", near(rng, 1, width)
+    for layer in (f"model.layers.{n}" for n in range(config["num_hidden_layers"])):
+        for name, shape in matrices.items():
+            yield f"{layer}.{name}_proj.weight", normal(rng, shape, shape[1])
+        for name in "input", "post_attention":
+            yield f"{layer}.{name}_layernorm.weight", near(rng, 1, width)

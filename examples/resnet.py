@@ -5,13 +5,13 @@ huggingface_hub, and scikit-learn for the default photograph.
 """
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import shadowref as sr
+from examples.checkpoints import Checkpoint
 
 Weights = dict[str, np.ndarray]
 
@@ -52,23 +52,6 @@ def logits(weights: Weights, images: np.ndarray | sr.Exp) -> sr.Exp:
     return features @ weights["fc.weight"].T + weights["fc.bias"]
 
 
-def load_weights(folder: Path | None = None) -> Weights:
-    from safetensors.numpy import load_file
-
-    if folder:
-        return load_file(folder / "model.safetensors")
-    from huggingface_hub import hf_hub_download
-
-    return load_file(hf_hub_download(MODEL, "model.safetensors"))
-
-
-def load_names() -> dict[str, str]:
-    from huggingface_hub import hf_hub_download
-
-    config = Path(hf_hub_download(NAMES_FROM, "config.json"))
-    return json.loads(config.read_text(encoding="utf-8"))["id2label"]
-
-
 def load_images(path: Path | None = None) -> np.ndarray:
     """Make a batch of one from the central square of a photograph."""
     from PIL import Image, ImageOps
@@ -90,12 +73,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photograph", nargs="?", type=Path)
     parser.add_argument(
-        "--weights", type=Path, metavar="FOLDER", help="holds model.safetensors"
+        "--weights",
+        type=Path,
+        metavar="FOLDER",
+        help="holds config.json and model.safetensors",
     )
     args = parser.parse_args()
+    checkpoint = Checkpoint(MODEL, args.weights)
+    checkpoint.config({"architecture": "resnet18"})
     # Constants are packed for the kernels once, and not in every call.
-    weights: Any = {k: sr.constant(v) for k, v in load_weights(args.weights).items()}
-    names = {} if args.weights else load_names()  # a folder means no download
+    weights: Any = {k: sr.constant(v) for k, v in checkpoint.weights()}
+    names = {}
+    if not args.weights:  # a folder means no download
+        names = Checkpoint(NAMES_FROM).config({})["id2label"]
 
     @sr.compile  # with more images, all but the first two would be replays
     def classify(images: sr.Tensor) -> sr.Exp:

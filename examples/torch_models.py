@@ -1,4 +1,4 @@
-"""The networks of ``resnet`` and ``gpt2`` in PyTorch.
+"""The networks of ``resnet``, ``gpt2`` and ``llama`` in PyTorch.
 
 Run ``python -m examples.torch_models`` to compare the two libraries' logits on the
 pretrained weights.
@@ -7,13 +7,16 @@ pretrained weights.
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from examples import gpt2, resnet
+import shadowref as sr
+from examples import gpt2, llama, resnet
+from examples.checkpoints import Checkpoint
 
 Weights = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
@@ -110,6 +113,60 @@ class GPT2:
         return functional.layer_norm(x, weight.shape, weight, bias)
 
 
+def llama_logits(
+    config: dict[str, Any], weights: Weights, tokens: Sequence[int]
+) -> Tensor:
+    """Score what follows each token, in float32 and with no cache."""
+    w = to_torch({name: x.astype(np.float32) for name, x in weights.items()})
+    x, heads = w["model.embed_tokens.weight"][tokens], config["num_attention_heads"]
+    depth = config.get("head_dim") or x.shape[1] // heads
+    speeds = config["rope_theta"] ** -(torch.arange(0, depth, 2) / depth)
+    angles = torch.outer(torch.arange(len(x)), speeds).repeat(1, 2)
+
+    def norm(name: str, x: Tensor) -> Tensor:
+        weight = w[f"model.{name}.weight"]
+        return functional.rms_norm(x, weight.shape, weight, config["rms_norm_eps"])
+
+    def linear(n: int, name: str, x: Tensor) -> Tensor:
+        return x @ w[f"model.layers.{n}.{name}_proj.weight"].T
+
+    def turned(x: Tensor) -> Tensor:
+        first, second = x.chunk(2, -1)
+        return x * angles.cos() + torch.cat([-second, first], -1) * angles.sin()
+
+    for n in range(config["num_hidden_layers"]):
+        h = norm(f"layers.{n}.input_layernorm", x)
+        q, k, v = (
+            linear(n, f"self_attn.{name}", h).view(len(x), -1, depth).transpose(0, 1)
+            for name in "qkv"
+        )
+        mixed = functional.scaled_dot_product_attention(
+            turned(q), turned(k), v, is_causal=True, enable_gqa=True
+        )
+        x = x + linear(n, "self_attn.o", mixed.transpose(0, 1).flatten(1))
+        h = norm(f"layers.{n}.post_attention_layernorm", x)
+        h = functional.silu(linear(n, "mlp.gate", h)) * linear(n, "mlp.up", h)
+        x = x + linear(n, "mlp.down", h)
+    return norm("norm", x) @ w.get("lm_head.weight", w["model.embed_tokens.weight"]).T
+
+
+def llama_difference(
+    config: dict[str, Any],
+    weights: Weights,
+    tokens: Sequence[int],
+    format: str = "float32",
+) -> float:
+    """Give the greatest difference, over a prompt and then some cached steps."""
+    model = llama.Llama(config, weights.items(), format, len(tokens))
+    parts = np.split(
+        np.arange(len(tokens)), range(len(tokens) - CACHED_STEPS, len(tokens))
+    )
+    step = sr.compile(model.logits)
+    ours = [step(np.take(tokens, places), places).numpy() for places in parts]
+    expected = llama_logits(config, weights, tokens)[-len(parts) :]
+    return float(np.abs(ours - expected.numpy()).max())
+
+
 def resnet_difference(weights: Weights, images: np.ndarray) -> float:
     ours, theirs = resnet.logits(weights, images), resnet_logits(weights, images)
     return float(np.abs(ours.numpy() - theirs.numpy()).max())
@@ -132,23 +189,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--resnet-weights", type=Path, metavar="FOLDER")
     parser.add_argument("--gpt2-weights", type=Path, metavar="FOLDER")
+    parser.add_argument("--llama-weights", type=Path, metavar="FOLDER")
     args = parser.parse_args()
-    tokens = gpt2.load_tokenizer(args.gpt2_weights).encode(gpt2.PROMPT).ids
-    prompt, *steps = gpt2_differences(gpt2.load_weights(args.gpt2_weights), tokens)
-    weights = resnet.load_weights(args.resnet_weights)
+    files = Checkpoint(gpt2.MODEL, args.gpt2_weights)
+    tokens = files.tokenizer().encode(gpt2.PROMPT).ids
+    prompt, *steps = gpt2_differences(dict(files.weights()), tokens)
+    weights = dict(Checkpoint(resnet.MODEL, args.resnet_weights).weights())
+    files = Checkpoint(llama.MODEL, args.llama_weights)
+    chat = files.tokenizer().encode(llama.CHAT.format(llama.QUESTION)).ids
     differences = {
         "ResNet-18": resnet_difference(weights, resnet.load_images()),
         "GPT-2, the prompt": prompt,
         f"GPT-2, {CACHED_STEPS} cached steps": np.max(steps),  # max() may skip a NaN
+        "Llama": llama_difference(files.config({}), dict(files.weights()), chat),
     }
     for name, difference in differences.items():
         print(f"{name}: logits differ by at most {difference:.1e}")
     if not all(difference <= TOLERANCE for difference in differences.values()):
         raise SystemExit(f"a difference is above {TOLERANCE}")
-
-
-if __name__ == "__main__":
-    main()
 
 
 def convnet_step(
@@ -168,3 +226,7 @@ def convnet_step(
         gradients = torch.autograd.grad(loss, leaves)
     torch._foreach_add_(weights, gradients, alpha=-rate)  # as torch.optim.SGD can
     return loss.detach()
+
+
+if __name__ == "__main__":
+    main()

@@ -128,6 +128,62 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, out: Tensor) -> Non
 
 
 @triton.jit
+def paged_decoding_kernel(
+    q,
+    k,
+    v,
+    table,
+    lengths,
+    out,
+    heads,
+    key_heads,
+    slots,
+    size,
+    d,
+    scale,
+    PAGE: tl.constexpr,
+    DEPTH: tl.constexpr,
+):
+    entry, head = tl.program_id(0), tl.program_id(1)
+    rows, depth = tl.arange(0, PAGE), tl.arange(0, DEPTH)
+    own = (entry * heads + head) * d + depth
+    query, length = tl.load(q + own, depth < d, other=0.0), tl.load(lengths + entry)
+    peak, total = tl.full((1,), -float("inf"), tl.float32), tl.zeros((1,), tl.float32)
+    mixed = tl.zeros((DEPTH,), tl.float32)
+    for slot in range(0, tl.cdiv(length, size)):
+        page = tl.load(table + entry * slots + slot)
+        start = (page * key_heads + head // (heads // key_heads)) * size * d
+        used = tl.minimum(length - slot * size, size)  # the rest may hold anything
+        keys = load_tile(k + start, rows, depth, used, d)
+        values = load_tile(v + start, rows, depth, used, d)
+        scores = tl.sum(keys * query[None, :], 1) * scale
+        scores = tl.where(rows < used, scores, -float("inf"))
+        new_peak = tl.maximum(peak, tl.max(scores, 0))
+        shrink, powers = tl.exp(peak - new_peak), tl.exp(scores - new_peak)
+        total = total * shrink + tl.sum(powers, 0)
+        mixed = mixed * shrink + tl.sum(powers[:, None] * values, 0)
+        peak = new_peak
+    tl.store(out + own, mixed / total, depth < d)
+
+
+def paged_decoding(
+    q: Tensor,
+    k_pages: Tensor,
+    v_pages: Tensor,
+    table: Tensor,
+    lengths: Tensor,
+    out: Tensor,
+) -> None:
+    """Attention for one query in each head, a page of keys at a time."""
+    (batch, heads, _, d), (key_heads, size) = q.shape, k_pages.shape[1:3]
+    sizes = heads, key_heads, table.shape[1], size, d
+    padded = triton.next_power_of_2(size), triton.next_power_of_2(d)
+    paged_decoding_kernel[(batch, heads)](
+        q, k_pages, v_pages, table, lengths, out, *sizes, d**-0.5, *padded
+    )
+
+
+@triton.jit
 def random_bits_kernel(seed, out, n, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + at, tl.randint(seed, at), at < n)

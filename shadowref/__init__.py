@@ -70,7 +70,12 @@ from shadowref.expr.layers.group_norm.reference import GroupNormExp, group_norm
 from shadowref.expr.layers.layer_norm.reference import LayerNormExp, layer_norm
 from shadowref.expr.layers.log_softmax.reference import LogSoftmaxExp, log_softmax
 from shadowref.expr.layers.logsumexp.reference import LogSumExpExp, logsumexp
+from shadowref.expr.layers.paged_attention.reference import (
+    PagedAttentionExp,
+    paged_attention,
+)
 from shadowref.expr.layers.rms_norm.reference import RmsNormExp, rms_norm
+from shadowref.expr.layers.rope.reference import RopeExp, rope
 from shadowref.expr.layers.softmax.reference import SoftmaxExp, softmax
 from shadowref.expr.layers.softmax_grad.reference import SoftmaxGradExp, softmax_grad
 from shadowref.expr.layout.broadcast.reference import Broadcast1DExp, broadcast, repmat
@@ -155,6 +160,14 @@ from shadowref.expr.products.implicit_gemm.reference import (
     ImplicitGEMMExp,
     implicit_dot,
 )
+from shadowref.expr.quantized.dequantize.reference import DequantizeExp, dequantize
+from shadowref.expr.quantized.pack_bits.reference import PackBitsExp, pack_bits
+from shadowref.expr.quantized.quantize.reference import QuantizeExp, quantize
+from shadowref.expr.quantized.scaled_matmul.reference import (
+    product_with_codes as _product_with_codes,
+)
+from shadowref.expr.quantized.scaled_matmul.reference import scaled_matmul
+from shadowref.expr.quantized.unpack_bits.reference import UnpackBitsExp, unpack_bits
 from shadowref.expr.reductions.cumprod.reference import CumprodExp
 from shadowref.expr.reductions.cumprod.reference import cumprod as _cumprod
 from shadowref.expr.reductions.cumsum.reference import CumsumExp, cumsum
@@ -224,6 +237,7 @@ _late.bind(
     TypecastExp=TypecastExp,
     arange=arange,
     put=_put,
+    product_with_codes=_product_with_codes,
     view=_view,
     prod=_prod,
     cumprod=_cumprod,
@@ -282,6 +296,7 @@ __all__ = [
     "CumsumExp",
     "CustomVjpExp",
     "DTypeError",
+    "DequantizeExp",
     "DimensionRoundingType",
     "DotExp",
     "EinsumExp",
@@ -303,10 +318,12 @@ __all__ = [
     "MirroringExp",
     "OneHotEncodeExp",
     "Op",
+    "PackBitsExp",
     "PackColToPatchXExp",
     "PadAxesExp",
     "PadStrideInfo",
     "PaddingExp",
+    "PagedAttentionExp",
     "Plan",
     "PoolingExp",
     "PoolingLayerExp",
@@ -314,6 +331,7 @@ __all__ = [
     "PoolingLayerInfo",
     "PoolingType",
     "ProdExp",
+    "QuantizeExp",
     "RandomBitsExp",
     "RangeExp",
     "ReduceExp",
@@ -322,6 +340,7 @@ __all__ = [
     "Reducer",
     "ReshapeExp",
     "RmsNormExp",
+    "RopeExp",
     "ScalarExp",
     "ScatterExp",
     "ShadowrefError",
@@ -345,6 +364,7 @@ __all__ = [
     "TypecastExp",
     "UnPoolingExp",
     "UnaryMapExp",
+    "UnpackBitsExp",
     "UnpackPatchToColXExp",
     "UpSamplingNearestExp",
     "adaptive_avg_pool",
@@ -385,6 +405,7 @@ __all__ = [
     "cuda_source",
     "cumsum",
     "custom_vjp",
+    "dequantize",
     "dot",
     "dropout",
     "einsum",
@@ -413,12 +434,15 @@ __all__ = [
     "ones_like",
     "op",
     "outer",
+    "pack_bits",
     "pack_col2patch",
     "pad",
     "pad_axes",
+    "paged_attention",
     "pool",
     "pooling_layer",
     "pooling_layer_grad",
+    "quantize",
     "red",
     "reduce_axes",
     "reduce_except_dim",
@@ -429,6 +453,8 @@ __all__ = [
     "reshape",
     "rms_norm",
     "roll",
+    "rope",
+    "scaled_matmul",
     "scatter",
     "scatter_add",
     "set_num_threads",
@@ -452,6 +478,7 @@ __all__ = [
     "transpose_indices",
     "tril",
     "triu",
+    "unpack_bits",
     "unpack_patch2col",
     "unpool",
     "upsampling_nearest",

@@ -20,7 +20,7 @@ from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import any_dtype, normal_range
 
 #: What the description of the result shows in full.
-_SHOWN_BY_THE_RESULT = {"keepdim", "size", "output_size", "dtype"}
+_SHOWN_BY_THE_RESULT = {"keepdim", "size", "output_size", "dtype", "out_dtype"}
 #: Where and how PyTorch stores or computes something.
 _ABOUT_STORAGE = {
     *("memory_format", "layout", "device", "pin_memory", "non_blocking", "implicit"),

@@ -14,7 +14,7 @@ import numpy as np
 
 import shadowref as sr
 from shadowref import op
-from shadowref._pytorch import layers, selecting
+from shadowref._pytorch import layers, quantized, selecting
 from shadowref._pytorch.layers import dtype_of
 from shadowref.autodiff.adjoints import wide
 from shadowref.core import Exp, ops
@@ -232,7 +232,7 @@ _SAME_NAME = """
     relu silu floor ceil maximum minimum remainder floor_divide mul lt le gt ge eq ne
     isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where trunc copysign
 """
-_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
+_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone"
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     # Arithmetic
@@ -290,6 +290,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "cumprod": _running("cumprod"),
     # Views and copies
     **dict.fromkeys(_RESHAPES.split(), _reshaped),
+    "_to_copy": quantized.copied,
     "permute": lambda out, x, dims: x.transpose(dims),
     "transpose": lambda out, x, a, b: x.swapaxes(a, b) if x.ndim else x,
     "t": lambda out, x: x.transpose(),
@@ -333,6 +334,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), _map(sr.matmul)),
     "linear": layers.linear,
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), layers.product_added),
+    "_scaled_mm": quantized.scaled_mm,
+    "_weight_int8pack_mm": quantized.int8_weight_mm,
+    "_int_mm": quantized.int_mm,
     # Layers
     "convolution": layers.convolution,
     **{f"max_pool{n}d": layers.max_pool(n) for n in (1, 2, 3)},

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from shadowref.core import DType, Exp, Shape
 from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import accumulator
+from shadowref.core.dtypes import accumulator, for_arithmetic
 
 Gradients: TypeAlias = Sequence[Exp | None]
 
@@ -23,7 +23,7 @@ def wide(operand: Exp) -> Exp:
 
 def narrowed(grad: Exp, dtype: DType) -> Exp:
     """Cast a gradient to its node's dtype. A fused kernel need not round here."""
-    cast = in_dtype(grad, dtype)
+    cast = in_dtype(grad, for_arithmetic(dtype))
     if cast is not grad:
         cast._set(_must_round=False)
     return cast

@@ -14,7 +14,7 @@ from shadowref.autodiff.walk import backpropagate, operands_of
 from shadowref.core import Call, Exp, Kind, Operand, Tensor, trees
 from shadowref.core.building import full
 from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import is_code, is_float
 from shadowref.core.graph import postorder
 from shadowref.core.origins import Taken, base_of, located
 from shadowref.core.recording import recorder
@@ -134,9 +134,10 @@ def _checked(value: Any, name: str) -> Exp:
             f"grad: {name} must be an expression, or a list, tuple or dict of them, "
             f"not {type(value).__name__}"
         )
-    if not is_float(value.dtype):
+    if not is_float(value.dtype) or is_code(value.dtype):
         raise _CALL.dtype_error(
-            f"{name} holds {value.dtype}, but only floats have gradients"
+            f"{name} holds {value.dtype}, but only floats of 16 bits or more have "
+            "gradients"
         )
     return value
 

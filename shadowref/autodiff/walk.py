@@ -11,7 +11,7 @@ from shadowref.autodiff.adjoints import Gradients, narrowed, total
 from shadowref.autodiff.patches import Patch, are_worth_joining, is_box, joined
 from shadowref.core import Call, Exp, Tensor, ops
 from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import for_arithmetic, is_float
 from shadowref.core.families import OwnRuleExp, SlicingExp
 from shadowref.core.graph import postorder
 from shadowref.core.origins import base_of
@@ -156,5 +156,5 @@ def through(
     ends = {e for e in stand_ins if e is not None}
     result = formula(*stand_ins)
     nodes = postorder(result, lambda node: () if node in ends else operands_of(node))
-    found = backpropagate(nodes, in_dtype(grad, result.dtype), ends)
+    found = backpropagate(nodes, in_dtype(grad, for_arithmetic(result.dtype)), ends)
     return [None if e is None else found.get(e) for e in stand_ins]

@@ -36,6 +36,8 @@ class Spec:
     #: Pins that shape an operand and are no argument. Users get their defaults, unless
     #: they pin one to a value or to "any".
     settings: tuple[str, ...] = ()
+    #: What a starter pins ``dtype`` to.
+    usual_dtype: str = "float32"
     #: Whether ``dims`` may set one of its extents to another, as in ``{"S": "T"}``.
     equates_extents: bool = False
     #: Each yields other readings of a case, which a wrong kernel may have followed.

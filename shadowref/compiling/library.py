@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from shadowref.core import Op, ops
-from shadowref.core.dtypes import BFLOAT16
+from shadowref.core.dtypes import BFLOAT16, CODES
 from shadowref.core.symbols import Symbol
 
 #: Their results depend only on their arguments. The last two only print.
@@ -44,8 +44,9 @@ _ATOMS = (
     *(types.NoneType, types.EllipsisType, types.NotImplementedType, types.CodeType),
     *(bool, int, float, complex, str, bytes, range, slice, re.Pattern),
 )
-_INERT = (
-    *(np.number, np.bool, np.str_, BFLOAT16.type, np.dtype),
+_INERT: tuple[Any, ...] = (
+    *(np.number, np.bool, np.str_, np.dtype),
+    *(dtype.type for dtype in (BFLOAT16, *CODES)),
     *(types.GenericAlias, types.UnionType, Symbol),
     *(types.MemberDescriptorType, types.GetSetDescriptorType),
     *(types.WrapperDescriptorType, types.MethodDescriptorType),

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowref.core.dtypes import DType
+from shadowref.core.dtypes import DType, typestr
 from shadowref.core.spares import DefaultLimit, spares
 
 #: A smaller result is not worth the microseconds that lending it takes.
@@ -39,7 +39,7 @@ class _Loan:
         self.__array_interface__ = {
             "version": 3,
             "shape": shape,
-            "typestr": dtype.str,
+            "typestr": typestr(dtype),
             "data": (address + -address % _CACHE_LINE, False),
         }
 

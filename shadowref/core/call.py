@@ -56,7 +56,17 @@ class Call:
         return DTypeError(f"{self.function}: {message}")
 
     def operand(self, name: str, value: Any, axes: str = "...") -> exp.Exp:
-        """Wrap an operand whose rank suits ``axes``, such as ``"..., rows"``."""
+        """Wrap an operand whose rank suits ``axes``, such as ``"..., rows"``.
+
+        Codes, which have no arithmetic, are widened.
+        """
+        operand = self.as_stored(name, value, axes)
+        if dtypes.is_code(operand.dtype):
+            return operand.astype(dtypes.accumulator(operand.dtype))
+        return operand
+
+    def as_stored(self, name: str, value: Any, axes: str = "...") -> exp.Exp:
+        """Do as :meth:`operand` does, but leave codes as they are."""
         if axes == "..." and isinstance(value, exp.Exp):
             return value
         try:

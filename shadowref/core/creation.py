@@ -62,7 +62,7 @@ def full_like(
 
 
 def _like(function: str, src: Operand, dtype: DTypeLike | None) -> dict[str, Any]:
-    e = Call(function).operand("src", src)
+    e = Call(function).as_stored("src", src)
     return {
         "shape": e.shape,
         "dtype": e.dtype if dtype is None else dtype,

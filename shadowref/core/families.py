@@ -217,6 +217,10 @@ class ProductExp(LayerExp):
         """Return an equal with the narrowest operands, so that a vector holds more."""
         return self
 
+    def _over_codes(self) -> Exp:
+        """Return an equal that reads the codes of a ``DecodingExp``, or else itself."""
+        return self
+
     def _packed(self) -> Exp:
         """Return an equal whose last operand is in panels, if that is any faster."""
         raise NotImplementedError
@@ -276,6 +280,14 @@ class CompositeExp(MakeTensorExp):
         return False
 
 
+class DecodingExp(CompositeExp):
+    """Weights stored as codes, which the CPU's products can read as they are."""
+
+    def _multiplied(self, lhs: Exp) -> Exp | None:
+        """Return a matrix times this one's transpose, if that has a kernel."""
+        raise NotImplementedError
+
+
 class OwnRuleExp(MakeTensorExp):
     """It equals its first operand, and a user's rule gives the others' gradients."""
 
@@ -298,10 +310,12 @@ class Indices(NamedTuple):
 class IndexedExp(MakeTensorExp):
     """One of its operands holds indices."""
 
-    def _indices(self) -> Indices:
+    def _indices(self) -> Indices | None:
+        """Return that operand, unless it is optional and absent."""
         raise NotImplementedError
 
 
 def indices_of(node: Exp) -> list[Indices]:
     """List a node's operands that hold indices."""
-    return [node._indices()] if isinstance(node, IndexedExp) else []
+    found = node._indices() if isinstance(node, IndexedExp) else None
+    return [] if found is None else [found]

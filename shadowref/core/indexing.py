@@ -12,6 +12,7 @@ import numpy as np
 from shadowref.core import call, exp, late, ops, savers, tensor, views
 from shadowref.core.indices import row_major_strides
 from shadowref.core.selections import whole
+from shadowref.core.tracking import updates
 
 _ALL = slice(None)
 #: A mask of rows with this many elements writes only the rows that it picks.
@@ -20,6 +21,12 @@ _LONG_ROW = 16
 
 def _part(part: Any) -> Any:
     """Check one part of a key. An array of any library becomes an expression."""
+    if isinstance(part, slice) and tensor.has_lazy_end(part):
+        raise TypeError(
+            "a slice's ends decide a shape, so they cannot be tensors. For t[n : n + "
+            "2], write t[n + sr.arange(2)]. For a cache's t[:n], see attention's "
+            "lengths."
+        )
     if part is None or part is ... or isinstance(part, slice | exp.Exp):
         return part
     if isinstance(part, int | np.integer) and not isinstance(part, bool):
@@ -162,6 +169,7 @@ def _looked_up(node: exp.Exp, key: Key) -> exp.Exp:
     vector = _reshaped(index, [*[1] * len(before), index.size, *[1] * len(after)])
     table = _reshaped(node, (*before, math.prod(extents), *after))
     found = late.take_along_axis(table, vector, key.axis)
+    updates.as_snapshot(found, "e[index]", "Call .eval() on it before the update.")
     return _reshaped(found, before + index.shape + after)
 
 
@@ -217,4 +225,4 @@ def _set_where(view: tensor.Tensor, key: Key, value: Any) -> None:
 
 def _assign(view: tensor.Tensor, node: exp.Exp, *given: exp.Exp) -> None:
     """``node`` reads the target only to keep the rest, so this is no update."""
-    late.assign(view, node, None, savers.reads(view, *given))
+    late.assign(view, call.in_dtype(node, view.dtype), None, savers.reads(view, *given))

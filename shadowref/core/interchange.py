@@ -54,7 +54,7 @@ def is_on_gpu(data: Any) -> bool:
     if isinstance(data, Exp | np.ndarray) or not hasattr(data, "__dlpack_device__"):
         return False
     # The interface has no word for bfloat16, so JAX leaves it out there.
-    only_dlpack = dtypes.holds_bfloat16(data) or not hasattr(data, "__array__")
+    only_dlpack = dtypes.holds_foreign(data) or not hasattr(data, "__array__")
     return only_dlpack and data.__dlpack_device__()[0] == dlpack.DEVICES["cuda"][0]
 
 

@@ -20,6 +20,7 @@ cumsum: Any
 flip: Any
 matmul: Any
 prod: Any
+product_with_codes: Any
 put: Any
 reduce_axes: Any
 reduce_with_axis: Any

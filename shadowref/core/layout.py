@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shadowref.core.dtypes import DType
+from shadowref.core.dtypes import DType, typestr
 from shadowref.core.indices import row_major_strides
 
 #: A made-up address, for NumPy to work out views from. It suits any alignment.
@@ -54,7 +54,7 @@ class Layout(NamedTuple):
             "version": 3,
             "shape": self.shape,
             "strides": self.strides,
-            "typestr": self.dtype.str,
+            "typestr": typestr(self.dtype),
             "data": (address or 1, not writeable),
         }
         array = np.asarray(SimpleNamespace(__array_interface__=interface))

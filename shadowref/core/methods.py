@@ -136,7 +136,7 @@ class ArrayMethods:
     @property
     def mT(self) -> Exp:
         """The transpose of each matrix in a stack: the last two axes, exchanged."""
-        core.call.Call("mT").operand("the operand", self, "..., rows, columns")
+        core.call.Call("mT").as_stored("the operand", self, "..., rows, columns")
         return self.swapaxes(-2, -1)
 
     # Values

@@ -25,7 +25,7 @@ from shadowref.core import (
     views,
 )
 from shadowref.core.building import full
-from shadowref.core.dtypes import DType, can_store
+from shadowref.core.dtypes import DType, can_store, is_code, is_float
 from shadowref.core.errors import DTypeError, ShapeError
 from shadowref.core.tracking import notes, updates
 
@@ -147,7 +147,7 @@ def new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
         value = tensor.Tensor(value, target.dtype)
     node = value
     if not isinstance(node, exp.Exp):
-        node = call.Call(saver).operand("the right side", value)
+        node = call.Call(saver).as_stored("the right side", value)
     if saver == "@=":
         return _conformed(target, saver, _product(target, node))
     if node.shape != target.shape:
@@ -157,7 +157,9 @@ def new_value(target: exp.Exp, saver: str, value: Any) -> exp.Exp:
         node = UPDATES[saver](target, node)
     elif isinstance(node, late.ScalarExp) and node.is_weak:
         call.Call(saver).input("value", node.scalar, target.dtype)
-        node = ops.right(late.ScalarExp(0, target.dtype), node)  # takes on that dtype
+        # It takes on that dtype. One for codes is rounded only once, from float64.
+        is_rounded = is_code(target.dtype) and is_float(target.dtype)
+        node = ops.right(late.ScalarExp(0, float if is_rounded else target.dtype), node)
         if target.dtype.kind == "b":  # 0 or 1, which is all that fits
             node = late.tcast(node, target.dtype)
     exp.common_device((target, node))

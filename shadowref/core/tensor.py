@@ -272,8 +272,8 @@ class Tensor(Exp):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        if self._device != "cpu" or dtypes.is_bfloat16(self.dtype):
-            raise AttributeError("__array_interface__ has no bfloat16, and no devices")
+        if self._device != "cpu" or dtypes.is_foreign(self.dtype):
+            raise AttributeError("__array_interface__ lacks this dtype, or the device")
         escapes.note_conversion(self)
         # Given strides, Pillow calls tobytes. Otherwise it needs a buffer, which a
         # Python class can offer only from 3.12 on.
@@ -359,9 +359,13 @@ def view_key(key: Any) -> tuple[Any, ...] | None:
     """Make ``key`` select a view even of one element. Give ``None`` if it cannot."""
     parts = key if isinstance(key, tuple) else (key,)
     for part in parts:
-        if type(part) is not slice and not _is_basic(part):
+        if has_lazy_end(part) if type(part) is slice else not _is_basic(part):
             return None
     return parts if ... in parts else (*parts, ...)
+
+
+def has_lazy_end(part: slice) -> bool:
+    return isinstance(part.start, Exp) or isinstance(part.stop, Exp)
 
 
 def _is_basic(part: Any) -> bool:

@@ -14,8 +14,8 @@ SEED = 0
 
 
 def test_the_zoo_is_large_and_varied():
-    assert len(zoo.WRONG) >= 152
-    assert len(zoo.RIGHT) >= 71
+    assert len(zoo.WRONG) >= 183
+    assert len(zoo.RIGHT) >= 88
     assert len({kernel.spec for kernel in zoo.WRONG}) >= 25
 
 

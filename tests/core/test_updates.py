@@ -248,3 +248,22 @@ def test_columns_are_told_apart_among_more_pairs_than_are_remembered():
     for column in range(1, 1100):
         table[:, column] += waiting
     assert np.array_equal(table, [[1] + [3] * 1099] * 2)
+
+
+def test_random_numbers_refuse_a_seed_that_has_moved_on():
+    seed, x = sr.Tensor(0), sr.ones(8)
+    first = sr.dropout(x, 0.5, seed)
+    seed += 1
+    with pytest.raises(RuntimeError, match="seed \\+ its number"):
+        sr.dropout(first, 0.5, seed).eval()
+
+
+@pytest.mark.parametrize("updated", ["table", "index"])
+def test_a_lookup_refuses_an_update_before_its_first_evaluation(updated):
+    tensors = {"table": sr.Tensor([10, 20]), "index": sr.Tensor([0])}
+    unread, read = (tensors["table"][tensors["index"]] * 1 for _ in range(2))
+    assert read.tolist() == [10]
+    tensors[updated] += 1
+    with pytest.raises(RuntimeError, match=r"e\[index\] is lazy"):
+        unread.eval()
+    assert read.tolist() == [11 if updated == "table" else 20]

@@ -160,8 +160,9 @@ def attention(a, q, k, v, mask=None, past_k=None, past_v=None, lengths=None):
         "q_num_heads",
         "kv_num_heads",
         "qk_matmul_output_mode",
+        "softcap",
     }
-    if a.keys() - known or lengths is not None:
+    if a.keys() - known:
         raise NotCovered
     shape = q.shape
     if q.ndim == 3:
@@ -178,7 +179,10 @@ def attention(a, q, k, v, mask=None, past_k=None, past_v=None, lengths=None):
         causal = causal and "lower_right"
     if mask is not None and mask.shape[-1] != k.shape[2]:
         raise NotCovered
-    out = sr.attention(q, k, v, mask, causal=causal, scale=a.get("scale"))
+    if lengths is not None:
+        causal = causal and "lower_right"
+    options = {"scale": a.get("scale"), "softcap": a.get("softcap"), "lengths": lengths}
+    out = sr.attention(q, k, v, mask, causal=causal, **options)
     return out.swapaxes(1, 2).reshape(*shape[:2], -1) if len(shape) == 3 else out
 
 
@@ -195,7 +199,39 @@ def shift(a, x, y):
     return sr.Tensor(x) << y if a["direction"] == b"LEFT" else sr.Tensor(x) >> y
 
 
+def block_scaled(function, a, x, scale, zero, dtype):
+    if "int2" in f"{x.dtype} {dtype}":
+        raise NotCovered
+    axis, size = a.get("axis", 1) % x.ndim, a.get("block_size")
+    after = (1,) * (x.ndim - 1 - axis)
+    if not size and scale.ndim:
+        scale = scale.reshape(-1, *after)
+    zero = None if zero is None else zero.reshape(scale.shape)
+    return function(x, scale, zero, dtype=dtype, block=size and (size, *after))
+
+
+def quantize(a, x, scale, zero=None):
+    named = import_module("onnx.helper").tensor_dtype_to_np_dtype
+    dtype = named(a.get("output_dtype", 2)) if zero is None else zero.dtype
+    return block_scaled(sr.quantize, a, x, scale, zero, dtype)
+
+
+def dequantize(a, x, scale, zero=None):
+    return block_scaled(sr.dequantize, a, x, scale, zero, scale.dtype)
+
+
+def rope(a, x, cos, sin, places=None):
+    if places is not None:
+        cos, sin = cos[places], sin[places]
+    heads = x if x.ndim == 4 else x.reshape(*x.shape[:2], a["num_heads"], -1)
+    cos, sin = (np.expand_dims(e, 1 if x.ndim == 4 else 2) for e in (cos, sin))
+    return sr.rope(heads, cos, sin, interleaved=a.get("interleaved")).reshape(x.shape)
+
+
 ONNX = {
+    "QuantizeLinear": quantize,
+    "DequantizeLinear": dequantize,
+    "RotaryEmbedding": rope,
     "TopK": top_k,
     "Einsum": lambda a, *x: sr.einsum(a["equation"].decode(), *x),
     "ReduceProd": prod,
@@ -232,16 +268,23 @@ def onnx_cases():
     return [case for case in cases._NodeTestCases if "expanded" not in case.name]
 
 
+def as_array(x):
+    is_proto = hasattr(x, "data_type")
+    return import_module("onnx.numpy_helper").to_array(x) if is_proto else np.asarray(x)
+
+
 def test_the_layers_agree_with_onnx():
     helper, covered = import_module("onnx.helper"), []
     for case in onnx_cases():
         (node,), ((inputs, outputs),) = case.model.graph.node, case.data_sets
         attributes = {x.name: helper.get_attribute_value(x) for x in node.attribute}
+        inputs, outputs = ([as_array(x) for x in side] for side in (inputs, outputs))
         given = iter(inputs)
         operands = [next(given) if name else None for name in node.input]
         try:
             e = ONNX[node.op_type](attributes, *operands)
         except NotCovered:
+            assert "Linear" not in node.op_type or "int2" in case.name
             continue
         if isinstance(e, tuple):
             e, places = e

@@ -279,3 +279,20 @@ def test_a_custom_rule_cannot_hide_an_operand():
         sr.grad(sr.custom_vjp(x * w, x, lambda g: g * w).sum(), [x, w])
     with pytest.raises(TypeError, match="returned 1 gradients for 2"):
         sr.grad(sr.custom_vjp(x * w, [x, w], lambda g: g).sum(), x)
+
+
+def test_a_slice_with_a_tensor_for_an_end_is_refused_with_the_remedy():
+    t, n = sr.zeros(4), sr.Tensor(1)
+    for attempt in (
+        lambda: t[:n],
+        lambda: (t + 1)[n:],
+        lambda: t.__setitem__(slice(n, 3), 0),
+    ):
+        with pytest.raises(TypeError, match=r"sr\.arange"):
+            attempt()
+
+
+def test_cumprods_gradient_survives_an_overflow_in_mid_row():
+    x = sr.Tensor(np.float32([2.0**-100] + [2] * 140))
+    expected = [8] + [2.0**-98] * 3 + [0] * 137
+    assert sr.grad(x.cumprod()[3], x).tolist() == expected

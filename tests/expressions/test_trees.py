@@ -56,7 +56,9 @@ def test_trees_are_drawn_from_every_expression():
         "norm_grad",
         "saved",
     }
-    assert {path.parent.name for path in cases} - folders == of_gradients
+    # Only the planner builds the first. The second needs a rare operand, of 4 bits.
+    others = {"scaled_matmul", "pack_bits"}
+    assert {path.parent.name for path in cases} - folders - others == of_gradients
 
 
 def test_a_slice_pushed_down_a_tree_keeps_its_values(fast_backend):

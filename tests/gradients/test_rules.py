@@ -31,7 +31,9 @@ FOLDERS = sorted(
 )
 #: These read only indices, give only integers, or are meant to differ.
 WITHOUT = {"argmax", "argmin", "one_hot_encode", "transpose_indices", "stop_gradient"}
-WITHOUT |= {"argsort", "view"}
+WITHOUT |= {"argsort", "view", "pack_bits", "unpack_bits", "quantize"}
+# It sums in float32, which is too coarse for differences. See test_quantized.py.
+WITHOUT |= {"scaled_matmul"}
 DIFFERENTIABLE = [
     name for name, s in SPECS.items() if s.operands and name not in WITHOUT
 ]
@@ -78,6 +80,11 @@ def _compare_twice(expression, rng):
 def test_function_against_finite_differences(name):
     counts, rng = [], np.random.default_rng(0)
     pins = {"src": testing.arrays(dtype="float64")} if name == "tcast" else {}
+    pins = (
+        {"codes_dtype": "int8", "scale_dtype": "float64"}
+        if name == "dequantize"
+        else pins
+    )
 
     @for_all(cases(name, dtype="float64", min_extent=0, **SMALL, **pins), examples=12)
     def _(case):

@@ -166,7 +166,7 @@ def test_no_choice_of_the_planner_changes_a_value(variant, fast_backend, monkeyp
         bound = moved(expected(tree.root), lambda array: array[key])
         for root in tree.root, with_constants(tree.root, rng):
             # A tensor that is no constant keeps the root from being wholly constant.
-            part = op.where(sr.Tensor(True), root[key], root[key])
+            part = op.where(sr.Tensor(True), root[key], root[key]).astype(root.dtype)
             cache.clear()
             assert_within(part.numpy(fast_backend), bound, variant)
 

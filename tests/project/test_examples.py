@@ -130,7 +130,9 @@ def test_gpt2_agrees_with_pytorch_through_its_cache():
     assert max(peer.gpt2_differences(weights, [5, 7, 99, 0, 3], heads=4)) < 1e-4
 
 
-@pytest.mark.parametrize("name", ["softmax", "rms_norm", "matmul", "attention"])
+@pytest.mark.parametrize(
+    "name", ["softmax", "rms_norm", "matmul", "attention", "paged_decoding"]
+)
 def test_a_triton_kernel_passes(name):
     module = example("check_triton", "torch", "triton")
     assert module.check_kernel(name, max_examples=12).examples == 12
@@ -203,3 +205,64 @@ def test_random_bits_are_tritons(seed, backend):
     np.testing.assert_array_equal(
         sr.random.bits(seed, 300).numpy(backend), out.numpy().view("u4")
     )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("matmul_n_bits", "rotary_embedding", "group_query_attention"),
+        *("scaled_mm", "int8_weight_mm", "int4_weight_mm"),
+    ],
+)
+def test_a_kernel_for_language_models_passes(name):
+    module = example("check_quantized", "torch", "onnx", "onnxruntime")
+    assert module.check_kernel(name, max_examples=40).examples >= 15
+
+
+def test_pytorchs_bfloat16_product_with_int8_reads_past_a_row():
+    module = example("check_quantized", "torch", "onnx", "onnxruntime")
+    if module.torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        pytest.skip("the fault is in the kernels for x86")
+    found = mismatch_of(module.check_bfloat16_int8_weight_mm, time_limit=30)
+    assert found.case.arguments["lhs"].shape[1] % 16
+
+
+@pytest.mark.parametrize(
+    ("format", "most"),
+    [("float32", 1e-4), ("bfloat16", 0.05), ("int8", 0.08), ("int4", 1)],
+)
+def test_llama_agrees_with_pytorch_through_its_cache(format, most):
+    """The logits have a spread of 1, and each format keeps so many of their bits."""
+    peer, made = example("torch_models", "torch"), example("random_weights")
+    config, rng = made.llama_config(2, 64, 96, 4, 2, 101), np.random.default_rng(0)
+    weights, tokens = dict(made.llama(rng, config)), rng.integers(101, size=20).tolist()
+    assert peer.llama_difference(config, weights, tokens, format) < most
+
+
+def test_llama_decodes_every_position_with_one_recording(monkeypatch):
+    ours, made, steps = example("llama"), example("random_weights"), []
+    config = made.llama_config(2, 64, 96, 4, 2, 101)
+    model = ours.Llama(config, made.llama(np.random.default_rng(0), config), "int4", 40)
+    compile = sr.compile
+    monkeypatch.setattr(sr, "compile", lambda f: steps.append(compile(f)) or steps[0])
+    assert len(list(ours.generate(model, [1, 2, 3]))) == 38
+    assert steps[0].cache_info().replays == 35
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "words"),
+    [
+        ("llama", '{"model_type": "qwen2"}', "model_type='qwen2'"),
+        ("llama", '{"model_type": "llama", "rope_scaling": {}}', "rope_scaling"),
+        ("llama", "{", "is not JSON"),
+        ("gpt2", '{"model_type": "gpt2", "activation_function": "relu"}', "relu"),
+        ("gpt2", None, "has no config.json"),
+        ("resnet", '\ufeff{"architecture": "resnet34"}', "only 'resnet18'"),
+    ],
+)
+def test_another_architecture_is_refused(name, config, words, tmp_path, monkeypatch):
+    if config:
+        (tmp_path / "config.json").write_text(config, encoding="utf-8")
+    monkeypatch.setattr("sys.argv", [name, "--weights", str(tmp_path)])
+    with pytest.raises(SystemExit, match=words):
+        example(name).main()

@@ -7,6 +7,7 @@ kernel's inputs, and do not make the fault cruder.
 
 from zoo import (
     attention,
+    blind_quantized,
     blind_rows,
     blind_selecting,
     blind_windows,
@@ -17,6 +18,7 @@ from zoo import (
     norms,
     pools,
     products,
+    quantized,
     reductions,
     selecting,
 )
@@ -27,6 +29,7 @@ __all__ = [
     "WRONG",
     "Kernel",
     "attention",
+    "blind_quantized",
     "blind_rows",
     "blind_selecting",
     "blind_windows",
@@ -37,6 +40,7 @@ __all__ = [
     "norms",
     "pools",
     "products",
+    "quantized",
     "reductions",
     "selecting",
 ]

@@ -93,6 +93,31 @@ def router_sorts_only_the_experts(x, gate):
     return weights, np.sort(experts)
 
 
+def chosen(x, gate):
+    weights, experts = routed(x, gate)
+    return sr.scatter(sr.zeros((len(x), 8), "float32"), experts, weights, 1)
+
+
+@right(chosen, **ROUTER)
+def dense_router_takes_the_later_of_equals(x, gate):
+    weights = probabilities(x @ gate)
+    experts, out = 7 - best_first(weights[:, ::-1], 2), np.zeros_like(weights)
+    np.put_along_axis(out, experts, np.take_along_axis(weights, experts, 1), 1)
+    return out
+
+
+@wrong(chosen, **ROUTER)
+def dense_router_divides_by_a_gap_of_0(x, gate):
+    second, third = np.sort(probabilities(x @ gate))[:, [-2, -3]].T[..., None]
+    return dense_router_takes_the_later_of_equals(x, gate) + 0 / (second - third)
+
+
+@right("dropout", dtype="float32")
+def dropout_takes_p_in_float32(src, p, seed):
+    u, p = sr.random.uniform(seed, src.shape).numpy(), np.float32(p)
+    return np.where(u >= p, src / (1 - p), np.float32(0))
+
+
 @right("scatter_add", **ROWS)
 def scatter_add_from_the_last_update(src, index, updates):
     out = np.zeros_like(src)

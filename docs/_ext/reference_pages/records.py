@@ -13,7 +13,16 @@ from reference_pages import api
 FOLDER = Path(__file__).parents[2] / "reference" / "records"
 EXPRESSIONS = Path(sr.__file__).parent / "expr"
 #: In the order of the index.
-FAMILIES = ["maps", "layout", "windows", "reductions", "indexing", "products", "layers"]
+FAMILIES = [
+    "maps",
+    "layout",
+    "windows",
+    "reductions",
+    "indexing",
+    "products",
+    "layers",
+    "quantized",
+]
 
 
 @dataclass(frozen=True)

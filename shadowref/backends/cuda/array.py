@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shadowref.core import DType, Shape
+from shadowref.core.dtypes import typestr
 from shadowref.core.indices import row_major_strides
 from shadowref.core.layout import Layout
 from shadowref.core.shortcuts import address_of
@@ -66,7 +67,7 @@ class DeviceArray:
         return {
             "version": 3,
             "shape": self.shape,
-            "typestr": self.dtype.str,
+            "typestr": typestr(self.dtype),
             "strides": None if self.is_dense else strides,
             "data": (self.address if self.size else 0, not self.writeable),
         }

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadowref.backends.cuda.device import MAX_ARGUMENTS
-from shadowref.backends.cuda.structs import Struct
+from shadowref.backends.cuda.structs import Struct, c_type
+from shadowref.core.dtypes import CODES
 
 _HERE = Path(__file__).parent
 _PACKAGE = _HERE.parent.parent
@@ -37,6 +38,8 @@ def compose(kernels: Sequence[Struct], bits: int) -> str:
     if any("__half" in name for name in structs):
         parts.insert(0, "#include <cuda_fp16.h>")
     named = [_HERE / "prelude.cu", *(struct.source for struct in structs.values())]
+    if any(c_type(dtype) in name for dtype in CODES for name in structs):
+        named.insert(1, _HERE / "codes.cu")
     parts += map(_text, dict.fromkeys(f for path in named for f in _with_headers(path)))
     aliases: dict[str, str] = {}
     lines = ["// ---- this expression"]

@@ -75,6 +75,11 @@ template <class T> constexpr bool is_narrow = same<T, __half> || same<T, Bfloat1
 template <class T>
 constexpr bool is_float = same<T, float> || same<T, double> || is_narrow<T>;
 
+// The formats of codes.cu name a `Working` type. They are only moved and cast.
+template <class T, class = void> constexpr bool is_code = false;
+template <class T>
+constexpr bool is_code<T, decltype(void(typename T::Working()))> = true;
+
 // The type that arithmetic on T is done in.
 template <class T> using Wide = typename Either<is_narrow<T>, float, T>::Type;
 
@@ -118,7 +123,9 @@ template <class T> DEVICE float round_to_odd(T x) {
 // Converts as `tcast` defines it.
 template <class To, class From> DEVICE To cast(From x) {
     if constexpr (same<To, From>) return x;
+    else if constexpr (is_code<From>) return cast<To>(x.value());
     else if constexpr (is_narrow<From>) return cast<To>(float(x));
+    else if constexpr (is_code<To>) return To::of(x);
     else if constexpr (same<To, Bfloat16>) return To(round_to_odd(x));
     else if constexpr (same<To, __half>) {
         return To(typename Either<same<From, double>, double, float>::Type(x));

@@ -14,7 +14,7 @@ from shadowref.backends.cuda.driver import CudaDevice
 from shadowref.backends.cuda.locks import fork_safe_lock
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.core import DType, DTypeError, Shape, Tensor
-from shadowref.core.dtypes import holds_bfloat16
+from shadowref.core.dtypes import holds_foreign
 from shadowref.core.layout import Layout
 
 _starting = fork_safe_lock()
@@ -66,8 +66,8 @@ def array_at(layout: Layout, address: int) -> DeviceArray:
 def adopt(other: Any) -> DeviceArray:
     """Wrap another library's device array, without a copy."""
     # The interface comes first because it names a stream, and DLPack does not.
-    is_bfloat16 = holds_bfloat16(other)  # which it lacks
-    has_interface = not is_bfloat16 and hasattr(other, "__cuda_array_interface__")
+    is_foreign = holds_foreign(other)  # which it lacks
+    has_interface = not is_foreign and hasattr(other, "__cuda_array_interface__")
     array = foreign.from_interface(other) if has_interface else dlpack.borrow(other)
     if has_interface and hasattr(other, "__dlpack__") and not foreign.has_stream(other):
         dlpack.wait_for(other)

@@ -35,6 +35,16 @@ class Summands(NamedTuple):
     quantum: Array
 
 
+class Scaled(NamedTuple):
+    """Elements that are ``(code - zero) * scale``, which a product may multiply out."""
+
+    #: ``|code| + |zero|``, and that times ``|scale|``.
+    unscaled: Array
+    size: Array
+    #: A power of two that divides both scaled parts, or 0 if either is not exact.
+    quantum: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Bounded:
     """Arrays of one shape. Make one with :func:`bounded`."""
@@ -53,6 +63,7 @@ class Bounded:
     choices: tuple[Array, ...] = ()
     #: For indices that are chosen together: marks those that cannot go with the others.
     invalid: Callable[[Array], Array] | None = None
+    scaled: Scaled | None = None
 
     @property
     def dtype(self) -> DType:
@@ -100,7 +111,9 @@ class Bounded:
             return self.value
         end = self.value
         if is_float(self.dtype):
-            shifted = self.value + (2 * side - 1) * _OUTWARDS * self.error
+            shifted = (
+                self.value.astype(np.float64) + (2 * side - 1) * _OUTWARDS * self.error
+            )
             end = np.where(self.error > 0, shifted, self.value)
         if self.interval is not None:
             end = tighter(end, self.interval[side])
@@ -168,8 +181,8 @@ def bounded(
 
 
 def is_narrow(dtype: DType) -> bool:
-    """Tell whether kernels store this type, but compute in a wider one."""
-    return dtypes.accumulator(dtype) != dtype
+    """Tell whether it is a 16-bit float, which kernels widen in order to compute."""
+    return dtypes.accumulator(dtype) != dtype and not dtypes.is_code(dtype)
 
 
 def distance(a: Array, b: Array) -> Array:
@@ -198,6 +211,8 @@ def moved(src: Bounded, move: Callable[[Array], Array]) -> Bounded:
     )
     if src.interval is not None:
         result = result.within(*map(move, src.interval))
+    if src.scaled is not None:
+        result = replace(result, scaled=Scaled(*map(move, src.scaled)))
     if src.choices:
         result = replace(result, choices=tuple(map(move, src.choices)))
     if src.invalid is not None and result.value.size == src.value.size:

@@ -8,15 +8,17 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import (
     Array,
     Bounded,
+    Scaled,
     Summands,
     bounded,
     is_narrow,
 )
-from shadowref.casekit.bounds.exactness import summands_of
+from shadowref.casekit.bounds.exactness import add_exactly, summands_of
 from shadowref.casekit.bounds.reductions import sum_with_error
 from shadowref.casekit.bounds.rules import (
     PRECISIONS,
     STANDARD_DEVIATIONS,
+    Arithmetic,
     Format,
     Rules,
     finite_size,
@@ -24,6 +26,9 @@ from shadowref.casekit.bounds.rules import (
 from shadowref.casekit.bounds.steps import rounded
 from shadowref.core import Number
 from shadowref.core.dtypes import is_float
+
+#: Of each factor's own scaling, which a kernel may skip, and of the sum's in its place.
+_SCALING_ROUNDINGS = 5
 
 
 def product(a: Bounded, b: Bounded, rules: Rules, scale: Number = 1) -> Bounded:
@@ -36,6 +41,8 @@ def product(a: Bounded, b: Bounded, rules: Rules, scale: Number = 1) -> Bounded:
     coarse_a, coarse_b = _coarsened(a, rules), _coarsened(b, rules)
     terms = _terms(coarse_a, coarse_b)
     carried = _carried(coarse_a, coarse_b)
+    if a.scaled or b.scaled:
+        carried = carried + _scaled_later(a, b, rules.arithmetic(dtype))
     if rules.intermediates is not None:  # it may round each term before it adds
         passing = rules.passing()
         carried = carried + passing.relative * terms.size + passing.floor * terms.number
@@ -83,6 +90,36 @@ def _carried(a: Bounded, b: Bounded) -> Array:
     error_a, error_b = finite_size(a.error), finite_size(b.error)
     unknown = a.unbounded @ np.ones(size_b.shape) + np.ones(size_a.shape) @ b.unbounded
     return np.where(unknown, np.inf, size_a @ error_b + error_a @ (size_b + error_b))
+
+
+def _scaled_later(a: Bounded, b: Bounded, arithmetic: Arithmetic) -> Array:
+    """Allow for summing a block's codes first, and scaling and shifting that sum."""
+    left, right = (x.scaled or _as_scaled(x) for x in (a, b))
+    size, down = left.size @ right.size, max(b.value.ndim - 2, 0)
+    quantum = np.matmul(
+        left.quantum.min(-1, keepdims=True, initial=np.inf),
+        right.quantum.min(down, keepdims=True, initial=np.inf),
+    )
+    number = np.sign(left.size) @ np.sign(right.size)
+    # Taking the zero point off last cancels, so all that sum's roundings show.
+    cancels = size > (finite_size(a.value) @ finite_size(b.value)) * (1 + 2.0**-20)
+    error = (_SCALING_ROUNDINGS + 2 * number * cancels) * arithmetic.unit * size
+    parts = Summands(2 * number, size, quantum)  # a code's and a zero point's
+    error = np.where(add_exactly(parts, arithmetic), 0, error)
+    # A product may underflow before a large scale, or overflow before a small one.
+    least = [x.unscaled.min(initial=1, where=x.unscaled > 0) for x in (left, right)]
+    if math.prod(least) * arithmetic.unit < arithmetic.smallest:
+        most = [
+            np.fmax.reduce(x.size / x.unscaled, None, initial=1) for x in (left, right)
+        ]
+        error = error + number * arithmetic.underflow * math.prod(most)
+    is_vast = np.maximum(left.unscaled @ right.unscaled, size) > arithmetic.largest
+    return np.where(is_vast, np.inf, error)
+
+
+def _as_scaled(x: Bounded) -> Scaled:
+    size = finite_size(x.value)
+    return Scaled(size, size, summands_of(x).quantum)
 
 
 def _coarsened(x: Bounded, rules: Rules) -> Bounded:

@@ -149,6 +149,15 @@ def cast(src: Bounded, dtype: DType, rules: Rules = STRICT) -> Bounded:
     """Convert to ``dtype`` as :func:`shadowref.tcast` defines it."""
     if src.dtype == dtype:
         return src
+    if dtypes.is_code(src.dtype):
+        return cast(_decoded(src), dtype, rules)
+    if dtypes.is_code(dtype):
+        encode = partial(dtypes.cast_array, dtype=dtype)
+        found = between_codes(*map(encode, (src.value, src.low, src.high)))
+        # A NaN's sign is not kept on the way, and may become a zero's.
+        is_open = src.varies | (src.value != src.value)
+        found = replace(found, either_zero=is_open & (found.value == 0))
+        return found.unspecified_where(src.unspecified)
     if is_float(src.dtype) and is_float(dtype):
         return rounded(src, dtype, rules)
     result = monotone(partial(_converted, dtype=dtype), src)
@@ -158,6 +167,21 @@ def cast(src: Bounded, dtype: DType, rules: Rules = STRICT) -> Bounded:
         choices = tuple(choice.astype(dtype) for choice in src.choices)
         return replace(result, choices=choices, invalid=src.invalid)
     return result
+
+
+def between_codes(value: Array, low: Array, high: Array) -> Bounded:
+    """Admit the codes from ``low`` to ``high``, which rounding decides among."""
+    found = bounded(value, spanning(value, low, high))
+    if is_float(value.dtype) or found.is_exact:
+        return found
+    steps = high.astype(np.int64) - low.astype(np.int64)
+    are_neighbours = ((steps >= 0) & (steps <= 1)).all()
+    return replace(found, choices=(low, high)) if are_neighbours else found
+
+
+def _decoded(codes: Bounded) -> Bounded:
+    value = codes.value.astype(dtypes.accumulator(codes.dtype))
+    return bounded(value, codes.error, codes.either_zero)
 
 
 def _converted(values: Array, dtype: DType) -> Array:

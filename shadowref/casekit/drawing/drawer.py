@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.choice import Choice
+from shadowref.casekit.drawing.codes import KINDS, allowed_codes, drawn_codes
 from shadowref.casekit.drawing.extents import drawn_shape
 from shadowref.casekit.drawing.layouts import QUIRKS, laid_out
 from shadowref.casekit.drawing.magnitudes import confined, magnitude_range
@@ -251,6 +252,8 @@ class Drawer:
 
     def array(self, shape: Shape, dtype: DType) -> Array:
         """Draw an array with a handful of choices, however large it is."""
+        if dtypes.is_code(dtype):
+            return self.codes(shape, dtype)
         size, values, scenario = math.prod(shape), self.options.values, self.scenario
         drawn, rng = self.choice(kinds(dtype)), self.generator()
         kind = scenario.kind(drawn, shape, dtype, rng)
@@ -264,13 +267,21 @@ class Drawer:
                 flat[place] = mark
         return self.finished(flat.reshape(shape))
 
+    def codes(self, shape: Shape, dtype: DType) -> Array:
+        """Draw an array in a format of 8 or 4 bits, or of bytes that stand for one."""
+        allowed, kind = allowed_codes(dtype, self.options), self.choice(KINDS)
+        self.require(allowed.size > 0, f"no {dtype} has that magnitude")
+        if self.scenario.theme in ("small integers", "normal"):
+            kind = "bell" if self.scenario.theme == "normal" else "small"
+        return self.laid_out(drawn_codes(kind, self.generator(), shape, allowed))
+
     def finished(self, array: Array) -> Array:
         """Give new elements the magnitudes and a layout that the options allow."""
         return self.laid_out(self._confined(array.ravel()).reshape(array.shape))
 
     def _confined(self, flat: Array) -> Array:
         magnitude = self.options.magnitude
-        if magnitude is None or flat.dtype.kind == "b":
+        if magnitude is None or flat.dtype.kind == "b" or dtypes.is_code(flat.dtype):
             return flat
         low, high = magnitude_range(flat.dtype, *magnitude)
         self.require(low <= high, f"no {flat.dtype} has the magnitude {magnitude}")

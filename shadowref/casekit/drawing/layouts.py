@@ -37,7 +37,8 @@ def laid_out(array: Array, quirks: Collection[str], seed: int) -> Array:
         margins[rng.integers(ndim)] = 1
         steps[rng.integers(ndim)] = rng.integers(1, 4)
     extents = np.array(array.shape, int)[order]
-    dtype = array.dtype.newbyteorder(">" if "big-endian" in quirks else "=")
+    is_swapped = "big-endian" in quirks and array.itemsize > 1
+    dtype = array.dtype.newbyteorder(">" if is_swapped else "=")
     shape, offset = extents * steps + margins, int("unaligned" in quirks)
 
     memory = np.full(offset + shape.prod() * dtype.itemsize, FILLER, np.uint8)

@@ -33,7 +33,8 @@ def landmarks(dtype: DType, values: str) -> tuple[Number, ...]:
     denormal = dtypes.float_format(dtype).smallest_denormal
     infinite = (np.inf, -np.inf, -np.inf)
     special = {"finite": (), "no-nan": infinite, "any": (np.nan, np.nan, *infinite)}
-    return 0.0, 1.0, -1.0, -0.0, *special[values], largest, -largest, tiny, denormal
+    marks = 0.0, 1.0, -1.0, -0.0, *special[values], largest, -largest, tiny, denormal
+    return tuple(mark for mark in marks if dtypes.fits(mark, dtype))
 
 
 def _period(dtype: DType) -> int:

@@ -31,7 +31,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = self.last_update = 0
-        #: Until ``grad`` has been called, no evaluation need look for its marks.
+        #: Until a node has been marked, no evaluation need look for marks.
         self.has_marks = False
 
     def tick(self) -> int:

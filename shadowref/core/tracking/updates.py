@@ -3,8 +3,8 @@
 An *update* is an assignment that reads its own target, such as ``w -= g``. Operands are
 read at evaluation, so an expression that was built before one would see the new values.
 That is what its author wants if it updates ``w`` again, or is evaluated on its own. It
-is nearly always a mistake in an assignment to another tensor, or in a gradient or a
-loss that has not been evaluated yet.
+is nearly always a mistake in an assignment to another tensor, or in a gradient, a loss,
+a lookup or random numbers that have not been evaluated yet.
 """
 
 from __future__ import annotations
@@ -24,15 +24,22 @@ from shadowref.core.tracking.regions import Region
 
 @dataclass(eq=False)
 class Mark:
-    """What ``grad`` leaves on a gradient, and on its loss."""
+    """What a gradient, its loss and a snapshot carry. See :func:`as_snapshot`."""
 
     time: int
     is_evaluated: bool = False
     #: Whether ``g *= 2`` has built on it, and that result has not been used.
     is_rebound: bool = False
+    #: For a snapshot: what to call it, and the remedy if it is overtaken.
+    words: tuple[str, str] | None = None
 
     def __post_init__(self) -> None:
         clock.has_marks = True
+
+
+def as_snapshot(node: Exp, name: str, remedy: str) -> None:
+    """Mark what users take to have been computed at once, as ``t[index]`` in NumPy."""
+    node._set(_mark=Mark(clock.now, words=(name, remedy)))
 
 
 def is_overtaken(tensor: Any, built_at: int, targets: Sequence[Region] = ()) -> bool:
@@ -90,7 +97,7 @@ def check_assignment(
 
 
 def check_marks(roots: list[Exp]) -> list[Mark]:
-    """Refuse a gradient or a loss that was overtaken before its first evaluation.
+    """Refuse a marked node that was overtaken before its first evaluation.
 
     Return the marks to pass to :func:`note_evaluated`. A loss inside its own gradient
     does not count, since nobody gets to see its value.
@@ -107,8 +114,20 @@ def check_marks(roots: list[Exp]) -> list[Mark]:
                 "in gs]."
             )
         if not mark.is_evaluated and mark.time < clock.last_update:
-            _check_weights(node, mark.time)
+            if mark.words is None:
+                _check_weights(node, mark.time)
+            else:
+                _check_snapshot(node, mark.time, *mark.words)
     return [mark for _, mark in marked]
+
+
+def _check_snapshot(node: Exp, time: int, name: str, remedy: str) -> None:
+    for part, _ in reads_of(node):
+        if is_overtaken(part, time):
+            raise RuntimeError(
+                f"{name} is lazy, and a {describe(part)} that it reads was updated "
+                f"before it was evaluated, so it would see the new values. {remedy}"
+            )
 
 
 def _check_weights(node: Exp, time: int) -> None:

@@ -19,7 +19,7 @@ from shadowref.casekit.drawing.scenario import Scenario
 from shadowref.casekit.drawing.shapes import draw_dims
 from shadowref.casekit.specs import Arguments, AxisNames, Case, results_of
 from shadowref.core import Call, DTypeError, ShapeError
-from shadowref.core.dtypes import any_dtype
+from shadowref.core.dtypes import NAMES, any_dtype
 from shadowref.core.graph import postorder
 from shadowref.testing._domain import common
 from shadowref.testing._domain.extents import draw_extents, shapes_in
@@ -61,7 +61,8 @@ class Domain:
         #: The pins that the user gave, and not those added to keep a default.
         self.given = set(self.pins)
         for name in self.spec.settings:
-            if isinstance(pin := self.pins.setdefault(name, None), str):
+            pin = self.pins.setdefault(name, None)
+            if isinstance(pin, str) and pin not in NAMES:  # which are dtypes
                 one_of(name, pin, "any")
                 del self.pins[name]
         #: Why the last case was turned down.

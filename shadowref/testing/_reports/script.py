@@ -24,7 +24,7 @@ from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.layouts import footprint
 from shadowref.casekit.specs import Case, Spec, arrays_of
 from shadowref.core import ops
-from shadowref.core.dtypes import DType, is_bfloat16, is_float
+from shadowref.core.dtypes import DType, is_bfloat16, is_code, is_float
 from shadowref.testing._running.executable import Executable
 from shadowref.testing._running.judging import Judge
 from shadowref.testing._running.standard import Failure
@@ -157,6 +157,8 @@ def _literal(value: Any) -> str:
             return repr(value.name)
         case np.generic() if is_bfloat16(value.dtype):
             return f"sr.bfloat16({_literal(float(value))})"
+        case np.generic() if is_code(value.dtype):
+            return f"np.dtype({value.dtype.name!r}).type({_literal(value.item())})"
         case np.generic():
             return f"np.{value.dtype.type.__name__}({_literal(value.item())})"
         case float() if not math.isfinite(value):

@@ -52,6 +52,7 @@ def starter(name: str) -> str:
         )
     ranks = {case.arguments[key].ndim for key in axes}
     rank = f", ndim={ranks.pop()}" if len(ranks) == 1 else ""  # as the comments assume
+    pins = f'dtype="{spec.usual_dtype}"{rank}'
     comment = [
         textwrap.fill(
             line, _WIDTH, initial_indent="    # ", subsequent_indent="    #     "
@@ -65,13 +66,14 @@ def starter(name: str) -> str:
             *comment,
             "    raise NotImplementedError\n\n",
             f"def test_{kernel}():",
-            f'    print(testing.check({kernel}, "{name}", dtype="float32"{rank}))',
+            f'    print(testing.check({kernel}, "{name}", {pins}))',
         ]
     )
 
 
 def _example(spec: Spec) -> Case:
-    domain = Domain(spec.name, {"dtype": "float32", "min_extent": 2, "max_extent": 6})
+    pins = {"dtype": spec.usual_dtype, "min_extent": 2, "max_extent": 6}
+    domain = Domain(spec.name, pins)
     domain.vary_only(positional_names(spec))
     drawn: list[Case] = []
     for_each(domain.strategy(), _EXAMPLES, 0, lambda one: drawn.append(one.case))

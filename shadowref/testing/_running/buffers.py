@@ -5,7 +5,7 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array
 from shadowref.casekit.drawing.layouts import FILLER, footprint, laid_out
 from shadowref.core import Shape
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import is_code, is_float
 
 ALIGNMENT = 64
 #: NaNs with a payload that no arithmetic makes, by dtype.
@@ -116,7 +116,12 @@ def _aligned(size: int) -> int:
 def poison(expected: Array, layout: str = "contiguous") -> Array:
     """Return what an output holds before the call: nowhere the right answer."""
     dtype = expected.dtype
-    if is_float(dtype):
+    if is_code(dtype):
+        marks = np.array(
+            np.where(expected.view(np.uint8) == 5, 3, 5), np.uint8, order="C"
+        )
+        marks = marks.view(dtype)
+    elif is_float(dtype):
         bits = np.full(expected.shape, _POISON[dtype.name], f"u{dtype.itemsize}")
         marks = bits.view(dtype)
     elif dtype.kind == "b":

@@ -176,7 +176,7 @@ class _Shrinker:
         return any(
             self._accepts({name: lower}, spec.refitted)
             for name, least in spec.least.items()
-            if name in now and name not in pins
+            if now.get(name) is not None and name not in pins
             for lower in _lower(now[name], least)
         )
 

@@ -211,9 +211,9 @@ def _at_its_source(root: Exp, index: Array) -> dict[Exp, Array]:
         (source,) = source._operands
     places = np.arange(source.size).reshape(source.shape)
     taken = expected(root, instead={source: places}).value.astype(np.int64)
-    if taken.size < source.size:  # the other choices stay open
+    if not np.array_equal(np.unique(taken), places.ravel()):  # the others stay open
         return {root: index}
-    chosen = np.zeros_like(places)
+    chosen = np.zeros(source.shape, source.dtype)
     chosen.flat[taken] = index
     return {source: chosen}
 

@@ -3,7 +3,6 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 )
 
-from shadowref.backends.cpu.loops.copies cimport fill_rows
 from shadowref.backends.cpu.loops.loop cimport make_loop
 from shadowref.backends.cpu.loops.numbers cimport hot, idx, integer, number, real
 
@@ -118,11 +117,6 @@ cdef hot convert(void* out, const number* src, idx n, Target target) noexcept no
         to_integer(<uint32_t*>out, src, n)
     else:
         to_integer(<uint64_t*>out, src, n)
-
-
-cdef inline void repeat_if_scalar(char* out, idx n, const idx* steps) noexcept nogil:
-    if steps[0] == 0:
-        fill_rows(out, 0, out, 1, n, steps[1])
 
 
 cdef void cast_loop(

@@ -37,9 +37,13 @@ INLINE void NAMED(add_terms)(
     const sr_dots* p, VECTOR sums[2][4], const T* a, const T* b, intptr_t count,
     int rows, int columns
 ) {
+    /* Rows of a page or so end before the processor has learnt to fetch them. */
+    const intptr_t strip = columns * p->b_row_step * sizeof(T);
+    const int is_next = strip > 2 * SR_BYTES_AHEAD && strip <= SR_LONGEST_STRIP;
+    const intptr_t ahead = is_next ? strip : 2 * SR_BYTES_AHEAD;
     EACH(j, columns) {
         const T* terms = b + j * p->b_row_step;
-        __builtin_prefetch((const char*)terms + 2 * SR_BYTES_AHEAD);
+        __builtin_prefetch((const char*)terms + ahead);
         if (columns == 1) { /* two lone streams would leave the memory idle */
             __builtin_prefetch((const char*)a + 8 * SR_BYTES_AHEAD);
             __builtin_prefetch((const char*)b + 8 * SR_BYTES_AHEAD);

@@ -3,6 +3,8 @@
 #define SHADOWREF_PRODUCT_H
 #include <stdint.h>
 
+#include "format.h"
+
 /* c += a @ b, where row k of b starts at b_offsets[k].
 
    So rows may overlap: a convolution's are its image, shifted by one tap each. Columns
@@ -89,4 +91,21 @@ typedef struct {
      * them, or their products, for 0. NULL if this kernel never does. */
     int (*has_tiny)(const char* a, intptr_t pitch, intptr_t rows, intptr_t columns);
 } sr_kernels;
+
+/* A matrix of codes in 32-bit words, and their scales and zero points as floats. */
+typedef struct {
+    sr_format format;
+    intptr_t per_word, block_words; /* codes in a word, and words to a scale */
+    intptr_t rows, count;           /* of words in a row */
+    const char* words;
+    intptr_t pitch;
+    char *scales, *zeros; /* the zero points may be NULL */
+    intptr_t scales_pitch;
+} sr_coded;
+
+/* The kernels of decoding.h for one instruction set. */
+typedef struct {
+    void (*dots)(const sr_coded*, const float* x, intptr_t x_pitch, float* out);
+    void (*panel)(const sr_coded*, intptr_t first, intptr_t end, float* out);
+} sr_decoders;
 #endif

@@ -16,6 +16,7 @@
 #define NAMED(name) SR_NAME(name, long_, SET)
 #include "tile.h"
 #endif
+#include "decoding.h"
 #include "words.h"
 
 #define SR_ALL(type, set, by_column)                                                   \

@@ -13,6 +13,13 @@ enum { SR_PACKED, SR_IN_PLACE, SR_BY_COLUMN };
 /* The element types, in the order of tile_types.h. SR_WORD is int32. */
 enum { SR_FLOAT, SR_DOUBLE, SR_WORD, SR_LONG, SR_BFLOAT, SR_BYTE };
 
+/* The ways to decode a code, and how far ahead codes are fetched. See decoding.h. */
+enum { SR_BY_TABLE, SR_AS_INTEGERS, SR_AS_FLOATS };
+enum { SR_WORDS_AHEAD = 1024 };
+
+/* The bytes of four rows, up to which dots.h fetches the next four. */
+enum { SR_LONGEST_STRIP = 1 << 15 };
+
 #define ROWS 6
 
 #define TARGET
@@ -77,5 +84,14 @@ static const sr_kernels* sr_best_kernels(int type, intptr_t bytes) {
         return sr_kernels_avx2 + type;
 #endif
     return sr_kernels_portable + type;
+}
+
+static const sr_decoders* sr_best_decoders(intptr_t bytes) {
+#ifdef __x86_64__
+    const sr_kernels* floats = sr_best_kernels(SR_FLOAT, bytes);
+    if (floats == sr_kernels_avx512) return &sr_decoders_avx512;
+    if (floats == sr_kernels_avx2) return &sr_decoders_avx2;
+#endif
+    return &sr_decoders_portable;
 }
 #endif

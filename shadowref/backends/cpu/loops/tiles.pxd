@@ -1,5 +1,6 @@
 from libc.stdint cimport intptr_t
 
+from shadowref.backends.cpu.loops.codes cimport Format
 from shadowref.backends.cpu.loops.numbers cimport idx
 
 cdef extern from "product.h" nogil:
@@ -71,11 +72,25 @@ cdef extern from "product.h" nogil:
         void (*transpose)(char*, idx, const char*, idx, idx, idx) noexcept nogil
         bint (*has_tiny)(const char*, idx, idx, idx) noexcept nogil
 
+    ctypedef struct Coded "sr_coded":
+        Format format
+        intptr_t per_word, block_words, rows, count
+        const char* words
+        intptr_t pitch
+        char* scales
+        char* zeros
+        intptr_t scales_pitch
+
+    ctypedef struct Decoders "sr_decoders":
+        void (*dots)(const Coded*, const float*, idx, float*) noexcept nogil
+        void (*panel)(const Coded*, idx, idx, float*) noexcept nogil
+
 cdef enum:
     TERMS_PER_ADDITION = 8  # the products that take as long as one addition of a map
 
 
 cdef const Kernels* kernels_for(dtype) except NULL
+cdef const Decoders* best_decoders() except NULL
 
 
 cdef inline Multiply multiply_for(dtype) except NULL:

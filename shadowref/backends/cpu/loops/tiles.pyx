@@ -16,6 +16,7 @@ from shadowref.core.dtypes import BFLOAT16, accumulator, is_float
 
 cdef extern from "tiles.h" nogil:
     const Kernels* sr_best_kernels(int type, idx bytes)
+    const Decoders* sr_best_decoders(idx bytes)
 
 # In the order of tile_types.h.
 TYPES = list(map(np.dtype, ("f4", "f8", "u4", "u8", BFLOAT16, "i1")))
@@ -30,3 +31,7 @@ def product_dtype(dtype):
 
 cdef const Kernels* kernels_for(dtype) except NULL:
     return sr_best_kernels(TYPES.index(dtype), sizes.vector_bytes())
+
+
+cdef const Decoders* best_decoders() except NULL:
+    return sr_best_decoders(sizes.vector_bytes())

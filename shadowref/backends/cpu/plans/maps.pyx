@@ -4,14 +4,14 @@ from shadowref.backends.cpu.plans.view cimport Leaf
 
 import numpy as np
 
-from shadowref.backends.cpu.loops import casts
+from shadowref.backends.cpu.loops import casts, codes
 from shadowref.backends.cpu.loops.arithmetic import (
     affine_loop_for, loop_for, sum_loop_for
 )
 from shadowref.backends.cpu.plans.elementwise import Map, scalar_run
 from shadowref.backends.cpu.plans.view import constant
 from shadowref.core import ops
-from shadowref.core.dtypes import BFLOAT16, accumulator, is_float
+from shadowref.core.dtypes import BFLOAT16, accumulator, is_code, is_float, limits
 
 
 def cast(plan, dtype):
@@ -19,6 +19,12 @@ def cast(plan, dtype):
     if plan.dtype == dtype:
         return plan
     dtype = np.dtype(dtype)
+    if is_code(plan.dtype):
+        working = accumulator(plan.dtype)
+        return cast(Map(codes.loop_for(plan.dtype, working), working, (plan,)), dtype)
+    if is_code(dtype):
+        plan = before_encoding(plan, dtype)
+        return Map(codes.loop_for(plan.dtype, dtype), dtype, (plan,))
     if (narrowed := before_rounding(plan)) is not None:
         rounded = Map(casts.ROUND_TO_BFLOAT, narrowed.dtype, (narrowed,))
         return cast(rounded, dtype)
@@ -29,6 +35,18 @@ def cast(plan, dtype):
     if plan.dtype.kind == "b":  # any byte but 0 is true, and Pillow writes 255
         plan = Map(casts.loop_for(np.dtype(np.uint8), plan.dtype), plan.dtype, (plan,))
     return Map(casts.loop_for(plan.dtype, dtype), dtype, (plan,))
+
+
+cdef object before_encoding(Plan plan, dtype):
+    """Return a plan that gives the same codes, in a dtype that their loop takes."""
+    if is_float(dtype):
+        is_short = plan.itemsize < 4 or plan.dtype == np.float32
+        return cast(plan, np.float32 if is_short else np.float64)
+    whole = cast(plan, accumulator(dtype))
+    if not is_float(plan.dtype):  # an integer wraps around, and a float saturates
+        return whole
+    low, high = [constant(end, whole.dtype, plan.size) for end in limits(dtype)]
+    return apply(ops.minimum, apply(ops.maximum, whole, low), high)
 
 
 cdef object before_rounding(Plan plan):

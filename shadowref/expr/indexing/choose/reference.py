@@ -21,7 +21,7 @@ class MatChooseRowElementExp(IndexedExp):
 
     def __init__(self, src: Operand, index: Operand) -> None:
         call = Call("mat_choose_row_element")
-        self.src = call.operand("src", src, "..., columns")
+        self.src = call.as_stored("src", src, "..., columns")
         self.index = call.indices("index", call.per_row("index", index, self.src))
         super().__init__(self.index.shape, self.src.dtype)
 

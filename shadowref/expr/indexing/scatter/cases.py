@@ -7,10 +7,20 @@ from functools import partial
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, Bounded, joined, moved, selected
+from shadowref.autodiff.adjoints import along
+from shadowref.casekit.bounds.bounded import (
+    Array,
+    Bounded,
+    bounded,
+    joined,
+    moved,
+    selected,
+)
+from shadowref.casekit.bounds.choices import MOST_RIVALS
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.indices import positions
 from shadowref.casekit.bounds.reductions import summed
+from shadowref.casekit.bounds.steps import either_of
 from shadowref.casekit.conventions import OVERWRITES
 from shadowref.casekit.drawing.drawer import (
     ANY_DTYPE,
@@ -93,7 +103,26 @@ def bound_scatter(node: ScatterExp, known: Known) -> Bounded:
         result = selected(last < node.size, kept, sums)
     else:
         result = terms[last]
-    return result.unspecified_where(index.unbounded.any(axis, keepdims=True))
+    return result if index.is_exact else _at_any_place(node, known, result)
+
+
+def _at_any_place(node: ScatterExp, known: Known, result: Bounded) -> Bounded:
+    """An element that rounding may send an update to may hold any of its row's."""
+    index, axis = known[node.index], node.axis
+    if not index.choices:
+        return result.unspecified_where(index.unbounded.any(axis, keepdims=True))
+    shape, extent = node.updates.shape, node.shape[axis]
+    is_open = np.zeros(with_item(node.shape, axis, extent + 1), bool)
+    for choice in index.choices:  # those that are certain go one past the end
+        places = np.where(index.unbounded, positions(bounded(choice), extent), extent)
+        np.put_along_axis(is_open, np.broadcast_to(places, shape), True, axis)
+    is_open = np.delete(is_open, extent, axis)
+    if node.adds or shape[axis] > MOST_RIVALS:
+        return result.unspecified_where(is_open)
+    updates = known[node.updates]
+    others = [updates[along(axis, n, n + 1)] for n in range(shape[axis])]
+    others = [moved(x, partial(np.broadcast_to, shape=node.shape)) for x in others]
+    return selected(is_open, either_of(result, [known[node.src], *others]), result)
 
 
 def _first_wins(node: ScatterExp, src: Exp) -> Exp:

@@ -120,13 +120,14 @@ def _builder(axis: int, adds: bool, valid: range | None = None) -> Callable[...,
 def _scattered(
     call: Call, src: Operand, index: Operand, updates: Operand, axis: int
 ) -> Exp:
-    source, places = call.operand("src", src), call.operand("index", index)
+    source, places = call.as_stored("src", src), call.operand("index", index)
     axis, adds = call.axis("axis", axis, source.ndim), call.function == "scatter_add"
     if places.dtype.kind not in "iu":
         raise call.dtype_error(f"index must hold integers, not {places.dtype}")
     if adds:
+        source = call.operand("src", source)
         call.summable(source.dtype)
-    values = call.operand("updates", updates)
+    values = call.as_stored("updates", updates)
     if values.ndim:
         _check_fit(call, places, "updates", values.shape)
         values = (

@@ -22,7 +22,7 @@ class TakeExp(IndexedExp):
     def __init__(self, index: Operand, src: Operand) -> None:
         call = Call("take")
         self.index = call.indices("index", call.operand("index", index))
-        self.src = call.operand("src", src, "rows, ...")
+        self.src = call.as_stored("src", src, "rows, ...")
         super().__init__(self.index.shape + self.src.shape[1:], self.src.dtype)
 
     def _at(self, index: Index) -> Scalar:

@@ -28,7 +28,7 @@ class TakeAlongAxisExp(IndexedExp):
 
     def __init__(self, src: Operand, index: Operand, axis: int) -> None:
         call = Call("take_along_axis")
-        self.src, self.index = call.operand("src", src), call.operand("index", index)
+        self.src, self.index = call.as_stored("src", src), call.operand("index", index)
         self.axis = call.axis("axis", axis, self.src.ndim)
         if self.index.dtype.kind not in "iu":
             raise call.dtype_error(f"index must hold integers, not {self.index.dtype}")
@@ -84,5 +84,5 @@ def take_along_axis(src: Operand, index: Operand, axis: int | None) -> TakeAlong
            [6]])
     """
     if axis is None:
-        src, axis = Call("take_along_axis").operand("src", src).ravel(), 0
+        src, axis = Call("take_along_axis").as_stored("src", src).ravel(), 0
     return TakeAlongAxisExp(src, index, axis)

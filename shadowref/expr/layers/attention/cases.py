@@ -52,7 +52,8 @@ _COMMON = (
 
 
 def _axes(arguments: Arguments) -> AxisNames:
-    return {name: tuple(axes[-arguments[name].ndim :]) for name, axes in _AXES.items()}
+    names = {name: tuple(axes[-arguments[name].ndim :]) for name, axes in _AXES.items()}
+    return names | ({"lengths": ("B",)} if np.ndim(arguments.get("lengths", 0)) else {})
 
 
 @spec(
@@ -61,8 +62,10 @@ def _axes(arguments: Arguments) -> AxisNames:
     conventions=(slips,),
     extents=tuple("BHGTSDE"),
     axes=_axes,
+    settings=("unread",),
     equates_extents=True,
     common=_COMMON,
+    least={"window": 1},
 )
 def draw_attention(d: Drawer) -> Arguments:
     given = {name: x for name in _AXES if (x := d.given(name)) is not None}
@@ -74,7 +77,7 @@ def draw_attention(d: Drawer) -> Arguments:
         given[name] = d.operand(name, (0,) * ndim, FLOATS, max_rank=ndim)
     missing = set(_LEADING[ndim]) & d.options.dims.keys()
     d.require(not missing, f"{ndim} axes are too few for the dims {sorted(missing)}")
-    extents = _extents(d, given, ndim)
+    extents, _ = _extents(d, given, ndim), d.pinned("unread")
     require_dims(d, **extents)
     shapes = {
         name: tuple(extents[a] for a in axes[-ndim:]) for name, axes in _AXES.items()
@@ -85,13 +88,54 @@ def draw_attention(d: Drawer) -> Arguments:
     dtype = next(map(dtype_of, given.values()), None) or d.dtype(FLOATS)
     drawn = given if len(given) == len(_AXES) else _operands(d, shapes, dtype) | given
     usual = 1 / math.sqrt(max(extents["D"], 1))
-    return drawn | {
+    arguments = drawn | {
         "mask": _mask(d, (*shapes["q"][:-1], extents["S"]), dtype),
         "causal": d.pin(
             "causal", d.choice((False, True, *["lower_right"] * d.options.shorthand))
         ),
         "scale": d.pin("scale", usual * d.choice((1, 1, 0.5, 1.3, 3)), default=usual),
     }
+    arguments |= _window_and_softcap(d, arguments["causal"], extents["S"])
+    arguments["lengths"] = lengths = _lengths(d, shapes["q"][:-3], extents["S"])
+    if isinstance(lengths, np.ndarray):
+        ends = lengths[(..., *[None] * min(ndim, 3))]
+        past = np.arange(extents["S"])[:, None] >= ends
+        for name in (x for x in "kv" if x not in given):
+            arguments[name] = spoilt(d, np.asarray(arguments[name]), past)
+    return arguments
+
+
+def _window_and_softcap(d: Drawer, causal: Any, keys: int) -> Arguments:
+    """Like the lengths, they draw nothing if they are left out."""
+    found: Arguments = {"window": d.pinned("window"), "softcap": d.pinned("softcap")}
+    if not d.is_pinned("window") and not (d.options.shorthand and d.chance(0.6)):
+        found["window"] = d.choice((1, 2, 16, 32, *[d.integer(1, keys)] * 4))
+    if found["window"] is not None and not causal:
+        if d.is_pinned("causal") and not d.is_pinned("window") and d.options.shorthand:
+            found["window"] = None
+        else:
+            d.require(not d.is_pinned("causal"), "a window needs causal")
+            found["causal"] = True
+    if not d.is_pinned("softcap") and not (d.options.shorthand and d.chance(0.6)):
+        found["softcap"] = d.choice((2.0, 5.0, 30.0, 50.0))
+    return found
+
+
+def _lengths(d: Drawer, batch: Shape, keys: int) -> Data | None:
+    if d.is_pinned("lengths") or (d.options.shorthand and d.chance(0.6)):
+        return d.given("lengths")
+    rng, least = d.generator(), min(d.options.min_extent, 1, keys)
+    lengths = rng.integers(least, keys, batch, endpoint=True)
+    ways: list[Any] = [lengths, lengths, lengths, lengths // 16 * 16, keys, least]
+    lengths = np.choose(rng.integers(len(ways), size=batch), ways)
+    return np.asarray(np.maximum(lengths, least), np.int32)
+
+
+def spoilt(d: Drawer, array: Array, unread: Array) -> Array:
+    """Put NaN in all that must not be read, unless the setting gives a number."""
+    number = d.pinned("unread")
+    filler = array.dtype.type(np.nan if number is None else number)
+    return d.laid_out(np.array(np.where(unread, filler, array), order="C"))
 
 
 def _extents(d: Drawer, given: dict[str, Data], ndim: int) -> dict[str, int]:

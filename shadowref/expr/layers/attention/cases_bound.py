@@ -36,6 +36,8 @@ _SLAB = 2**19
 _SURELY_POSITIVE = 2.0**-14
 #: Each split's, and then their joint one, each with a change of base.
 _LOG_SUM_ROUNDINGS = 6
+#: Of a tanh, and of the division and the multiplication around it.
+_CAPPING_ROUNDINGS = 12
 #: A kernel that works in base 2 multiplies each score by this.
 _LOG2_E = math.log2(math.e)
 
@@ -84,16 +86,32 @@ def slabs_of(node: Scored, known: Known) -> Iterator[Slab]:
     def part_of(array: Array, key: tuple[Any, ...]) -> Array:
         return np.asarray(np.broadcast_to(array, (*heads, queries, keys))[key])
 
-    step = max(_SLAB // max(math.prod(heads) * keys, 1), 1)
+    lengths, step = (
+        known.optional(node.lengths),
+        max(_SLAB // max(math.prod(heads) * keys, 1), 1),
+    )
     for first in range(0, queries, step):
         key = (..., slice(first, first + step), slice(None))
         q, part = known[node.q][key], moved(mask, partial(part_of, key=key))
-        seen = np.tri(q.value.shape[-2], keys, first + node.diagonal, bool)
+        seen = keys_seen(node, None if lengths is None else lengths.value, key[1])
         seen = seen & (part.value if part.dtype.kind == "b" else True)
-        scores, error, doubt = _scores(q, k, part, node.scale, arithmetic)
+        scores, error, doubt = _scores(q, k, part, node, arithmetic)
         weights = weights_of(np.where(seen, scores, -np.inf), error, arithmetic)
         doubt = ((seen & doubt) | part.unbounded).any(-1, keepdims=True) | weights.doubt
         yield Slab(key, weights, np.broadcast_to(seen, scores.shape), doubt)
+
+
+def keys_seen(
+    node: Scored, lengths: Array | None, queries: slice = slice(None)
+) -> Array:
+    """Mark the keys that ``causal``, the window and the lengths let queries see."""
+    key, own = np.arange(node.k.shape[-2]), np.arange(node.q.shape[-2])[queries, None]
+    own, length = own + node.diagonal, np.asarray(key.size)
+    if lengths is not None:
+        length = lengths.astype(np.int64)[(..., *[None] * min(node.q.ndim, 3))]
+        own = own + np.where(node._follows_lengths, length - key.size, 0)
+    seen = (key <= own) & (key < length)
+    return np.asarray(seen if node.window is None else seen & (own - key < node.window))
 
 
 def factor_error(form: Format | None, arithmetic: Arithmetic) -> tuple[float, float]:
@@ -104,10 +122,10 @@ def factor_error(form: Format | None, arithmetic: Arithmetic) -> tuple[float, fl
 
 
 def _scores(
-    q: Bounded, k: Bounded, mask: Bounded, scale: float, arithmetic: Arithmetic
+    q: Bounded, k: Bounded, mask: Bounded, node: Scored, arithmetic: Arithmetic
 ) -> tuple[Array, Array, Array]:
     """Return the scores, their errors, and where they may overflow."""
-    form = PRECISIONS.get(arithmetic.rules.precision or "")
+    form, scale = PRECISIONS.get(arithmetic.rules.precision or ""), node.scale
     relative, floor = factor_error(form, arithmetic)
     match = q.value.astype(np.float64) @ k.value.astype(np.float64).mT
     left, right = finite_size(q.value), finite_size(k.value).mT
@@ -129,6 +147,8 @@ def _scores(
         doubt |= form.may_overflow(right, right * stretch).any(-2, keepdims=True)
     doubt |= q.unbounded.any(-1, keepdims=True) | k.unbounded.any(-1, keepdims=True).mT
     scores = match * scale
+    if node.softcap is not None:
+        scores, error = _capped(scores, error, node.softcap, arithmetic)
     if mask.dtype.kind != "b":
         scores = scores + mask.value.astype(np.float64)
         error = error + mask.error + 3 * arithmetic.unit * finite_size(mask.value)
@@ -136,6 +156,19 @@ def _scores(
     error = error + passing.error(match * scale) + passing.error(scores) / 2
     doubt |= finite_size(match) * max(abs(scale), 1) > passing.largest
     return scores, error, doubt
+
+
+def _capped(
+    scores: Array, error: Array, cap: float, arithmetic: Arithmetic
+) -> tuple[Array, Array]:
+    """Others may make tanh out of exp, which errs by a share of the cap even near 0."""
+    value = cap * np.tanh(scores / cap)
+    slope = (
+        np.cosh(np.minimum(np.maximum(finite_size(scores) - error, 0) / cap, 99)) ** -2
+    )
+    size = finite_size(value) if arithmetic.rules.strict else cap
+    own = _CAPPING_ROUNDINGS * arithmetic.unit * size + cap * arithmetic.underflow
+    return value, np.minimum(error * slope, 2 * cap) + own
 
 
 def shares_of(weights: Weights) -> tuple[Array, Array, Array]:
@@ -225,6 +258,9 @@ def _situations(node: Scored) -> Iterator[str]:
     notable = {
         "shared key heads": node._heads_per_key() > 1,
         "causal": node.diagonal < keys,
+        "a window": node.window is not None,
+        "a soft cap": node.softcap is not None,
+        "lengths": node.lengths is not None,
         "more keys than queries": keys > queries,
         "fewer keys than queries": keys < queries,
         "a mask of bools": node.mask is not None and node.mask.dtype.kind == "b",

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array
+from shadowref.casekit.nodes import slips_of
 from shadowref.casekit.specs import Case, Convention, rebuilt
 from shadowref.core import Exp
 from shadowref.core.dtypes import accumulator
+from shadowref.expr.layers.attention.cases_bound import keys_seen
 from shadowref.expr.layers.attention.reference import AttentionExp
+from shadowref.expr.layout.concatenate.numpys import repeat
 
 _TILES = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 
@@ -51,17 +54,49 @@ def slips(case: Case) -> Iterator[Convention]:
             yield cause, partial(_not_rescaled, case, tile, part)
 
 
+def option_slips(node: AttentionExp) -> Iterator[Convention]:
+    """Yield the mistakes with the window, the soft cap and the lengths."""
+    changed = partial(partial, node._over, *node._operands)
+    if node.window is not None:
+        off_by_one = "its window is off by one: a query sees one key too"
+        yield f"{off_by_one} many", changed(window=node.window + 1)
+        yield f"{off_by_one} few", changed(window=node.window - 1)
+        yield "it ignores the window", changed(window=None)
+    if node.softcap is not None:
+        yield "it drops the soft cap", changed(softcap=None)
+    if node.lengths is not None:
+        cause = (
+            "it reads values past the length, and 0 times NaN is NaN. If your cache "
+            "never holds NaN there, pass unread=1000"
+        )
+        yield cause, partial(_spoilt, node)
+    if node._follows_lengths:
+        cause = "its causal mask ends at the last row of k, and not at the length"
+        yield cause, changed(_follows_lengths=False)
+
+
+def _spoilt(node: AttentionExp) -> Exp:
+    zeros = (node.v * 0).sum(-2, keepdims=True)
+    return node + (repeat(zeros, node._heads_per_key(), -3) if node.ndim > 2 else zeros)
+
+
+slips_of.register(AttentionExp, option_slips)
+
+
 def _added_and_scores(node: AttentionExp) -> tuple[Array, Array]:
     """Return what the masks add to the scores, and the scores with that."""
     q, k = (np.asarray(x.numpy(), np.float64) for x in (node.q, node.k))
     k = np.repeat(k, node._heads_per_key(), -3) if node.ndim > 2 else k
-    added = np.where(np.tri(q.shape[-2], k.shape[-2], node.diagonal, bool), 0, -np.inf)
+    lengths = None if node.lengths is None else node.lengths.numpy()
+    added = np.where(keys_seen(node, lengths), 0, -np.inf)
     if node.mask is not None:
         mask: Any = node.mask.numpy()
         added = added + (
             np.where(mask, 0, -np.inf) if mask.dtype == bool else mask.astype(float)
         )
-    return added, q @ k.mT * node.scale + added
+    scores, cap = q @ k.mT * node.scale, node.softcap
+    scores = scores if cap is None else cap * np.tanh(scores / cap)
+    return added, np.where(added == -np.inf, added, scores + added)
 
 
 def _not_rescaled(case: Case, tile: int, part: str) -> Exp:

@@ -7,14 +7,18 @@ sums are rescaled. So only one tile of scores ever exists, and the division come
 `one_query` is the plain loop. `many_queries` lays its tiles out as (keys, queries), so
 that every step is a vector loop across the queries, and both sums of products are
 matrix products. It also gives the statistics, if a backward pass is going to read them.
+
+A few queries would leave threads idle. Then the keys are cut into `parts`, each of
+which gives a result and statistics of its own, and merge.pyx joins those.
 """
 from libc.math cimport INFINITY
-from libc.stdint cimport intptr_t
+from libc.stdint cimport int64_t, intptr_t
 from libc.string cimport memset
 
 from shadowref.backends.cpu.loops.copies cimport transpose_rows
 from shadowref.backends.cpu.loops.folds cimport Fold, Pattern
 from shadowref.backends.cpu.loops.lanes cimport DISTANCE, row_sum
+from shadowref.backends.cpu.loops.loop cimport Loop
 from shadowref.backends.cpu.loops.numbers cimport (
     exponential, hot, idx, larger, real, select
 )
@@ -31,17 +35,21 @@ from math import prod
 import numpy as np
 
 from shadowref.backends.cpu import sizes
+from shadowref.backends.cpu.loops.arithmetic import loop_for
 from shadowref.backends.cpu.loops.folds import fold_for
 from shadowref.backends.cpu.plans.maps import apply, cast, widened
 from shadowref.backends.cpu.plans.remap import stretched
-from shadowref.backends.cpu.plans.save import save
+from shadowref.backends.cpu.plans.save import save, stored
 from shadowref.backends.cpu.plans.view import constant, table, temporary
 from shadowref.core import ops
 from shadowref.core.reducers import MAXIMUM
+from shadowref.expr.layers.attention.merge import Merge
 
 cdef enum:
     COLUMNS = 64            # of the values, whose sums one query keeps in registers
     FEW_QUERIES = 4         # fewer would leave most of each vector idle
+    ENOUGH_TASKS = 32
+    TILES_IN_A_PART = 4     # at least, to repay the merging
 
 # The parts of a thread's scratch. Those that end in _T have a column for each query.
 cdef enum:
@@ -49,15 +57,17 @@ cdef enum:
     REST
 
 
-# Some queries of one head, and some of its keys.
+# Some queries of one head, and some of its keys. Query i's own key is i + diagonal, and
+# this task takes none from `end` on.
 cdef struct Tile:
-    idx head, query, queries, key, keys
+    idx head, query, queries, key, keys, diagonal, end
 
 
 cdef hot one_query(
     Attention job, real* out, const real* q, Tile tile, char* scratch
 ) noexcept nogil:
     cdef real* scores = <real*>(scratch + job.slots[SCORES_T])
+    cdef real* statistics = <real*>(scratch + job.slots[STATISTICS_T])
     cdef real highest = -INFINITY, total = 0, zero = 0, raised, factor
     cdef real* weights = <real*>(scratch + job.slots[MASK_T])
     cdef real* sums = <real*>(scratch + job.slots[VALUES]) + job.tile_keys * job.width
@@ -82,6 +92,7 @@ cdef hot one_query(
             out[e] = out[e] * factor + sums[e]
     for e in range(job.width if total != 0 else 0):
         out[e] /= total
+    statistics[0], statistics[1] = highest, total
 
 
 cdef inline void mix_values(
@@ -123,19 +134,34 @@ cdef inline void score_one_query(
 ) noexcept nogil:
     cdef const real* k = <const real*>job.rows_of(job.k, job.depth, tile, KEYS, scratch)
     cdef const real* mask
-    cdef real scale = <real>job.scale
     cdef idx j, pitch
     cdef Dots dots = Dots(
         1, job.depth, tile.keys, <char*>q, 0, <char*>k, job.depth, <char*>scores, 0, 1,
         False,
     )
     job.kernels.dots(&dots)
-    for j in range(tile.keys):
-        scores[j] *= scale
+    scale_and_cap(job, scores, tile.keys)
     if job.mask is not None:
         mask = <const real*>job.mask_of(tile, &pitch, scratch)
         for j in range(tile.keys):
             scores[j] = mask[j] if job.mask_drops and mask[j] else scores[j] + mask[j]
+
+
+cdef inline void scale_and_cap(Attention job, real* scores, idx count) noexcept nogil:
+    cdef real scale = <real>job.scale, softcap = <real>job.softcap
+    cdef char* arrays[2]
+    cdef idx steps[2]
+    cdef idx i
+    for i in range(count):
+        scores[i] *= scale
+    if softcap:
+        for i in range(count):
+            scores[i] /= softcap
+        arrays[0] = arrays[1] = <char*>scores
+        steps[0] = steps[1] = sizeof(real)
+        job.tanh.function(arrays, &count, steps, job.tanh.extra)
+        for i in range(count):
+            scores[i] *= softcap
 
 
 cdef hot many_queries(
@@ -189,11 +215,9 @@ cdef inline void scale_and_mask(
     Attention job, real* scores, Tile tile, char* scratch
 ) noexcept nogil:
     cdef real* added = <real*>(scratch + job.slots[MASK_T])
-    cdef real scale = <real>job.scale
     cdef const char* mask
-    cdef idx i, j, mask_pitch, pitch = job.pitch
-    for i in range(tile.keys * pitch):
-        scores[i] *= scale
+    cdef idx i, j, own, mask_pitch, pitch = job.pitch
+    scale_and_cap(job, scores, tile.keys * pitch)
     if job.mask is not None:
         mask = job.mask_of(tile, &mask_pitch, scratch)
         transpose_rows(
@@ -204,8 +228,11 @@ cdef inline void scale_and_mask(
                 scores[i] = select(
                     job.mask_drops & (added[i] != 0), added[i], scores[i] + added[i]
                 )
-    for j in range(tile.keys):  # the queries that come before each key
-        for i in range(min(tile.key + j - job.diagonal - tile.query, pitch)):
+    for j in range(tile.keys):  # the queries before each key, and too long after it
+        own = tile.key + j - tile.diagonal - tile.query
+        for i in range(min(own, pitch)):
+            scores[j * pitch + i] = -INFINITY
+        for i in range(max(own + job.window, 0) if job.window else pitch, pitch):
             scores[j * pitch + i] = -INFINITY
 
 
@@ -241,14 +268,18 @@ cdef inline void update_softmax(
 
 
 cdef hot attend(
-    Attention job, real* out, const real* q, Tile tile, char* scratch
+    Attention job, real* out, const real* q, Tile tile, idx part, char* scratch
 ) noexcept nogil:
-    cdef bint is_done = tile.queries >= FEW_QUERIES or job.statistics is not None
+    cdef bint is_done = job.parts == 1 and (
+        tile.queries >= FEW_QUERIES or job.statistics is not None
+    )
     cdef real zero = 0, total
+    cdef Tile seen
     cdef real* row
-    cdef idx i
+    cdef idx i, place = part * job.heads + tile.head
     if is_done:
-        many_queries(job, out, q, tile, scratch)
+        seen = job.keys_for(tile, tile.query, tile.queries, 0)
+        many_queries(job, out, q, seen, scratch)
     for i in range(tile.queries):
         # A product cannot leave masked keys out. If one has spoilt a row, or the row
         # has no key at all, then it is not finite, and the plain loop does it again.
@@ -256,28 +287,43 @@ cdef hot attend(
         total = row_sum(DISTANCE, row, row, job.width, zero) if is_done else INFINITY
         if total - total != 0:
             one_query(
-                job, row, q + i * job.depth, Tile(tile.head, tile.query + i, 1, 0, 0),
-                scratch,
+                job, row, q + i * job.depth,
+                job.keys_for(tile, tile.query + i, 1, part), scratch,
+            )
+        if job.parts > 1:
+            job.statistics.write(
+                2 * (place * job.queries + tile.query + i), 2,
+                scratch + job.slots[STATISTICS_T],
             )
 
 
 cdef class Attention(Producer):
-    """A task is a tile of one head's queries."""
-    cdef Plan q, k, v, mask, row_offsets
+    """A task is a tile of one head's queries, against one part of its keys."""
+    cdef Plan q, k, v, mask, lengths, row_offsets
     cdef Leaf statistics    # where they go, or None
     cdef bint mask_drops    # whether -inf in the mask stands for False
     cdef const Kernels* kernels
     cdef Fold maximum
-    cdef double scale
-    cdef idx queries, keys, depth, width, diagonal, heads_per_key
+    cdef Loop tanh
+    cdef double scale, softcap
+    cdef bint follows_lengths
+    cdef idx heads, queries, keys, depth, width, diagonal, window, parts
+    cdef idx heads_per_key, heads_per_entry
     cdef idx tile_queries, tile_keys, pitch
     cdef idx slots[REST + 1]
 
-    def __init__(self, node, q, k, v, mask, statistics):
+    def __init__(self, node, q, k, v, mask, lengths, statistics, idx parts=1):
         self.q, self.k, self.v = widened(q), widened(k), widened(v)
         self.queries, self.width = node.q.shape[-2], node.v.shape[-1]
-        heads, self.statistics = prod(node.q.shape[:-2]), statistics
-        self.produce(self.v.dtype, heads * self.queries * self.width, v.dtype)
+        self.heads, self.statistics = prod(node.q.shape[:-2]), statistics
+        self.parts, rows = parts, parts * self.heads * self.queries
+        self.produce(self.v.dtype, rows * self.width, v.dtype)
+        self.window, self.softcap = node.window or 0, node.softcap or 0
+        self.tanh = loop_for(ops.tanh, (self.v.dtype,) * 2)
+        if lengths is not None:
+            self.lengths = stored(cast(lengths, np.int64), "the lengths")
+            self.heads_per_entry = self.heads // lengths.size
+            self.follows_lengths = node._follows_lengths
         self.kernels, self.scale = kernels_for(self.v.dtype), node.scale
         self.maximum = fold_for(MAXIMUM, self.v.dtype)
         self.keys, self.depth = node.k.shape[-2:]
@@ -291,9 +337,9 @@ cdef class Attention(Producer):
         self.pitch = whole_vectors(self.tile_queries)
         rows = np.arange(max(self.depth, self.tile_keys), dtype=np.intp)
         self.row_offsets = table(rows * self.pitch)
-        self.tasks = heads * ceil_div(self.queries, self.tile_queries)
+        self.tasks = parts * self.heads * ceil_div(self.queries, self.tile_queries)
         self.work = <double>(self.depth + self.width) / TERMS_PER_ADDITION + 1
-        self.work *= <double>self.pitch * (self.keys + 1)
+        self.work *= <double>self.pitch * (self.keys + 1) / parts
         self.lay_out_scratch()
 
     def lay_out_scratch(self):
@@ -311,27 +357,46 @@ cdef class Attention(Producer):
 
     cdef void run(self, idx task, char* scratch) noexcept nogil:
         cdef idx tiles = ceil_div(self.queries, self.tile_queries)
-        cdef Tile tile = Tile(task // tiles, task % tiles * self.tile_queries, 0, 0, 0)
-        tile.queries = min(self.tile_queries, self.queries - tile.query)
+        cdef idx part = task // tiles % self.parts  # late ones may have no keys
+        cdef Tile tile = self.tile_of(task // tiles // self.parts, task % tiles)
         cdef idx first = tile.head * self.queries + tile.query
+        cdef idx start = (part * self.heads * self.queries + first) * self.width
         cdef char* rest = scratch + self.slots[REST]
-        cdef char* out = self.destination(first * self.width, scratch + self.slots[OUT])
+        cdef char* out = self.destination(start, scratch + self.slots[OUT])
         cdef const char* q = scratch
         if self.depth:
             q = self.q.read(
                 first * self.depth, tile.queries * self.depth, scratch, rest
             )
         if self.itemsize == 4:
-            attend(self, <float*>out, <const float*>q, tile, scratch)
+            attend(self, <float*>out, <const float*>q, tile, part, scratch)
         else:
-            attend(self, <double*>out, <const double*>q, tile, scratch)
-        self.emit(first * self.width, tile.queries * self.width, out, rest)
+            attend(self, <double*>out, <const double*>q, tile, part, scratch)
+        self.emit(start, tile.queries * self.width, out, rest)
+
+    cdef Tile tile_of(self, idx head, idx number) noexcept nogil:
+        cdef idx query = number * self.tile_queries, length = self.keys
+        if self.lengths is not None:
+            length = (<int64_t*>self.lengths.first())[head // self.heads_per_entry]
+        return Tile(
+            head, query, min(self.tile_queries, self.queries - query), 0, 0,
+            self.diagonal - (self.keys - length) * self.follows_lengths, length,
+        )
+
+    cdef Tile keys_for(self, Tile tile, idx query, idx count, idx part) noexcept nogil:
+        """Start before one part of the keys that some of these queries see."""
+        cdef idx end = min(query + count + tile.diagonal, tile.end), first = 0
+        if self.window:
+            first = max(query + tile.diagonal + 1 - self.window, 0)
+        cdef idx share = ceil_div(max(end - first, 0), self.parts * self.tile_keys)
+        first += part * share * self.tile_keys
+        end = min(first + share * self.tile_keys, end)
+        return Tile(tile.head, query, count, first, 0, tile.diagonal, end)
 
     cdef bint next_keys(self, Tile* tile) noexcept nogil:
-        """Move on, unless no keys are left that `causal` lets some query see."""
-        cdef idx end = min(tile.query + tile.queries + self.diagonal, self.keys)
+        """Move on, unless none are left."""
         tile.key += tile.keys
-        tile.keys = min(self.tile_keys, end - tile.key)
+        tile.keys = min(self.tile_keys, tile.end - tile.key)
         return tile.keys > 0 and not self.cancellation.requested
 
     cdef const char* rows_of(
@@ -364,9 +429,32 @@ def as_scores(node, mask, dtype):
     return apply(ops.where, mask, kept, dropped)
 
 
-def launch(node, out, q, k, v, mask):
+def parts_for(node):
+    """Count the parts of the keys. It must not depend on the threads."""
+    rows, keys = prod(node.q.shape[:-1]), node.k.shape[-2]
+    if node.q.shape[-2] >= FEW_QUERIES:
+        return 1
+    return min(ENOUGH_TASKS // rows, keys // (TILES_IN_A_PART * sizes.tile_rows()))
+
+
+def merged(node, operands, parts):
+    working = widened(operands[0]).dtype
+    results = temporary(parts * node.size, working, "each part's result")
+    rows = results.size // node.shape[-1]
+    statistics = temporary(2 * rows, working, "its statistics")
+    job = Attention(node, *operands, statistics, parts)
+    job.finish(job.latest, results)
+    return Merge(node, results, statistics)
+
+
+def launch(node, out, *operands):
     result, unrounded = map(out.leaves.get, ("result", "unrounded"))
-    job = Attention(node, q, k, v, mask, out.leaves.get("statistics"))
+    statistics = out.leaves.get("statistics")
+    is_alone = statistics is None and unrounded is None
+    if is_alone and (parts := parts_for(node)) > 1:
+        job = merged(node, operands, parts)
+    else:
+        job = Attention(node, *operands, statistics)
     if out.has_epilogue:
         out.produce(job)
     elif result is not None and unrounded is None:

@@ -4,7 +4,8 @@
 // owns 32 queries of one head, and up to 128 columns of their output. A team of 8
 // threads owns one query, and keeps its sums in registers.
 template <
-    class Q, class K, class V, class Mask, class Out, class Unrounded, class Statistics>
+    class Q, class K, class V, class Mask, class Lengths, class Out, class Unrounded,
+    class Statistics>
 struct Attention {
     using T = Wide<typename Q::Value>;
     static constexpr int SIDE = 32, TEAM = BLOCK / SIDE, EACH = SIDE / TEAM, PANELS = 4;
@@ -15,13 +16,14 @@ struct Attention {
     K k;
     V v;
     Mask mask;
+    Lengths lengths;
     Out out;
     // What a backward pass reads.
     Unrounded unrounded;
     Statistics statistics;
-    T scale;
-    Index tasks, queries, keys, depth, width, diagonal;
-    Divisor row_tiles, column_tiles, heads_per_key;
+    T scale, softcap;  // which is 0 if there is none
+    Index tasks, queries, keys, depth, width, diagonal, window, follows_lengths;
+    Divisor row_tiles, column_tiles, heads_per_key, heads;
 
     struct Tile {
         Index head, query, key;
@@ -39,8 +41,9 @@ struct Attention {
         __shared__ Shared left, right;
         int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
         T top = lowest<T>(), total = 0, sums[PANELS][EACH] = {};
-        // Tiles that `causal` hides from all these queries are skipped.
-        Index end = least(tile.query + SIDE + diagonal, keys);
+        // Tiles that are hidden from all these queries are skipped.
+        tile.key = seen_by(tile.head, tile.query).first;
+        Index end = seen_by(tile.head, tile.query + SIDE - 1).end;
         for (; tile.key < end; tile.key += SIDE) {
             T scores[EACH] = {};
             score(scores, tile, left, right);
@@ -64,9 +67,18 @@ struct Attention {
             statistics.put(row * 2 + x, x == 0 ? top : total);
     }
 
-    // Some rows of one matrix in a stack: `first` on, of `rows` in all.
+    DEVICE Index length_of(Index head) const { return lengths.eval(heads.into(head)); }
+
+    DEVICE Span seen_by(Index head, Index query) const {
+        Index length = length_of(head);
+        Index end = query + 1 + diagonal - (keys - length) * follows_lengths;
+        return {window && end > window ? end - window : 0, least(end, length)};
+    }
+
+    // Some rows of one matrix in a stack: `first` on, of `rows` in all. The last few
+    // may be `unread`.
     struct Rows {
-        Index matrix, rows, first;
+        Index matrix, rows, first, unread = 0;
     };
 
     // Copies part of a matrix, with zeros past its edges.
@@ -77,7 +89,7 @@ struct Attention {
         for (int n = threadIdx.x; n < SIDE * SIDE; n += BLOCK) {
             Index i = at.first + n / SIDE, j = column + n % SIDE;
             T value = 0;
-            if (i < at.rows && j < columns)
+            if (i < at.rows - at.unread && j < columns)
                 value = cast<T>(plan.eval((at.matrix * at.rows + i) * columns + j));
             tile[n / SIDE][n % SIDE] = value;
         }
@@ -104,7 +116,9 @@ struct Attention {
     }
 
     DEVICE Rows keys_of(Tile tile) const {
-        return {heads_per_key.into(tile.head), keys, tile.key};
+        return {
+            heads_per_key.into(tile.head), keys, tile.key, keys - length_of(tile.head)
+        };
     }
 
     DEVICE void score(T (&scores)[EACH], Tile tile, Shared& left, Shared& right) const {
@@ -118,11 +132,13 @@ struct Attention {
     }
 
     DEVICE T masked(T product, Index head, Index i, Index j) const {
-        if (i >= queries || j >= keys || j > i + diagonal) return lowest<T>();
+        Span seen = seen_by(head, i);
+        if (i >= queries || j < seen.first || j >= seen.end) return lowest<T>();
+        T score = softcap ? softcap * tanh(product * scale / softcap) : product * scale;
         auto found = mask.eval((head * queries + i) * keys + j);
         if constexpr (same<typename Mask::Value, bool>)
-            return found ? product * scale : lowest<T>();
-        else return product * scale + cast<T>(found);
+            return found ? score : lowest<T>();
+        else return score + cast<T>(found);
     }
 
     // Turns one query's scores into weights. Returns what rescales its sums so far.

@@ -40,6 +40,7 @@ def attention_struct(
     k: Plan,
     v: Plan,
     mask: Plan | None,
+    lengths: Plan | None = None,
 ) -> Struct:
     """Describe the scores of ``node``, and the tiles of a result of ``shape``."""
     (queries, depth), (keys, width) = node.q.shape[-2:], node.v.shape[-2:]
@@ -49,7 +50,9 @@ def attention_struct(
     else:
         mask = stretched(mask, node.mask.shape, scores)
     down, across = -(-shape[-2] // _ROWS), -(-shape[-1] // _COLUMNS)
-    plans = {"q": q, "k": k, "v": v, "mask": mask}
+    if lengths is None:
+        lengths = constant(np.int64(keys), math.prod(scores[:-3]))
+    plans = {"q": q, "k": k, "v": v, "mask": mask, "lengths": lengths}
     plans |= zip(("out", "unrounded", "statistics"), outs, strict=True)
     return Struct(
         SOURCE,
@@ -57,13 +60,17 @@ def attention_struct(
         *plans.values(),
         **plans,
         scale=accumulator(node.dtype).type(node.scale),
+        softcap=accumulator(node.dtype).type(node.softcap or 0),
         tasks=math.prod(shape[:-2]) * down * across,
         queries=queries,
         keys=keys,
         depth=depth,
         width=width,
         diagonal=node.diagonal,
+        window=node.window or 0,
+        follows_lengths=int(node._follows_lengths),
         row_tiles=Divisor(down),
         column_tiles=Divisor(across),
         heads_per_key=Divisor(node._heads_per_key()),
+        heads=Divisor(math.prod(node.q.shape[-3:-2])),
     )

@@ -8,13 +8,20 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from shadowref.core import Call, Exp, Index, MakeTensorExp, Operand, Scalar
-from shadowref.core.call import in_dtype
-from shadowref.core.dtypes import accumulator, is_float, promoted
-from shadowref.core.families import LayerExp, MultiOutputExp, NarrowableExp, Narrowing
-from shadowref.core.indices import broadcast_index
+from shadowref.core.dtypes import accumulator, is_float
+from shadowref.core.families import (
+    IndexedExp,
+    Indices,
+    LayerExp,
+    MultiOutputExp,
+    NarrowableExp,
+    Narrowing,
+)
+from shadowref.core.indices import as_index, broadcast_index
 from shadowref.core.layers import remembered
 from shadowref.core.reducers import exact_sum
 from shadowref.core.selections import Selection, as_range, broadcast_from, filled, whole
+from shadowref.expr.layers.attention import arguments
 
 Causal: TypeAlias = bool | Literal["lower_right"]
 
@@ -34,6 +41,12 @@ class Scored(MakeTensorExp):
         number of keys, so that every query attends to all of them.
     scale : float
         What the scores are multiplied by.
+    window : int or None
+        Of those keys, a query sees only the last so many.
+    softcap : float or None
+        What no scaled score can exceed.
+    lengths : Exp or None
+        How many keys each entry of the batch has.
     """
 
     q: Exp
@@ -42,22 +55,36 @@ class Scored(MakeTensorExp):
     mask: Exp | None
     diagonal: int
     scale: float
+    window: int | None = None
+    softcap: float | None = None
+    lengths: Exp | None = None
+    #: Whether the diagonal ends at an entry's last key, and not at the last of ``k``.
+    _follows_lengths = False
 
     def _take_from(self, other: Scored) -> None:
-        """Have the same scores and values as ``other``."""
+        """Have the scores and values of ``other``, which has none of those three."""
+        self.lengths = None
         self.q, self.k, self.v, self.mask = other.q, other.k, other.v, other.mask
         self.diagonal, self.scale = other.diagonal, other.scale
 
     @remembered
     def _weights(self, *query: int) -> dict[int, np.float64]:
         """Return the softmax of one query's scores, for the keys that it sees."""
-        keys = range(min(query[-1] + self.diagonal + 1, self.k.shape[-2]))
-        scores = {j: self._score(query, j) for j in keys}
+        scores = {j: self._score(query, j) for j in self._keys_seen(query)}
         scores = {j: score for j, score in scores.items() if score != -np.inf}
         highest = np.max(list(scores.values()), initial=-np.inf)
         powers = {j: np.exp(score - highest) for j, score in scores.items()}
         total = exact_sum(powers.values())
         return {j: power / total for j, power in powers.items()}
+
+    def _keys_seen(self, query: Index) -> range:
+        length = capacity = self.k.shape[-2]
+        if self.lengths is not None:
+            found = self.lengths.at(*query[:-2])
+            length = as_index(found, capacity + 1, self._label(), "lengths")
+        own = query[-1] + self.diagonal - (capacity - length) * self._follows_lengths
+        first = 0 if self.window is None else max(own + 1 - self.window, 0)
+        return range(first, min(own + 1, length))
 
     def _score(self, query: Index, j: int) -> float:
         added = 0.0
@@ -72,7 +99,10 @@ class Scored(MakeTensorExp):
             float(self.q.at(*query, d)) * float(self.k.at(*head, j, d))
             for d in range(self.q.shape[-1])
         )
-        return match * self.scale + added
+        score = match * self.scale
+        if self.softcap is not None:
+            score = self.softcap * math.tanh(score / self.softcap)
+        return score + added
 
     def _key_head(self, head: Index) -> Index:
         """Neighbouring heads of queries share one head of keys and values."""
@@ -82,12 +112,13 @@ class Scored(MakeTensorExp):
         return self.q.shape[-3] // max(self.k.shape[-3], 1) if self.q.ndim > 2 else 1
 
 
-class AttentionExp(Scored, LayerExp, MultiOutputExp, NarrowableExp):
+class AttentionExp(Scored, LayerExp, IndexedExp, MultiOutputExp, NarrowableExp):
     """The lazy result of :func:`attention`."""
 
     _function = "attention"
-    _operand_names = ("q", "k", "v", "mask")
-    _parameter_names = _shared_names = ("diagonal", "scale")
+    _operand_names = ("q", "k", "v", "mask", "lengths")
+    _shared_names = ("diagonal", "scale", "window", "softcap", "_follows_lengths")
+    _parameter_names = _shared_names
     _output = "result"
 
     def __init__(
@@ -99,13 +130,26 @@ class AttentionExp(Scored, LayerExp, MultiOutputExp, NarrowableExp):
         *,
         causal: Causal = False,
         scale: float | None = None,
+        window: int | None = None,
+        softcap: float | None = None,
+        lengths: Operand | None = None,
     ) -> None:
         call = Call("attention")
-        self.q, self.k, self.v = _promoted(call, q=q, k=k, v=v)
-        _check_shapes(call, self.q, self.k, self.v)
+        self.q, self.k, self.v = arguments.promoted_floats(call, q=q, k=k, v=v)
+        arguments.check_shapes(call, self.q, self.k, self.v)
         (queries, depth), keys = self.q.shape[-2:], self.k.shape[-2]
-        self.mask = None if mask is None else _mask(call, mask, self.q, keys)
-        self.diagonal = _diagonal(causal, queries, keys)
+        self.mask = (
+            None if mask is None else arguments.checked_mask(call, mask, self.q, keys)
+        )
+        self.diagonal = arguments.diagonal_of(causal, queries, keys)
+        self.window = arguments.checked_window(call, window, causal, max(queries, keys))
+        self.softcap, self.lengths = (
+            arguments.checked_softcap(call, softcap, self.q),
+            None,
+        )
+        if lengths is not None:
+            self.lengths = arguments.checked_lengths(call, lengths, self.q.shape[:-3])
+            self._follows_lengths = causal == "lower_right"
         usual = 1 / math.sqrt(max(depth, 1))
         work = accumulator(self.q.dtype)
         self.scale = (
@@ -127,15 +171,23 @@ class AttentionExp(Scored, LayerExp, MultiOutputExp, NarrowableExp):
     def _fan_in(self) -> list[float]:
         keys, depth = self.k.shape[-2:]
         each = 1 / max(self.shape[-1], 1)  # a row of outputs shares its scores
-        return [depth * each, keys * depth * each, keys, keys * each][
-            : len(self._operands)
-        ]
+        reads = {"q": depth * each, "k": keys * depth * each, "v": keys}
+        if self.lengths is not None:  # so that keys past the lengths are never stored
+            reads["k"], reads["v"] = (
+                e.size / (self.size or 1) for e in (self.k, self.v)
+            )
+        return [reads.get(name, keys * each) for name in self._operand_names]
+
+    def _indices(self) -> Indices | None:
+        if self.lengths is None:
+            return None
+        return Indices("lengths", self.lengths, range(self.k.shape[-2] + 1))
 
     def _covering(self, part: Selection) -> Selection:
         *heads, queries, columns = part
         if self._heads_per_key() > 1:  # those that share keys stay together
             heads[-1] = filled(heads[-1], self._heads_per_key())
-        if self.diagonal < self.k.shape[-2]:  # each query sees one key more
+        if self.diagonal < self.k.shape[-2] or self._slides():  # each sees the next key
             queries = filled(queries)
         return (*heads, queries, columns)
 
@@ -150,8 +202,15 @@ class AttentionExp(Scored, LayerExp, MultiOutputExp, NarrowableExp):
         needed.append((*key_heads, keys, columns))
         if self.mask is not None:
             needed.append(broadcast_from((*heads, queries, keys), self.mask.shape))
-        diagonal = min(self.diagonal + as_range(queries).start, len(keys))
+        if self.lengths is not None:
+            needed.append(tuple(heads[:-1]))
+        diagonal = self.diagonal + as_range(queries).start
+        diagonal = diagonal if self._slides() else min(diagonal, len(keys))
         return needed, self._resized(part, diagonal=diagonal)
+
+    def _slides(self) -> bool:
+        """Tell whether the diagonal matters even where it lies past the last key."""
+        return self.window is not None or self._follows_lengths
 
 
 class AttentionSavedExp(Scored, MultiOutputExp):
@@ -183,62 +242,6 @@ class AttentionSavedExp(Scored, MultiOutputExp):
         return [0] * len(self._operands)  # it shares the reads of the result
 
 
-def _promoted(call: Call, **given: Any) -> list[Exp]:
-    operands = [
-        call.floats(name, call.operand(name, value, "..., tokens, features"))
-        for name, value in given.items()
-    ]
-    dtype = promoted(*(operand.dtype for operand in operands))
-    return [in_dtype(operand, dtype) for operand in operands]
-
-
-def _check_shapes(call: Call, q: Exp, k: Exp, v: Exp) -> None:
-    if (k.ndim, k.shape[:-3], k.shape[-1]) != (q.ndim, q.shape[:-3], q.shape[-1]):
-        fitting = (*q.shape[:-3], *["G"] * (q.ndim > 2), "S", q.shape[-1])
-        raise call.error(
-            f"k has shape {k.shape}, but q's {q.shape} needs "
-            f"({', '.join(map(str, fitting))})"
-        )
-    if q.ndim > 2 and q.shape[-3] % (k.shape[-3] or q.shape[-3] + 1):
-        raise call.error(
-            f"k has {k.shape[-3]} heads on axis -3, which must divide q's "
-            f"{q.shape[-3]}. Heads come before tokens."
-        )
-    if v.shape[:-1] != k.shape[:-1]:
-        raise call.error(
-            f"v has shape {v.shape}, but needs a row for each key: "
-            f"({', '.join(map(str, k.shape[:-1]))}, E)"
-        )
-
-
-def _mask(call: Call, value: Any, q: Exp, keys: int) -> Exp:
-    mask, scores = call.operand("mask", value), (*q.shape[:-1], keys)
-    pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
-    if mask.ndim > len(scores) or any(have not in (1, want) for have, want in pairs):
-        raise call.error(
-            f"mask has shape {mask.shape}, which does not broadcast to the "
-            f"scores', {scores}"
-        )
-    if mask.dtype.kind == "b" or mask.dtype == q.dtype:
-        return mask
-    if not is_float(mask.dtype):
-        raise call.dtype_error(
-            f"mask must hold bools, which keep, or floats, which are added, not "
-            f"{mask.dtype}. For ones and zeros, pass mask != 0."
-        )
-    return in_dtype(mask, accumulator(q.dtype))
-
-
-def _diagonal(causal: Any, queries: int, keys: int) -> int:
-    if isinstance(causal, bool | np.bool_):
-        return 0 if causal else keys
-    if isinstance(causal, str) and causal == "lower_right":
-        return keys - queries
-    raise ValueError(
-        f"attention: causal={causal!r} is not True, False or 'lower_right'"
-    )
-
-
 def attention(
     q: Operand,
     k: Operand,
@@ -247,6 +250,9 @@ def attention(
     *,
     causal: Causal = False,
     scale: float | None = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    lengths: Operand | None = None,
 ) -> AttentionExp:
     r"""Compute scaled dot-product attention: a weighted mean of values for each query.
 
@@ -276,6 +282,13 @@ def attention(
         its value is NaN.
     scale : float, optional
         By default ``1 / sqrt(D)``.
+    window : int, optional
+        A causal query sees only the last so many keys, its own included.
+    softcap : float, optional
+        A scaled score ``s`` becomes ``softcap * tanh(s / softcap)``, before the mask.
+    lengths : Exp or array_like of integers, shape (B,), optional
+        How many of its keys each entry of the batch has, from 0 to ``S``. The later
+        ones are not read, and cost nothing. ``"lower_right"`` takes this for ``S``.
 
     Returns
     -------
@@ -291,4 +304,5 @@ def attention(
            [4.],
            [6.]])
     """
-    return AttentionExp(q, k, v, mask, causal=causal, scale=scale)
+    options: dict[str, Any] = {"window": window, "softcap": softcap, "lengths": lengths}
+    return AttentionExp(q, k, v, mask, causal=causal, scale=scale, **options)

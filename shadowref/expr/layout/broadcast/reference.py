@@ -22,7 +22,7 @@ class Broadcast1DExp(MakeTensorExp):
 
     def __init__(self, src: Operand, shape: Sequence[int], dimcast: int) -> None:
         call = Call("broadcast")
-        self.src = call.operand("src", src, "length")
+        self.src = call.as_stored("src", src, "length")
         shape = call.shape("shape", shape)
         self.dimcast = call.axis("dimcast", dimcast, len(shape))
         if shape[self.dimcast] != self.src.size:
@@ -84,6 +84,6 @@ def repmat(src: Operand, nrow: int) -> Broadcast1DExp:
            [1, 2, 3]])
     """
     call = Call("repmat")
-    row = call.operand("src", src, "length")
+    row = call.as_stored("src", src, "length")
     shape = call.shape("nrow", (call.integer("nrow", nrow, least=0), row.size))
     return Broadcast1DExp(row, shape, 1)

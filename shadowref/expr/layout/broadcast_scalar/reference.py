@@ -19,7 +19,7 @@ class BroadcastScalarExp(MakeTensorExp):
 
     def __init__(self, src: Operand, shape: Sequence[int]) -> None:
         call = Call("broadcast_scalar")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         if self.src.size != 1:
             raise call.error(
                 f"src must have one element, not the shape {self.src.shape}"

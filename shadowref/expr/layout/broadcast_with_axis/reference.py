@@ -39,7 +39,7 @@ class BroadcastWithAxisExp(NarrowableExp):
         self, src: Operand, after: int, size: int, *, keepdim: bool = False
     ) -> None:
         call = Call("broadcast_keepdim" if keepdim else "broadcast_with_axis")
-        self.src, self.keepdim = call.operand("src", src), bool(keepdim)
+        self.src, self.keepdim = call.as_stored("src", src), bool(keepdim)
         self.axis_size, old = call.integer("size", size, least=0), self.src.shape
         if keepdim:
             self.axis = call.axis("axis", after, len(old))
@@ -99,7 +99,7 @@ class BroadcastWithMultiAxesExp(NarrowableExp):
 
     def __init__(self, src: Operand, axes: Sequence[int], sizes: Sequence[int]) -> None:
         call = Call("broadcast_multi_axes")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         axes = call.axes("axes", axes, self.src.ndim)
         sizes = call.integers("sizes", sizes, least=0)
         if len(sizes) != len(axes):
@@ -235,7 +235,7 @@ def broadcast_to(src: Operand, shape: Sequence[int]) -> BroadcastWithMultiAxesEx
            [2, 2, 2]])
     """
     call = Call("broadcast_to")
-    source, shape = call.operand("src", src), call.shape("shape", shape)
+    source, shape = call.as_stored("src", src), call.shape("shape", shape)
     have = (1,) * (len(shape) - source.ndim) + source.shape
     if len(have) > len(shape) or any(
         old not in (1, new) for old, new in zip(have, shape, strict=True)

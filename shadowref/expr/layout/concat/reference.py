@@ -28,7 +28,7 @@ class ConcatExp(JoiningExp):
 
     def __init__(self, lhs: Operand, rhs: Operand, axis: int) -> None:
         call = Call("concat")
-        self.src1, self.src2 = call.operand("lhs", lhs), call.operand("rhs", rhs)
+        self.src1, self.src2 = call.as_stored("lhs", lhs), call.as_stored("rhs", rhs)
         self.axis = call.axis("axis", axis, self.src1.ndim)
         first, second = self.src1.shape, self.src2.shape
         if len(first) != len(second) or self._with(first, 0) != self._with(second, 0):

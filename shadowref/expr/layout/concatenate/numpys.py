@@ -26,7 +26,7 @@ def split(
     [[1, 2], [3, 4]]
     """
     call = Call("split")
-    source = call.operand("src", src)
+    source = call.as_stored("src", src)
     axis = call.axis("axis", axis, source.ndim)
     extent = source.shape[axis]
     if is_several(indices_or_sections):
@@ -52,7 +52,7 @@ def roll(
     array([3, 1, 2])
     """
     call = Call("roll")
-    source = call.operand("src", src)
+    source = call.as_stored("src", src)
     rolled = source.ravel() if axis is None else source
     shifts, axes = (
         call.integers("shift", shift),
@@ -81,7 +81,7 @@ def repeat(src: Operand, repeats: int | Sequence[int], axis: int | None = None) 
     """
     call = Call("repeat")
     source, counts = (
-        call.operand("src", src),
+        call.as_stored("src", src),
         call.integers("repeats", repeats, least=0),
     )
     if axis is None:

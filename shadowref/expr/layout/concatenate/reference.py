@@ -59,7 +59,7 @@ def _parts(call: Call, arrays: Iterable[Operand]) -> tuple[Exp, ...]:
         raise TypeError(f"{call.function}: arrays is not a list of arrays, but {given}")
     parts = tuple(
         [
-            x if isinstance(x, Exp) else call.operand(f"arrays[{i}]", x)
+            x if isinstance(x, Exp) else call.as_stored(f"arrays[{i}]", x)
             for i, x in enumerate(wrapped_arrays(arrays))
         ]
     )

@@ -29,7 +29,7 @@ class CroppingExp(SlicingExp):
         start_width: int | None = None,
     ) -> None:
         call = Call("crop")
-        self.src = call.operand("src", src, "..., height, width")
+        self.src = call.as_stored("src", src, "..., height, width")
         *batch, self.src_height, src_width = self.src.shape
         height, width = call.pair("oshape", oshape, least=0)
         if height > self.src_height or width > src_width:

@@ -28,7 +28,7 @@ class FlipExp(ViewExp):
 
     def __init__(self, src: Operand, axis: int) -> None:
         call = Call("flip")
-        source = call.operand("src", src)
+        source = call.as_stored("src", src)
         self.axis = call.axis("axis", axis, source.ndim)
         self.stride, self.stride_j = source.shape[self.axis], source.shape[-1]
         self.trailing = math.prod(source.shape[self.axis + 1 :])

@@ -18,7 +18,7 @@ class MirroringExp(SlicingExp):
     _operand_names = ("src",)
 
     def __init__(self, src: Operand) -> None:
-        self.src = Call("mirror").operand("src", src, "..., width")
+        self.src = Call("mirror").as_stored("src", src, "..., width")
         *rest, columns = whole(self.src)
         self._taken = (*rest, columns[::-1])
         super().__init__(self.src.shape, self.src.dtype)

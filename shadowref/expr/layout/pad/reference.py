@@ -27,7 +27,7 @@ class PaddingExp(NarrowableExp):
 
     def __init__(self, src: Operand, pad: Pair, *, value: Number = 0) -> None:
         call = Call("pad")
-        self.src = call.operand("src", src, "..., height, width")
+        self.src = call.as_stored("src", src, "..., height, width")
         self.pad_y, self.pad_x = call.pair("pad", pad, least=0)
         self.value = call.input("value", value, self.src.dtype)
         *batch, self.src_height, self.src_width = self.src.shape

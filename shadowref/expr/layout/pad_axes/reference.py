@@ -39,7 +39,7 @@ class PadAxesExp(NarrowableExp):
         self, src: Operand, widths: Any, mode: str = "constant", value: Number = 0
     ) -> None:
         call = Call("pad_axes")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         if not isinstance(mode, str) or mode not in MODES:
             names = ", ".join(map(repr, MODES))
             raise ValueError(f"pad_axes: mode={mode!r} is none of {names}")

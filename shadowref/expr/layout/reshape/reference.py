@@ -24,7 +24,7 @@ class ReshapeExp(ReshapingExp):
 
     def __init__(self, src: Operand, oshape: int | Sequence[int]) -> None:
         call = Call("reshape")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         given = shape = call.integers("oshape", oshape, least=-1)
         known = math.prod(extent for extent in given if extent != -1)
         if -1 in given:

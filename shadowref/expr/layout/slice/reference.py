@@ -23,7 +23,7 @@ class SliceExExp(ViewExp):
 
     def __init__(self, src: Operand, begin: Sequence[int], end: Sequence[int]) -> None:
         call = Call("slice")
-        source = call.operand("src", src)
+        source = call.as_stored("src", src)
         self.src_shape = source.shape
         self.begin, self.end = call.integers("begin", begin), call.integers("end", end)
         given = f"begin={self.begin} and end={self.end}"
@@ -55,7 +55,7 @@ class SliceExp(SliceExExp):
 
     def __init__(self, src: Operand, begin: int, end: int, axis: int) -> None:
         call = Call("slice")
-        source = call.operand("src", src)
+        source = call.as_stored("src", src)
         self.axis = call.axis("axis", axis, source.ndim)
         self.ch_begin, self.ch_old = (
             call.integer("begin", begin),

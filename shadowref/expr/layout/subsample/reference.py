@@ -23,7 +23,7 @@ class SubsampleExp(SlicingExp):
 
     def __init__(self, src: Operand, steps: int | Sequence[int]) -> None:
         call = Call("subsample")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         given = call.integers("steps", steps, least=1)
         if len(given) != self.src.ndim:
             raise call.error(

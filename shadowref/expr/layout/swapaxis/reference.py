@@ -23,7 +23,7 @@ class SwapAxisExp(TransposingExp):
 
     def __init__(self, src: Operand, a1: int, a2: int) -> None:
         call = Call("swapaxis")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         self.a1 = call.axis("a1", a1, self.src.ndim)
         self.a2 = call.axis("a2", a2, self.src.ndim)
         self._source_axes = self._swapped(tuple(range(self.src.ndim)))

@@ -29,7 +29,7 @@ class TransposeExExp(TransposingExp):
 
     def __init__(self, src: Operand, axes: Sequence[int] | None = None) -> None:
         call = Call("transpose")
-        self.src = call.operand("src", src)
+        self.src = call.as_stored("src", src)
         shape = self.src.shape
         order = range(len(shape))[::-1] if axes is None else axes
         self.axes = call.permutation("axes", order, len(shape))
@@ -65,13 +65,13 @@ class TransposeExp(TransposeExExp):
 
     def __init__(self, src: Operand) -> None:
         call = Call(".T")
-        matrix = call.operand("src", src)
+        matrix = call.as_stored("src", src)
         if matrix.ndim == 1:
             raise call.error(
                 f"a vector, of shape {matrix.shape}, has no transpose. For mshadow's "
                 "dot(u.T(), v) write outer(u, v)."
             )
-        super().__init__(call.operand("src", matrix, "rows, columns"), (1, 0))
+        super().__init__(call.as_stored("src", matrix, "rows, columns"), (1, 0))
         self._set(exp=matrix)
 
 

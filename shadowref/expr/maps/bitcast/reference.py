@@ -25,7 +25,7 @@ class BitcastExp(ElementwiseExp):
 
     def __init__(self, src: Operand, dtype: DTypeLike) -> None:
         call = Call("view")
-        self.src, element = call.operand("src", src), dtypes.supported(dtype, "view")
+        self.src, element = call.as_stored("src", src), dtypes.supported(dtype, "view")
         if element.itemsize != self.src.dtype.itemsize or "b" in (
             element.kind,
             self.src.dtype.kind,
@@ -53,7 +53,7 @@ def view(src: Operand, dtype: DTypeLike) -> Exp:
         raise TypeError(
             "view takes a dtype, as NumPy's does. For a shape, use reshape."
         )
-    source, new = call.operand("src", src), dtypes.supported(dtype, "view")
+    source, new = call.as_stored("src", src), dtypes.supported(dtype, "view")
     if new == source.dtype:
         return +source
     if source.dtype.kind == "b":

@@ -49,7 +49,8 @@ class MapExp(ElementwiseExp):
         if not isinstance(op, Op):
             op = ops.FROM_NUMPY.get(op) or _user_op(op)
         call = Call(op.name)
-        given = {name: call.operand(name, value) for name, value in operands.items()}
+        wrapped = call.as_stored if op is ops.identity else call.operand
+        given = {name: wrapped(name, value) for name, value in operands.items()}
         shape = _broadcast_shape(call, list(given.values()))
         if isinstance(op, ops.Primitive):
             step, inputs = op, list(given.values())

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from shadowref.core import Call, DType, Exp, Operand, Shape, dtypes, ops
 from shadowref.core.call import in_dtype
 from shadowref.expr.maps.random.reference import bits, checked_seed
+from shadowref.expr.maps.scalar.reference import ScalarExp
 
 _BITS = 32
 
@@ -103,5 +104,7 @@ def dropout(src: Operand, p: float, seed: Operand) -> Exp:
     if p == 0:
         return ops.identity(source)
     working = in_dtype(source, dtypes.accumulator(source.dtype))
-    scaled = working / (1 - p) if p < 1 else working
+    kept = ScalarExp(1 - p if p < 1 else 1, working.dtype)
+    kept._set(_is_a_complement=True)
+    scaled = working / kept
     return in_dtype(ops.where(uniform(key, source.shape) >= p, scaled, 0), source.dtype)

@@ -5,6 +5,7 @@ import numpy as np
 from shadowref.core import Call, Exp, Index, MakeTensorExp, Operand, Scalar, Shape
 from shadowref.core.call import in_dtype
 from shadowref.core.indices import ravel
+from shadowref.core.tracking.updates import as_snapshot
 from shadowref.expr.maps.scalar.reference import ScalarExp
 
 #: Philox4x32-10, from Salmon and others, "Parallel random numbers: as easy as 1, 2, 3".
@@ -44,6 +45,11 @@ class RandomBitsExp(MakeTensorExp):
         call = Call("random.bits")
         self.seed = checked_seed(call, seed)
         super().__init__(call.shape("shape", shape), np.uint32)
+        if not isinstance(self.seed, ScalarExp):
+            remedy = (
+                "Update a seed once in a step, and give each layer seed + its number."
+            )
+            as_snapshot(self, "a random number", remedy)
 
     def _at(self, index: Index) -> Scalar:
         high, low = divmod(ravel(index, self.shape), _WORD)

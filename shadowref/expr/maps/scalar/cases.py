@@ -18,4 +18,9 @@ def draw_scalar(d: Drawer) -> Arguments:
 
 @bound(ScalarExp)
 def bound_scalar(node: ScalarExp, known: Known) -> Bounded:
-    return bounded(np.array(node.scalar, node.dtype))
+    value = np.array(node.scalar, node.dtype)
+    if node._is_a_complement and not known.rules.strict:  # a kernel may round p first
+        return bounded(
+            value, known.rules.ulps(0.5, 1 - value, node.dtype) * (value < 0.5)
+        )
+    return bounded(value)

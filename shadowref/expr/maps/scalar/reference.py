@@ -36,6 +36,8 @@ class ScalarExp(MakeTensorExp):
     _function = "scalar"
     _parameter_names = ("is_weak",)
     _number_name = "scalar"
+    #: Whether it was given as ``p``, and stands for ``1 - p``.
+    _is_a_complement = False
 
     def __init__(
         self, scalar: Number | np.generic, dtype: DTypeLike | None = None

@@ -18,7 +18,7 @@ class StopGradientExp(CompositeExp):
     _operand_names = ("src",)
 
     def __init__(self, src: Operand) -> None:
-        self.src = Call("stop_gradient").operand("src", src)
+        self.src = Call("stop_gradient").as_stored("src", src)
         super().__init__(self.src.shape, self.src.dtype)
 
     def _at(self, index: Index) -> Scalar:

@@ -21,7 +21,7 @@ class TypecastExp(ElementwiseExp):
     _must_round = True
 
     def __init__(self, src: Operand, dtype: DTypeLike) -> None:
-        self.src = Call("tcast").operand("src", src)
+        self.src = Call("tcast").as_stored("src", src)
         super().__init__(self.src.shape, dtype)
         self._set(exp=self.src)
 
@@ -38,7 +38,8 @@ def tcast(src: Operand, dtype: DTypeLike) -> TypecastExp:
     Conversion to a float rounds to the nearest value. An integer that does not fit the
     new integer dtype wraps around. A float becomes an integer by dropping its fraction;
     a float that is out of range gives the dtype's lowest or highest value, and NaN
-    gives 0. In a conversion to bool, anything but zero is ``True``.
+    gives 0. In a conversion to bool, anything but zero is ``True``. A float format with
+    no infinity has :doc:`rules of its own </quantisation>`.
 
     Parameters
     ----------

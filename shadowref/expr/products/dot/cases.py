@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from shadowref.casekit.bounds.bounded import Array, Bounded, moved
+from shadowref.casekit.bounds.bounded import Array, Bounded, is_narrow, moved
 from shadowref.casekit.bounds.evaluate import Known, bound
 from shadowref.casekit.bounds.products import product
 from shadowref.casekit.bounds.rules import Rules
@@ -198,6 +199,10 @@ def bound_dot(node: DotExp, known: Known) -> Bounded:
     a = _factor(known[node.lhs], node.transpose_left, node.dtype, known.rules)
     b = _factor(known[node.rhs], node.transpose_right, node.dtype, known.rules)
     rules = known.rules
+    for scaled, other in (a, node.rhs), (b, node.lhs):
+        # Beside a 16-bit factor, a kernel may decode into 16 bits for tensor cores.
+        if scaled.scaled and is_narrow(other.dtype) and not rules.strict:
+            rules = replace(rules, precision=rules.precision or other.dtype.name)
     return scaled_by(node.scale, node.dtype, rules, partial(product, a, b, rules))
 
 

@@ -9,7 +9,13 @@ from numpy.typing import DTypeLike
 from shadowref.core import Call, DType, Exp, Index, Number, Operand, Scalar, dtypes
 from shadowref.core.building import TERMS_PER_WORD, VECTOR_WIDTH, in_panels
 from shadowref.core.dtypes import is_float, promoted
-from shadowref.core.families import NarrowableExp, Narrowing, ProductExp, TransposingExp
+from shadowref.core.families import (
+    DecodingExp,
+    NarrowableExp,
+    Narrowing,
+    ProductExp,
+    TransposingExp,
+)
 from shadowref.core.reducers import exact_sum
 from shadowref.core.scaled import ScaledExp
 from shadowref.core.selections import Selection
@@ -117,6 +123,27 @@ class DotExp(ScaledExp, ProductExp, NarrowableExp):
         operands = [_before_widening(e, self.dtype) for e in self._operands]
         is_same = all(a is b for a, b in zip(operands, self._operands, strict=True))
         return self if is_same else self._over(*operands)
+
+    def _over_codes(self) -> Exp:
+        weights, is_turned = self.rhs, self.transpose_right
+        while weights.ndim == 2 and weights._is_built_in:
+            if isinstance(weights, TransposingExp):
+                is_turned ^= weights._source_axes == (1, 0)
+            elif not (
+                isinstance(weights, ReshapeExp) and weights.src.shape == weights.shape
+            ):
+                break
+            (weights,) = weights._operands
+        is_usual = is_turned and self.dtype == np.float32 and self.size * self._terms
+        if not (is_usual and isinstance(weights, DecodingExp) and weights.ndim == 2):
+            return self
+        lhs = self.lhs.T if self.transpose_left else self.lhs
+        if (
+            product := weights._multiplied(lhs if lhs.ndim == 2 else lhs[None])
+        ) is None:
+            return self
+        product = product if lhs.ndim == 2 else product[0]
+        return product if self._special_scale == 1 else product * self.scale
 
     def _packed(self) -> Exp:
         _, rows, terms, columns = self._extents()

@@ -5,7 +5,7 @@ the steps of that rule that have been taken. Nothing is divided, so a 0 is no tr
 """
 
 from shadowref.autodiff.adjoints import Gradients, wide
-from shadowref.core import Exp
+from shadowref.core import Exp, ops
 from shadowref.expr.layout.pad_axes.reference import pad_axes
 from shadowref.expr.reductions.cumprod.reference import CumprodExp
 
@@ -20,10 +20,15 @@ def _moved_left(rows: Exp, places: int) -> Exp:
     return pad_axes(rows[..., places:], [(0, 0)] * (rows.ndim - 1) + [(0, places)])
 
 
+def _times(a: Exp, b: Exp) -> Exp:
+    """A product of factors from mid-row may overflow. Then a 0 must still cancel it."""
+    return ops.where((ops.isinf(a) & (b == 0)) | (ops.isinf(b) & (a == 0)), 0, a * b)
+
+
 def vjp(node: CumprodExp, grad: Exp) -> Gradients:
     x, back = (wide(e).swapaxes(node.axis, -1) for e in (node.src, grad))
     between, steps = _moved_left(x, 1), 1
     while steps < x.shape[-1]:
-        back = back + between * _moved_left(back, steps)
-        between, steps = between * _moved_left(between, steps), 2 * steps
+        back = back + _times(between, _moved_left(back, steps))
+        between, steps = _times(between, _moved_left(between, steps)), 2 * steps
     return [(products_before(x) * back).swapaxes(node.axis, -1)]

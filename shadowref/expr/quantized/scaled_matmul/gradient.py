@@ -1,0 +1,3 @@
+"""The planner builds this node, after ``grad`` has done its work."""
+
+NO_GRADIENT = "That of the product and of dequantize serves."

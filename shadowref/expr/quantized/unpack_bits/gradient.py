@@ -1,0 +1,3 @@
+"""It has none."""
+
+NO_GRADIENT = "It reads bytes, which are integers."
