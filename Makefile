@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find shadowref -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 # The Python modules that setup.py compiles too.
 COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py\b' setup.py)
+# Each worker has a core. The idle threads of NumPy's BLAS would spin on the other's.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 # The longest of the tests that CI runs. Without them, `make test` stays under eight minutes.
 LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
 	tests/gradients/test_torch_operators.py \
@@ -24,13 +26,13 @@ docs: all $(VENV)/.docs
 	$(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
 
 test: all
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(addprefix --ignore=,$(LONG_TESTS))
+	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))
 
 test-peers: all $(VENV)/.examples
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(filter-out $(LONG_TESTS),$(PEER_TESTS))
+	$(PYTEST) $(filter-out $(LONG_TESTS),$(PEER_TESTS))
 
 test-long: all $(VENV)/.examples
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(LONG_TESTS)
+	$(PYTEST) $(LONG_TESTS)
 
 test-site: docs
 	$(BIN)/python -m pytest tests/site

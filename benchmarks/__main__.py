@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import launches, limits, report
+from benchmarks import launches, limits, llama, report
 from benchmarks.libraries import LIBRARIES
 from benchmarks.suites import SUITES
 from benchmarks.worker import serve
@@ -92,7 +92,8 @@ def columns(suite: str, without: list[str]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--suite", choices=SUITES, nargs="+", default=["main", "small"])
+    suites = [*SUITES, "llama"]
+    parser.add_argument("--suite", choices=suites, nargs="+", default=["main", "small"])
     parser.add_argument("--only", default="", help="a pattern for workloads' names")
     parser.add_argument("--without", nargs="+", default=[], choices=list(LIBRARIES)[2:])
     parser.add_argument("--threads", type=int, default=2)
@@ -109,8 +110,9 @@ def main() -> None:
             n: w for n, w in enumerate(SUITES[suite]) if re.search(options.only, w.name)
         }
         for suite in options.suite
+        if suite in SUITES
     }
-    if not any(chosen.values()):
+    if chosen and not any(chosen.values()):
         parser.error(f"no workload of {options.suite} matches {options.only!r}")
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
     for suite, workloads in chosen.items():
@@ -118,6 +120,8 @@ def main() -> None:
             run_suite(suite, workloads, options)
     if chosen.get("small"):
         print(launches.host_time())
+    if "llama" in options.suite:
+        llama.print_table(options.only, options.threads, 2 * options.rounds)
 
 
 def run_suite(suite: str, chosen: dict[int, Any], options: argparse.Namespace) -> None:

@@ -14,7 +14,7 @@ from shadowref import testing
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from zoo import RIGHT, WRONG, backward, real
-from zoo.baseline import allclose_objects
+from zoo.baseline import allclose_objects, has_typical_case
 
 TOLERANCES = {
     "`np.allclose`, defaults": {},
@@ -51,13 +51,14 @@ def measure_check(seed, wrong=WRONG, right=RIGHT):
 
 
 def measure_allclose(seed):
+    wrong, right = (list(filter(has_typical_case, some)) for some in (WRONG, RIGHT))
     results = {
         str(kernel): allclose_objects(kernel, seed, TOLERANCES.values())
-        for kernel in WRONG + RIGHT
+        for kernel in wrong + right
     }
     for column, method in enumerate(TOLERANCES):
         flagged = {name: objects[column] for name, objects in results.items()}
-        print(row(method, seed, flagged), flush=True)
+        print(row(method, seed, flagged, "", wrong, right), flush=True)
 
 
 def main():

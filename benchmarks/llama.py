@@ -1,12 +1,12 @@
 """The Llama of ``examples/`` beside llama.cpp, on a model too large for the caches.
 
-Run ``python -m benchmarks.llama``. The peer needs ``gguf`` and ``llama-cpp-python``,
-which pip builds for this processor.
+Run ``python -m benchmarks --suite llama``. The peer needs ``gguf`` and
+``llama-cpp-python``, which pip builds for this processor.
 """
 
-import argparse
 import multiprocessing
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -143,22 +143,16 @@ def measure(format: str, threads: int, rounds: int) -> list[Any]:
     return [bandwidth, *(np.max([turn[:3] for turn in own], 0) for own in turns)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=6)
-    options = parser.parse_args()
+def print_table(only: str, threads: int, rounds: int) -> None:
+    """Measure the formats whose names match the pattern ``only``."""
     count = sum(w.size for _, w in weights())
     print(
         f"{count / 1e6:.0f} million weights. Speeds are in tokens a second.\n\n"
         "| weights | decoding | llama.cpp | ratio | of the bandwidth "
         "| a prompt | llama.cpp | ratio | memory / weights |\n" + "|---" * 9 + "|"
     )
-    for format in options.formats:
-        bandwidth, (prompt, decoding, grown), *peer = measure(
-            format, options.threads, options.rounds
-        )
+    for format in filter(re.compile(only).search, FORMATS):
+        bandwidth, (prompt, decoding, grown), *peer = measure(format, threads, rounds)
         their_prompt, their_decoding, _ = peer[0] if peer else [np.nan] * 3
         size = count * FORMATS[format][1] / 8
         share = decoding * size / bandwidth
@@ -166,11 +160,6 @@ def main() -> None:
             f"| {format} | {decoding:.0f} | {their_decoding:.0f} "
             f"| {decoding / their_decoding:.2f} | {share:.0%} | {prompt:.0f} "
             f"| {their_prompt:.0f} | {prompt / their_prompt:.2f} | "
-            f"{(grown - CACHE_BYTES) / size:.2f} "
-            "|",
+            f"{(grown - CACHE_BYTES) / size:.2f} |",
             flush=True,
         )
-
-
-if __name__ == "__main__":
-    main()

@@ -31,7 +31,8 @@ typedef struct {
 /* Send the results of the last case, and read the next. Returns 0 at the end. */
 static inline int sr_next_case(void);
 /* An operand, or "out". A tuple of results is "out0", "out1" and so on.
- * The check ends with an error unless the array has `dtype`. NULL accepts any. */
+ * The check ends with an error unless the array has `dtype`. NULL accepts any.
+ * A code of 4 bits, such as "int4", is in the low half of a byte of its own. */
 static inline sr_array sr_get(const char* name, const char* dtype);
 /* A number, or one item of a list such as a (y, x) pair. For a number, `place` is 0. */
 static inline int64_t sr_int(const char* name, int place);

@@ -14,7 +14,7 @@ from shadowref import op
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.bounds.rules import LENIENT, STRICT, Rules
 from shadowref.casekit.specs import results_of
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import is_code, is_float
 from shadowref.core.graph import postorder
 
 f16, f32 = np.float16, np.float32
@@ -124,7 +124,9 @@ def test_depth_is_no_limit():
 
 
 def _spoilt(value):
-    """Change every element by a little: 3%, or the lowest bit of an integer."""
+    """Change every element by a little: 3%, or the lowest bit of an integer or code."""
+    if is_code(value.dtype):
+        return (np.asarray(value).view(np.uint8) ^ np.uint8(1)).view(value.dtype)
     if not is_float(value.dtype):
         return value ^ value.dtype.type(1)
     with np.errstate(all="ignore"):

@@ -108,3 +108,13 @@ def test_from_torch_knows_the_products_of_codes():
         ours, products(*map(torch.tensor, given.values())), strict=True
     ):
         np.testing.assert_array_equal(e.numpy(), theirs.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("pairs", [0, 1, 2])
+def test_a_rotation_keeps_the_error_of_what_it_turns(pairs):
+    """A sum in another order passes alone, so it must pass after a turn by 0."""
+    terms = np.float32([[1e8, 1, -1e8]] * 4)
+    cos, sin = np.ones(pairs, np.float32), np.zeros(pairs, np.float32)
+    turned = sr.rope(sr.Tensor(terms).sum(-1), cos, sin)
+    with pytest.warns(testing.Inconclusive):
+        testing.assert_matches(np.zeros(4, np.float32), turned)

@@ -40,7 +40,8 @@ def calls_of(impl, spec, **options):
     ],
 )
 def test_dims_sets_a_named_extent(entry, allowed):
-    calls = calls_of(matmul, "dot", dims={"K": entry}, max_examples=25, **MATRICES)
+    dims = {"M": 2, "K": entry, "N": 3}
+    calls = calls_of(matmul, "dot", dims=dims, max_examples=25, **MATRICES)
     assert {call["lhs"].shape[1] for call in calls} == allowed
 
 

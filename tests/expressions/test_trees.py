@@ -56,8 +56,8 @@ def test_trees_are_drawn_from_every_expression():
         "norm_grad",
         "saved",
     }
-    # Only the planner builds the first. The second needs a rare operand, of 4 bits.
-    others = {"scaled_matmul", "pack_bits"}
+    # Only the planner builds the first. The others need a rare operand, of 4 or 8 bits.
+    others = {"scaled_matmul", "pack_bits", "unpack_bits"}
     assert {path.parent.name for path in cases} - folders - others == of_gradients
 
 

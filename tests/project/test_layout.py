@@ -20,7 +20,10 @@ COMPOSITE_FILES = {"reference.py", "formula.py", "cases.py"}
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_every_expression_is_written_every_way(folder):
     found = {path.name for path in folder.iterdir()}
-    assert not (COMPOSITE_FILES if "formula.py" in found else FILES) - found
+    missing = (COMPOSITE_FILES if "formula.py" in found else FILES) - found
+    # Only the CPU's planner builds this node. The GPU runs the formula as written.
+    is_planned = folder.name == "scaled_matmul"
+    assert missing == ({"kernel.cu", "kernel.py"} if is_planned else set())
     assert (folder / "__init__.py").read_text() == ""
 
 

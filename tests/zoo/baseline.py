@@ -17,6 +17,11 @@ _ONCE = hypothesis.settings(phases=["generate"], database=None)
 _NOT_FOR_ONE_CASE = "layout", "where", "dims", "precision"
 
 
+def has_typical_case(kernel):
+    """Tell whether this file has arguments for the kernel's family."""
+    return not kernel.function.__module__.endswith(("selecting", "quantized"))
+
+
 def _typical(kernel, rng):
     """Return the arguments that an author would try first."""
     dtype = np.dtype(kernel.pins.get("dtype", "float32"))

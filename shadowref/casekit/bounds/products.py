@@ -42,7 +42,10 @@ def product(a: Bounded, b: Bounded, rules: Rules, scale: Number = 1) -> Bounded:
     terms = _terms(coarse_a, coarse_b)
     carried = _carried(coarse_a, coarse_b)
     if a.scaled or b.scaled:
-        carried = carried + _scaled_later(a, b, rules.arithmetic(dtype))
+        later = _scaled_later(a, b, rules.arithmetic(dtype))
+        # Terms that add exactly as written need not, once the scales are moved.
+        terms = terms._replace(quantum=np.where(later > 0, 0, terms.quantum))
+        carried = carried + later
     if rules.intermediates is not None:  # it may round each term before it adds
         passing = rules.passing()
         carried = carried + passing.relative * terms.size + passing.floor * terms.number
@@ -113,7 +116,9 @@ def _scaled_later(a: Bounded, b: Bounded, arithmetic: Arithmetic) -> Array:
             np.fmax.reduce(x.size / x.unscaled, None, initial=1) for x in (left, right)
         ]
         error = error + number * arithmetic.underflow * math.prod(most)
-    is_vast = np.maximum(left.unscaled @ right.unscaled, size) > arithmetic.largest
+    # A block of the other factor may be summed alone, to multiply a zero point of 0.
+    reach = [np.maximum(x.unscaled, x is y.scaled) for x, y in ((left, a), (right, b))]
+    is_vast = np.maximum(np.matmul(*reach), size) > arithmetic.largest
     return np.where(is_vast, np.inf, error)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from shadowref.casekit.bounds.bounded import Array, Bounded, distance, moved
 from shadowref.casekit.bounds.measured import MeasuredBound
 from shadowref.casekit.bounds.rules import finite_size
-from shadowref.core.dtypes import is_float
+from shadowref.core.dtypes import is_code, is_float
 from shadowref.testing._outcomes import Inconclusive, Report
 from shadowref.testing._running.standard import Answer, Standard, bounds_in
 
@@ -229,5 +229,6 @@ class Coverage:
 
 
 def _probe_names(bound: Bounded) -> list[str]:
-    """Only zeros make sense in place of integers."""
-    return list(_PROBES)[: None if is_float(bound.dtype) else 1]
+    """Only zeros make sense in place of integers, or of codes, which lie far apart."""
+    is_fine = is_float(bound.dtype) and not is_code(bound.dtype)
+    return list(_PROBES)[: None if is_fine else 1]

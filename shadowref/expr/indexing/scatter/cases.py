@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from shadowref.autodiff.adjoints import along
 from shadowref.casekit.bounds.bounded import (
     Array,
     Bounded,
@@ -120,7 +119,9 @@ def _at_any_place(node: ScatterExp, known: Known, result: Bounded) -> Bounded:
     if node.adds or shape[axis] > MOST_RIVALS:
         return result.unspecified_where(is_open)
     updates = known[node.updates]
-    others = [updates[along(axis, n, n + 1)] for n in range(shape[axis])]
+    others = [
+        updates[(*[slice(None)] * axis, slice(n, n + 1))] for n in range(shape[axis])
+    ]
     others = [moved(x, partial(np.broadcast_to, shape=node.shape)) for x in others]
     return selected(is_open, either_of(result, [known[node.src], *others]), result)
 
