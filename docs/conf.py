@@ -21,8 +21,10 @@ extensions = [
     "sphinx_design",
     "sphinx_gallery.gen_gallery",
     "notebooks",
+    "options",
     "pictures",
     "playground",
+    "ratios",
     "reference_pages",
     "solutions",
 ]

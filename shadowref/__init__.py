@@ -17,6 +17,7 @@ from shadowref.autodiff.grad import grad
 from shadowref.autodiff.value_and_grad import value_and_grad
 from shadowref.backends import evaluation as _evaluation
 from shadowref.backends.cpu.runtime.threads import get_num_threads, set_num_threads
+from shadowref.backends.cuda.sim.own_kernels import simulate_cuda
 from shadowref.backends.cuda.source import cuda_source
 from shadowref.backends.evaluate import evaluate
 from shadowref.backends.make_plan import Plan, make_plan
@@ -459,6 +460,7 @@ __all__ = [
     "scatter_add",
     "set_num_threads",
     "set_spare_memory",
+    "simulate_cuda",
     "softmax",
     "softmax_grad",
     "sort",

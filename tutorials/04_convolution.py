@@ -50,7 +50,7 @@ sobel = np.array([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])  # right minus left
 
 start = timeit.default_timer()
 edges = by_loops(tower, sobel)
-print(f"{(timeit.default_timer() - start) * 1e3:.1f} ms")
+print(f"{(timeit.default_timer() - start) * 1e3:.3g} ms")
 show({"image": tower, "vertical edges": edges})
 
 # %%
@@ -82,7 +82,7 @@ viz.draw(columns, 3, 1, names={tiny: "image"})
 # an image.
 product = sobel.reshape(1, 9) @ sr.unpack_patch2col(tower[None], psize=3)
 as_image = sr.reshape(product, edges.shape)
-print(f"{min(timeit.repeat(as_image.eval, number=1, repeat=3)) * 1e3:.1f} ms")
+print(f"{min(timeit.repeat(as_image.eval, number=1, repeat=3)) * 1e3:.3g} ms")
 print("largest difference from the loops:", abs(as_image.numpy() - edges).max())
 
 # %%

@@ -6,7 +6,7 @@ A GPU runs one small function, called a *kernel*, on many thousands of threads a
 Typically each thread computes one output element. An expression is already a formula
 for one element, so it translates almost directly into a kernel. Here we write such a
 kernel in Python, then read and run the one that shadowref generates in CUDA C++, the
-language of NVIDIA's GPUs.
+language of NVIDIA's GPUs. At the end you write a reduction and a matrix product in it.
 
 .. note::
 
@@ -292,14 +292,68 @@ print("gathered: ", gathered)
 # which adds up the gradients of the windows that cover that pixel. No two threads write
 # to the same place.
 #
+# A kernel of your own
+# --------------------
+# :func:`shadowref.simulate_cuda` runs CUDA that you write. ``float* x`` is a *pointer*
+# to an array's first element, and the rows lie end to end. ``blockIdx.x`` is the
+# block's number, and ``threadIdx.x`` the thread's number within it.
+#
+# A sum has many inputs for each output, so one thread for each output may leave most of
+# a GPU idle. Threads must share the work. Those of a warp, called its *lanes*, can read
+# each other's registers with a *shuffle*: ``__shfl_xor_sync(~0u, value, 16)`` gives
+# each lane the ``value`` of the lane whose number differs from its own in the bit 16.
+# After five such steps, every lane holds the sum of all 32. All the lanes must take
+# part.
+WARP_SUM = """
+__device__ float warp_sum(float value) {
+    for (int flip = 16; flip > 0; flip /= 2) value += __shfl_xor_sync(~0u, value, flip);
+    return value;
+}
+"""
+SUMS_OF_32 = """
+__global__ void sums_of_32(const float* x, float* out) {
+    int i = blockIdx.x * 256 + threadIdx.x;
+    float total = warp_sum(x[i]);
+    if (i % 32 == 0) out[i / 32] = total;  // one lane writes for its warp
+}
+"""
+numbers, sums = np.arange(256, dtype=np.float32), np.zeros(8, np.float32)
+sr.simulate_cuda(WARP_SUM + SUMS_OF_32, 1, numbers, sums)
+print(sums)
+
+# %%
+# Different warps meet only through shared memory. This kernel transposes a tile of 16
+# by 16: each thread stores one element, and then reads one that another thread stored.
+# **Predict** what happens without the barrier.
+TRANSPOSE = """
+__global__ void transpose(const float* x, float* out) {
+    __shared__ float tile[16][16];
+    int row = threadIdx.x / 16, column = threadIdx.x % 16;
+    tile[row][column] = x[row * 16 + column];
+    __syncthreads();
+    out[row * 16 + column] = tile[column][row];
+}
+"""
+square, turned, wrong = numbers.reshape(16, 16), np.zeros((16, 16), np.float32), {}
+for name, barrier in {"with": "__syncthreads();", "without": ""}.items():
+    sr.simulate_cuda(TRANSPOSE.replace("__syncthreads();", barrier), 1, square, turned)
+    wrong[name] = np.count_nonzero(turned != square.T)
+    print(f"{name} the barrier, {wrong[name]} of 256 elements are wrong")
+
+# %%
+# Of each pair of threads, the one that ran first read an element that was not there
+# yet. Every thread of a block must reach each barrier, so a guard may skip a read or a
+# write, but must not return early.
+#
 # Exercises
 # ---------
-# In both exercises your function fills an array ``out``, which
+# In each exercise your function fills an array ``out``, which
 # :func:`shadowref.testing.check` provides. It arrives filled with a marker value, with
 # more markers before and after it in memory. Markers left inside show elements that no
 # thread wrote, and markers changed outside show writes out of bounds. Our imitation of
 # threads is slow, so keep the cases small:
-SMALL = {"dtype": "float32", "ndim": 2, "max_size": 300, "max_examples": 60, "seed": 0}
+SMALL = {"dtype": "float32", "ndim": 2, "max_size": 600, "max_extent": 300}
+SMALL |= {"max_examples": 60, "seed": 0}
 
 # %%
 # **1.** Write :func:`shadowref.upsampling_nearest` as a kernel. Index both arrays with
@@ -327,6 +381,43 @@ SMALL = {"dtype": "float32", "ndim": 2, "max_size": 300, "max_examples": 60, "se
 #        launch(thread, out.size)
 #
 #    testing.check(sum_unpool, "unpool", reducer="sum", **SMALL)
+#
+# **3.** Sum each row of a matrix in CUDA, with a block for each row. Let each thread
+# add every 256th element. Sum those within each warp, and then across the eight warps.
+#
+# .. code-block:: python
+#
+#    ROW_SUMS = """
+#    __global__ void row_sums(const float* x, float* out, int width) {
+#        // ...
+#    }
+#    """
+#
+#    def row_sums(src, out):
+#        sr.simulate_cuda(WARP_SUM + ROW_SUMS, len(src), src, out, src.shape[1])
+#
+#    testing.check(row_sums, "sum", axis=1, **SMALL)
+#
+# **4.** Multiply an ``M`` by ``K`` matrix by a ``K`` by ``N`` one. Give each block a
+# tile of 16 by 16 outputs. For each 16 terms, let it stage a tile of each factor in
+# shared memory, so that it fetches each element once and uses it 16 times. You need two
+# barriers. Why?
+#
+# .. code-block:: python
+#
+#    PRODUCT = """
+#    __global__ void product(
+#        const float* a, const float* b, float* c, int M, int K, int N
+#    ) {
+#        // ...
+#    }
+#    """
+#
+#    def product(lhs, rhs, out):
+#        tiles = -(-out.shape[0] // 16) * -(-out.shape[1] // 16)
+#        sr.simulate_cuda(PRODUCT, tiles, lhs, rhs, out, *lhs.shape, rhs.shape[1])
+#
+#    testing.check(product, "dot", **SMALL)
 #
 # Solutions
 # ---------
@@ -374,6 +465,60 @@ report = testing.check(sum_unpool, "unpool", reducer="sum", **SMALL)
 print(report)
 
 # %%
+# **3.** Neighbouring threads read neighbouring elements. Each warp leaves its sum in
+# shared memory, and after the barrier a second ``warp_sum`` adds up those eight.
+ROW_SUMS = """
+__global__ void row_sums(const float* x, float* out, int width) {
+    __shared__ float of_warp[8];
+    int lane = threadIdx.x % 32;
+    float total = 0;
+    for (int j = threadIdx.x; j < width; j += 256) total += x[blockIdx.x * width + j];
+    total = warp_sum(total);
+    if (lane == 0) of_warp[threadIdx.x / 32] = total;
+    __syncthreads();
+    total = warp_sum(lane < 8 ? of_warp[lane] : 0);
+    if (threadIdx.x == 0) out[blockIdx.x] = total;
+}
+"""
+
+
+def row_sums(src: np.ndarray, out: np.ndarray) -> None:
+    sr.simulate_cuda(WARP_SUM + ROW_SUMS, len(src), src, out, src.shape[1])
+
+
+print(testing.check(row_sums, "sum", axis=1, **SMALL))
+
+# %%
+# **4.** The first barrier waits until the tiles are full. The second keeps a fast
+# thread from refilling them while a slow one still reads. Beyond an edge the tiles hold
+# zeros. The library's kernel goes on as :doc:`13_matrix_product` does: each thread
+# keeps many sums in registers, so that it reads shared memory less often.
+PRODUCT = """
+__global__ void product(const float* a, const float* b, float* c, int M, int K, int N) {
+    __shared__ float left[16][16], right[16][16];
+    int y = threadIdx.x / 16, x = threadIdx.x % 16, across = (N + 15) / 16;
+    int i = blockIdx.x / across * 16 + y, j = blockIdx.x % across * 16 + x;
+    float sum = 0;
+    for (int start = 0; start < K; start += 16) {
+        left[y][x] = i < M && start + x < K ? a[i * K + start + x] : 0;
+        right[y][x] = start + y < K && j < N ? b[(start + y) * N + j] : 0;
+        __syncthreads();
+        for (int k = 0; k < 16; ++k) sum += left[y][k] * right[k][x];
+        __syncthreads();
+    }
+    if (i < M && j < N) c[i * N + j] = sum;
+}
+"""
+
+
+def product(lhs: np.ndarray, rhs: np.ndarray, out: np.ndarray) -> None:
+    tiles = -(-out.shape[0] // 16) * -(-out.shape[1] // 16)
+    sr.simulate_cuda(PRODUCT, tiles, lhs, rhs, out, *lhs.shape, rhs.shape[1])
+
+
+print(testing.check(product, "dot", **SMALL))
+
+# %%
 # Final checks
 # ------------
 # Our Python threads and the simulated CUDA ones agree with the CPU back end exactly.
@@ -386,3 +531,5 @@ assert list(reused.values()) == [True, True, True, False, False]
 assert touched == {"copy": 4, "mirror": 4, "transpose": 32}
 assert gathered.tolist() == [1, 2, 3, 3, 2, 1] != scattered.tolist()
 assert report.counts["overlapping windows"] > 0
+assert np.array_equal(sums, numbers.reshape(8, 32).sum(1))
+assert wrong["with"] == 0 < wrong["without"]

@@ -344,11 +344,24 @@ pins |= {"max_examples": 25, "seed": 0}
 
 # %%
 # **1.** Write the layer norm of one row in two passes, with ``summarise`` and
-# ``merge``. Mark it with ``testing.check(block_norm, "layer_norm", ndim=1, **pins)``.
+# ``merge``. The check passes arguments by name, so keep the names of each stub.
+#
+# .. code-block:: python
+#
+#    def block_norm(src):
+#        ...
+#
+#    testing.check(block_norm, "layer_norm", ndim=1, **pins)
 #
 # **2.** Write ``causal(q, k, v)`` so that it never makes a mask for all the queries,
 # and skips the keys that a whole block of queries cannot see. You may call ``masked``.
-# Mark it with ``testing.check(causal, "attention", causal=True, ndim=2, **pins)``.
+#
+# .. code-block:: python
+#
+#    def causal(q, k, v):
+#        ...
+#
+#    testing.check(causal, "attention", causal=True, ndim=2, **pins)
 #
 # Solutions
 # ---------

@@ -350,12 +350,23 @@ print(text[text.index("typedef") : text.index("/* All the rows")])
 # Exercises
 # ---------
 # **1.** Step 5 adds a column of ``a`` times a row of ``b`` to a tile, once for each
-# ``k``. Write the whole product that way in NumPy, as ``outer_sum(lhs, rhs)``, with one
-# loop and no ``@``. Mark it with ``testing.check(outer_sum, "dot", **pins)``.
+# ``k``. Write the whole product that way in NumPy, with one loop and no ``@``.
+#
+# .. code-block:: python
+#
+#    def outer_sum(lhs, rhs):
+#        ...
+#
+#    testing.check(outer_sum, "dot", **pins)
 #
 # **2.** Attention (tutorial 12) needs ``a @ b.T``, where ``b`` is ``N`` by ``K``.
-# Compute that by changing only one C function. Build it with ``columns_axis=0``, and
-# mark it with ``testing.check(transposed, "dot", transpose_right=True, **pins)``.
+# Compute that by changing only one C function.
+#
+# .. code-block:: python
+#
+#    parts = [VECTOR, PACK, BY_TILES, BLOCKS]  # put your own text in place of one
+#    transposed = build("".join(parts), columns_axis=0, ROWS=6, VECTORS=2, **BLOCK)
+#    testing.check(transposed, "dot", transpose_right=True, **pins)
 #
 # Solutions
 # ---------

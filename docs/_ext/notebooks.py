@@ -11,6 +11,10 @@ from typing import Any
 
 _ROLE = re.compile(r":(?:py:)?(\w+):`([^`]+)`")
 _PLAYGROUND = re.compile(r"^\.\. playground::.*$", re.MULTILINE)
+_STUB = re.compile(r"^```python\n(.*?)```", re.MULTILINE | re.DOTALL)
+_SOLUTION = re.compile(r"^\*\*(\d+)\.\*\* (.*)", re.MULTILINE | re.DOTALL)
+_FOLDED = r"<details><summary>Solution \1</summary>\n\n\2\n\n</details>"
+Cell = dict[str, Any]
 
 
 def plain_markdown(text: str, docs: Path) -> str:
@@ -37,15 +41,40 @@ def _title(target: str, docs: Path) -> str:
 
 
 def finish(notebook: dict[str, Any], docs: Path) -> None:
-    """Clean a notebook's text, and collapse its solutions."""
-    section = ""
+    """Clean a notebook's text, give each exercise a cell, and fold the solutions."""
+    section, cells = "", []
     for cell in notebook["cells"]:
-        if cell["cell_type"] == "markdown":
-            text = cell["source"] = plain_markdown("".join(cell["source"]), docs)
-            headings = re.findall(r"^## (.+)$", text, re.MULTILINE)
-            section = headings[-1] if headings else section
-        if section == "Solutions" and cell["cell_type"] == "code":
-            cell["metadata"]["jupyter"] = {"source_hidden": True}
+        if cell["cell_type"] == "code":
+            cell["metadata"]["jupyter"] = {"source_hidden": section == "Solutions"}
+            cells.append(cell)
+            continue
+        text = plain_markdown("".join(cell["source"]), docs)
+        for part in re.split(r"^(?=## )", text, flags=re.MULTILINE):
+            section = part[3:].partition("\n")[0] if part[:3] == "## " else section
+            cells += _cells(part, section)
+    notebook["cells"] = [cell for cell in cells if "".join(cell["source"]).strip()]
+
+
+def _cells(text: str, section: str) -> list[Cell]:
+    if section == "Solutions":
+        text = _SOLUTION.sub(_FOLDED, text)
+    parts = _STUB.split(text) if section == "Exercises" else [text]
+    return [(_stub if n % 2 else _prose)(part) for n, part in enumerate(parts)]
+
+
+def _prose(text: str) -> Cell:
+    return {"cell_type": "markdown", "metadata": {}, "source": text}
+
+
+def _stub(code: str) -> Cell:
+    """It fails until it is filled in, and the tag lets "Run all" carry on."""
+    return {
+        "cell_type": "code",
+        "execution_count": None,
+        "metadata": {"tags": ["raises-exception"]},
+        "outputs": [],
+        "source": code.strip(),
+    }
 
 
 def _finish_all(app: Any) -> None:

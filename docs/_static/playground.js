@@ -29,6 +29,7 @@
     const name = `playground-${groups++}`;
     const options = values.map((value, n) => {
       const radio = element("input", { type: "radio", name, value, checked: n === start });
+      radio.autocomplete = "off"; // or Back would restore it, and tell nobody
       radio.addEventListener("change", () => onChange(n));
       return element("label", {}, radio, element("span", {}, value));
     });
@@ -132,23 +133,35 @@
     return [caption, element("div", { className: "tensors" }, ...figures)];
   }
 
+  function listing(code) {
+    const text = element("pre", {}, code);
+    const copy = element("button", { type: "button", className: "copy" }, "Copy");
+    copy.addEventListener("click", () => {
+      getSelection().selectAllChildren(text);
+      // A page that is served over plain HTTP has no navigator.clipboard.
+      copy.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
+    });
+    return element("div", { className: "listing" }, copy, text);
+  }
+
   function showState(stage, state) {
     const shown = state.error
       ? [element("p", { className: "refusal", role: "status" }, state.error)]
       : diagram(state);
-    stage.replaceChildren(...shown, element("pre", {}, state.code));
+    stage.replaceChildren(...shown, listing(state.code));
   }
 
   // `chosen` maps a control's name to its choice, and outlives a change of lesson.
-  function showLesson(place, { about, controls, states }, chosen) {
+  function showLesson(place, { about, controls, states }, chosen, save) {
     const stage = element("div");
-    const update = () => {
-      const at = controls.reduce((n, c) => n * c.values.length + chosen[c.name], 0);
-      showState(stage, states[at]);
-    };
-    const fields = controls.map(({ name, values, start }) =>
-      radioGroup(name, values, (chosen[name] ??= start), (n) => {
-        chosen[name] = n;
+    const placeOf = ({ name, values, start }) =>
+      values.includes(chosen[name]) ? values.indexOf(chosen[name]) : start;
+    const update = () =>
+      showState(stage, states[controls.reduce((n, c) => n * c.values.length + placeOf(c), 0)]);
+    const fields = controls.map((control) =>
+      radioGroup(control.name, control.values, placeOf(control), (n) => {
+        chosen[control.name] = control.values[n];
+        save();
         update();
       }),
     );
@@ -157,14 +170,29 @@
     update();
   }
 
-  for (const root of document.querySelectorAll(".playground")) {
-    const lessons = root.dataset.lessons.split(" ").map((n) => window.playgroundLessons[n]);
-    const place = element("div");
-    const chosen = {};
-    const open = (n) => showLesson(place, lessons[n], chosen);
-    const titles = lessons.map((lesson) => lesson.title);
-    if (lessons.length > 1) root.append(radioGroup("expression", titles, 0, open));
-    root.append(place);
-    open(0);
+  function menu(titles, start, onChange) {
+    const options = titles.map((title, n) => new Option(title, title, false, n === start));
+    const select = element("select", { name: "expression", autocomplete: "off" }, ...options);
+    select.addEventListener("change", () => onChange(select.selectedIndex));
+    return element("label", { className: "menu" }, "expression ", select);
   }
+
+  // The choices are kept in the history's entry for this page, so that Back finds them.
+  document.querySelectorAll(".playground").forEach((root, number) => {
+    const lessons = root.dataset.lessons.split(" ").map((n) => window.playgroundLessons[n]);
+    const titles = lessons.map((lesson) => lesson.title);
+    const key = `playground-${number}`;
+    const chosen = { ...history.state?.[key] };
+    const save = () => history.replaceState({ ...history.state, [key]: chosen }, "");
+    const place = element("div");
+    const start = Math.max(titles.indexOf(chosen.expression), 0);
+    const open = (n) => {
+      chosen.expression = titles[n];
+      save();
+      showLesson(place, lessons[n], chosen, save);
+    };
+    if (lessons.length > 1) root.append(menu(titles, start, open));
+    root.append(place);
+    showLesson(place, lessons[start], chosen, save);
+  });
 })();

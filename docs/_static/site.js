@@ -1,11 +1,12 @@
-// Small changes to Sphinx's search, and to the pictures.
+// Small changes to Sphinx's search, and to the pictures and tables.
 "use strict";
 
 // Sphinx uses this in place of its own. mshadow's members end in an underscore and ours
-// do not, so a search for "src_height_" should find "src_height".
+// do not, so a search for "src_height_" should find "src_height". But our "size" is taken.
 var splitQuery = (query) =>
   query
     .split(/[^\p{Letter}\p{Number}_]+/u)
+    .map((word) => (word === "size_" ? "axis_size" : word))
     .map((word) => word.replace(/([^_])_$/, "$1"))
     .filter((word) => word);
 
@@ -19,14 +20,14 @@ function leaveDiagramsOutOfSnippets() {
   };
 }
 
-// Phones hide their scroll bars, so nothing else would show that there are more cells.
-function sayWhenItScrolls(picture) {
+// Phones hide their scroll bars, so nothing else would show that there is more.
+function sayWhenItScrolls(box, what) {
   const cue = document.createElement("p");
-  cue.className = "scroll-cue";
-  cue.textContent = "Scroll the picture sideways to see the rest \u2192";
-  picture.after(cue);
-  const update = () => (cue.hidden = picture.scrollWidth <= picture.clientWidth + 1);
-  new ResizeObserver(update).observe(picture);
+  cue.className = `scroll-cue ${what}-cue`;
+  cue.textContent = `Scroll the ${what} sideways to see the rest \u2192`;
+  box.before(cue);
+  const update = () => (cue.hidden = box.scrollWidth <= box.clientWidth + 1);
+  new ResizeObserver(update).observe(box);
 }
 
 // In a picture the keyboard's focus wins over the mouse, until the mouse moves.
@@ -40,7 +41,11 @@ function letTheMouseTakeOver(picture) {
 document.addEventListener("DOMContentLoaded", () => {
   if (typeof Search !== "undefined") leaveDiagramsOutOfSnippets();
   for (const picture of document.querySelectorAll(".shadowref-picture")) {
-    sayWhenItScrolls(picture);
+    sayWhenItScrolls(picture, "picture");
     letTheMouseTakeOver(picture);
+  }
+  const boxes = { table: ".table-wrapper", code: ".highlight pre", formula: ".math-wrapper" };
+  for (const [what, selector] of Object.entries(boxes)) {
+    for (const box of document.querySelectorAll(`article ${selector}`)) sayWhenItScrolls(box, what);
   }
 });

@@ -15,8 +15,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from shadowref._pytorch.layers import dtype_of
+from shadowref._pytorch.quantized import converted
 from shadowref._pytorch.stand_in import StandIn
-from shadowref.core.call import in_dtype
 from shadowref.core.dtypes import any_dtype, normal_range
 
 #: What the description of the result shows in full.
@@ -47,7 +47,7 @@ def for_entry(
         values = _promoted(func.overloadpacket.__name__, values, result)
     values = tree_map_only(StandIn, StandIn.read, values)
     if given.get("dtype") is not None:  # PyTorch casts first, and then computes
-        values[0] = in_dtype(values[0], dtype_of(result))
+        values[0] = converted(values[0], dtype_of(result))
     count, keywords = _parameters(entry)
     later = list(zip(func._schema.arguments, values, strict=True))[count:]
     for one, value in later:
@@ -92,7 +92,7 @@ def _promoted(name: str, operands: list[Any], result: torch.Tensor) -> list[Any]
         if type(x) is int and dtype.kind in "iu":  # which wraps, as in uint8 == -1
             return np.array(x).astype(dtype).item()
         is_data = isinstance(x, StandIn) and x.dtype != torch.bool
-        return in_dtype(x.read(), dtype) if is_data else x
+        return converted(x.read(), dtype) if is_data else x
 
     return list(map(cast, operands))
 

@@ -232,7 +232,7 @@ _SAME_NAME = """
     relu silu floor ceil maximum minimum remainder floor_divide mul lt le gt ge eq ne
     isnan isinf isfinite bitwise_and bitwise_or bitwise_xor where trunc copysign
 """
-_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone"
+_RESHAPES = "view _unsafe_view squeeze unsqueeze alias lift_fresh clone _to_copy"
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     # Arithmetic
@@ -290,7 +290,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "cumprod": _running("cumprod"),
     # Views and copies
     **dict.fromkeys(_RESHAPES.split(), _reshaped),
-    "_to_copy": quantized.copied,
     "permute": lambda out, x, dims: x.transpose(dims),
     "transpose": lambda out, x, a, b: x.swapaxes(a, b) if x.ndim else x,
     "t": lambda out, x: x.transpose(),

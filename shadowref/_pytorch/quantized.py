@@ -4,18 +4,20 @@ import math
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 import shadowref as sr
-from shadowref.core import Exp
+from shadowref.core import DType, Exp
+from shadowref.core.call import in_dtype
 
 
-def copied(out: Any, x: Exp) -> Exp:
-    """Newer PyTorchs saturate in a cast to this one format, where ours gives NaN."""
-    if out.dtype != torch.float8_e4m3fn or x.dtype == "float8_e4m3fn":
-        return x
-    with torch.utils._python_dispatch._disable_current_modes():
-        largest = torch.tensor(1e3).to(out.dtype).item()
-    return x if math.isnan(largest) else x.astype("float32").clip(-largest, largest)
+def converted(x: Exp, dtype: DType) -> Exp:
+    """Cast. Newer PyTorchs saturate in this one format, where ours gives NaN."""
+    if dtype == "float8_e4m3fn" != x.dtype:
+        with _disable_current_modes():
+            largest = torch.tensor(1e3).to(torch.float8_e4m3fn).item()
+        x = x if math.isnan(largest) else x.astype("float32").clip(-largest, largest)
+    return in_dtype(x, dtype)
 
 
 def scaled_mm(

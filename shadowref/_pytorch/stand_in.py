@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 
 import shadowref as sr
 from shadowref._pytorch.layers import dtype_of
+from shadowref._pytorch.quantized import converted
 from shadowref.core import DType, Exp
-from shadowref.core.call import in_dtype
 
 #: Makes a view of an expression.
 Step = Callable[[Exp], Exp]
@@ -97,7 +97,7 @@ class StandIn(torch.Tensor):
         made: Any = torch.Tensor._make_wrapper_subclass(
             StandIn, *layout, dtype=meta.dtype, device="cpu"
         )
-        value = in_dtype(value, dtype_of(meta))
+        value = converted(value, dtype_of(meta))
         assert value.shape == meta.shape, f"{value.shape} is not {meta.shape}"
         made.meta, made.steps, made.latest = meta, (), (value, value)
         made.memory = Storage(value, meta.stride(), is_constant)
@@ -142,7 +142,7 @@ class StandIn(torch.Tensor):
 
     def write(self, source: "StandIn") -> None:
         self.refuse_if_reinterpreted("write to")
-        old, new = self.memory.value, in_dtype(source.read(), dtype_of(self))
+        old, new = self.memory.value, converted(source.read(), dtype_of(self))
         if self.steps:  # view the positions, to see which elements are overwritten
             places = self._viewed(sr.Tensor(np.arange(old.size).reshape(old.shape)))
             writer = np.full(old.size, -1)

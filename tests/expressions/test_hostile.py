@@ -23,9 +23,9 @@ EXAMPLES = {"reference": 2, "cython": 12, "cuda-sim": 2, "cuda": 2}
 
 def drawn_cases(backend, **options):
     for name, spec in SPECS.items():
-        if backend.startswith("cuda") and spec.operands:
-            options = {**options, "dtype": "float32"}
-        strategy = cases(name, max_size=3000, **options)
+        is_pinned = backend.startswith("cuda") and spec.operands
+        pins = {"dtype": spec.usual_dtype} if is_pinned else {}
+        strategy = cases(name, max_size=3000, **options | pins)
         for case in sample(strategy, EXAMPLES[backend])[1:]:  # the first is trivial
             yield spec, case
 
@@ -125,9 +125,14 @@ def test_a_vast_parameter_is_refused_or_obeyed(fast_backend):
         tame = {name: moderate(value) for name, value in case.arguments.items()}
         for name, arguments in with_one_vast_number(tame):
             try:
-                e = spec.build(**arguments)
+                built = spec.build(**arguments)
             except (sr.ShapeError, sr.DTypeError):
                 continue
+            except ValueError as error:
+                if f"{name}=" not in str(error):  # a refusal names its cause
+                    raise
+                continue
+            e = built[-1] if isinstance(built, tuple) else built
             for index, corner in corners(e) if e.size else ():
                 wanted, got = e.at(*index), corner.numpy(fast_backend).item()
                 where = f"{spec.name} with {name}={arguments[name]}: {got} != {wanted}"

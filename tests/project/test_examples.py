@@ -227,15 +227,29 @@ def test_pytorchs_bfloat16_product_with_int8_reads_past_a_row():
     assert found.case.arguments["lhs"].shape[1] % 16
 
 
+def as_codes(rng, like, bits):
+    """Draw weights that codes hold exactly, with a scale for each 32."""
+    half = 2 ** (bits - 1)
+    codes = rng.integers(-half, half, (like.size // 32, 32))
+    codes[:, 0] = -half
+    scales = rng.choice([-0.25, 0.125, 0.25], (len(codes), 1)) / half
+    return (codes * scales).astype(np.float32).reshape(like.shape)
+
+
 @pytest.mark.parametrize(
     ("format", "most"),
-    [("float32", 1e-4), ("bfloat16", 0.05), ("int8", 0.08), ("int4", 1)],
+    [("float32", 1e-4), ("bfloat16", 0.05), ("int8", 1e-4), ("int4", 1e-4)],
 )
 def test_llama_agrees_with_pytorch_through_its_cache(format, most):
-    """The logits have a spread of 1, and each format keeps so many of their bits."""
+    """The logits have a spread of 1. Only bfloat16 rounds what it multiplies."""
     peer, made = example("torch_models", "torch"), example("random_weights")
     config, rng = made.llama_config(2, 64, 96, 4, 2, 101), np.random.default_rng(0)
     weights, tokens = dict(made.llama(rng, config)), rng.integers(101, size=20).tolist()
+    if "int" in format:
+        bits = int(format[-1])
+        weights |= {
+            k: as_codes(rng, w, bits) for k, w in weights.items() if w.ndim == 2
+        }
     assert peer.llama_difference(config, weights, tokens, format) < most
 
 

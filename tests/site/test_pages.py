@@ -1,8 +1,10 @@
 """The pictures, the search, the folded solutions and the layout on a phone."""
 
 import json
+import os
 import re
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 import shadowref as sr
 
 ROOT = Path(__file__).parents[2]
+SITE = ROOT / "docs/_build/html"
 TUTORIALS = sorted(path.stem for path in ROOT.glob("tutorials/*.py"))
 #: The example on the landing page.
 X = sr.Tensor(np.arange(25).reshape(5, 5) * 11 % 25)
@@ -77,6 +80,40 @@ def test_a_members_cpp_name_finds_its_class(query, page, browser, served):
     assert any(f"/{page}.html#" in address for address in found[:10])
 
 
+@pytest.mark.parametrize(
+    ("query", "place"),
+    [
+        ("speed", "/performance.html"),
+        ("size_", ".axis_size"),
+        ("max_extent", "/testing.html#option-max_extent"),
+    ],
+)
+def test_the_first_result_is_the_definition(query, place, browser, served):
+    assert place in search(browser, served, query)[0].get_attribute("href")
+
+
+def test_every_link_within_the_site_leads_somewhere():
+    pages = {path: path.read_text("utf-8") for path in SITE.rglob("*.html")}
+    ids = {
+        path: {"", *re.findall(r' id="(.*?)"', text)} for path, text in pages.items()
+    }
+    dead = []
+    for path, text in pages.items():
+        for link in set(re.findall(r'<a [^>]*?href="([^":]*)"', text)):
+            file, _, anchor = unquote(link).partition("#")
+            target = Path(os.path.normpath(path.parent / file)) if file else path
+            if anchor not in ids.get(target, {""} if target.exists() else ()):
+                dead.append((path.name, link))
+    assert dead == []
+
+
+def test_inherited_methods_are_folded(browser, visit):
+    visit("reference/api/PoolingExp")
+    folds = find_all(browser, "#public-member-functions details")
+    assert folds
+    assert not any(fold.get_attribute("open") for fold in folds)
+
+
 def test_a_result_lands_with_its_title_in_view(browser, served):
     browser.get(search(browser, served, "UnPoolingExp")[0].get_attribute("href"))
     top = "return document.querySelector('h1').getBoundingClientRect().top"
@@ -86,7 +123,7 @@ def test_a_result_lands_with_its_title_in_view(browser, served):
 
 def test_snippets_leave_out_the_diagrams(browser, served):
     search(browser, served, "pool")
-    html = (ROOT / "docs/_build/html/reference/api/PoolingExp.html").read_text("utf-8")
+    html = (SITE / "reference/api/PoolingExp.html").read_text("utf-8")
     script = "return window.eval('Search').htmlToText(arguments[0])"
     text = browser.execute_script(script, html)
     assert "Public Attributes" in text
@@ -105,10 +142,31 @@ def test_solutions_are_folded_until_they_are_asked_for(name, browser, visit):
     assert 0 < browser.execute_script(is_shown, code) < len(code)
 
 
+def cells_of(name):
+    path = max(SITE.glob(f"_downloads/*/{name}.ipynb"), key=os.path.getmtime)
+    return json.loads(path.read_text("utf-8"))["cells"]
+
+
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_a_notebook_has_a_cell_for_each_exercise_and_folds_its_solution(name):
+    cells = cells_of(name)
+    stubs = [cell["source"] for cell in cells if "tags" in cell["metadata"]]
+    text = "".join(c["source"] for c in cells if c["cell_type"] == "markdown")
+    solutions = text.partition("## Solutions")[2].partition("\n## ")[0]
+    assert len(stubs) == solutions.count("<details>") >= 2
+    assert all("check" in stub and compile(stub, name, "exec") for stub in stubs)
+    assert "**" not in re.sub("<details>.*?</details>", "", solutions, flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("name", TUTORIALS)
+def test_no_time_is_printed_as_zero(name):
+    text = (SITE / f"tutorials/{name}.html").read_text("utf-8")
+    assert re.findall(r"\b0\.0+ [mµ]?s\b", text) == []
+
+
 @pytest.mark.parametrize("name", TUTORIALS)
 def test_a_downloaded_notebook_has_no_sphinx_markup(name):
-    path = max(ROOT.glob(f"docs/_build/html/_downloads/*/{name}.ipynb"))
-    cells = json.loads(path.read_text("utf-8"))["cells"]
+    cells = cells_of(name)
     text = "".join("".join(c["source"]) for c in cells if c["cell_type"] == "markdown")
     assert "## Exercises" in text
     assert re.findall(r":\w+:`.*|^\.\. \w.*|>`_", text, re.MULTILINE) == []
@@ -128,10 +186,29 @@ def test_a_picture_that_a_phone_cuts_off_says_so(browser, on_a_phone):
     pictures = find_all(browser, ".shadowref-picture")
     cut = [find(p, "svg").rect["width"] > p.rect["width"] + 1 for p in pictures]
     assert any(cut)
-    assert [cue.is_displayed() for cue in find_all(browser, ".scroll-cue")] == cut
+    assert [cue.is_displayed() for cue in find_all(browser, ".picture-cue")] == cut
 
 
-@pytest.mark.parametrize("page", ["playground", *(f"tutorials/{t}" for t in TUTORIALS)])
+def test_a_phone_shows_the_chart_first_and_each_ratio_beside_its_name(
+    browser, on_a_phone
+):
+    on_a_phone("performance")
+    box = "return arguments[0].getBoundingClientRect()"
+    assert browser.execute_script(box, find(browser, ".ratios .bar"))["bottom"] < 667
+    table = find(browser, "#twenty-workloads .table-wrapper")
+    name, ratio, *_ = find_all(table, "th")
+    assert ratio.text == "ratio"
+    assert browser.execute_script(box, ratio)["right"] <= 375
+    assert find(browser, "#twenty-workloads .table-cue").is_displayed()
+    browser.execute_script("arguments[0].scrollLeft = 300", table)
+    assert browser.execute_script(box, name)["left"] >= 0
+    assert browser.execute_script(box, ratio)["left"] < 0
+
+
+@pytest.mark.parametrize(
+    "page",
+    ["index", "playground", "performance", *(f"tutorials/{t}" for t in TUTORIALS)],
+)
 def test_no_page_is_wider_than_a_phone(page, browser, on_a_phone):
     on_a_phone(page)
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 375

@@ -17,7 +17,7 @@ from shadowref.core.dtypes import is_float
 
 DTYPES = [*map(np.dtype, ("f2", "f4", "f8", "i1", "i4", "u8")), np.dtype(sr.bfloat16)]
 #: These are NumPy's or the C library's, whose last bit may depend on the processor.
-BORROWED = {"sin", "cos", "expm1"}
+BORROWED = {"sin", "cos", "expm1", "exp2", "log2"}
 BORROWED_IN_FLOAT64 = {*BORROWED, "power", "erf", "gelu"}
 
 

@@ -26,6 +26,7 @@ WINDOWS = {
 }
 ROUNDED = WINDOWS | {"rounding": ["down", "up"]}
 START = {"window": 3, "stride": 2, "padding": 1, "axes": (2, 0, 1), "mask": "causal"}
+START |= {"length": 7, "table": [3, 0, 2, 1], "block": 4}
 #: Leaves every element different, so that no window has a tie.
 SHUFFLE = "* 13 % 31"
 GRID = "i, j = np.indices((5, 5))"
@@ -94,6 +95,29 @@ def _attention(mask: str) -> list[str]:
     ]
 
 
+def _paged(length: int, window: int | None, table: list[int]) -> list[str]:
+    return [
+        "q = sr.Tensor(np.ones((1, 1, 1, 1)))",
+        "k = sr.Tensor(np.arange(8.0).reshape(4, 2) % 3)  # a page in each row",
+        "v = sr.Tensor(np.arange(8.0).reshape(4, 2) * 10)",
+        f"table = sr.Tensor([{table}])",
+        "pages = k.reshape(4, 1, 2, 1) + 0, v.reshape(4, 1, 2, 1) + 0",
+        f"lengths = sr.range({length}, {length + 1}, dtype='int64')",
+        f"options = dict(causal='lower_right', window={window})",
+        "y = sr.paged_attention(q, *pages, table, lengths, **options)",
+    ]
+
+
+def _quantised(block: int, format: str) -> list[str]:
+    highest = {"int4": 7, "int8": 127}[format]
+    return [
+        "x = sr.Tensor([[0.3, -1.2, 0.8, 2.1, 0.5, -0.9, 1.6, 28.0]])",
+        f"scale = abs(x).reshape(1, -1, {block}).max(-1) / {highest}",
+        f"codes = sr.quantize(x, scale, dtype='{format}', block={block})",
+        f"y = sr.dequantize(codes, scale, block={block})",
+    ]
+
+
 _max, _avg = partial(_pool, "max_pool"), partial(_pool, "avg_pool")
 LESSONS = {
     "max_pool": Lesson(
@@ -158,5 +182,23 @@ LESSONS = {
         "comparing that row of q with the rows of k. The mask says which rows count.",
         {"mask": list(MASKS)},
         _attention,
+    ),
+    "paged_attention": Lesson(
+        "A sliding window over pages",
+        "The newest token attends to the last few in a cache. Each row of k and v is a "
+        "page of two tokens, and the table lists the pages in order.",
+        {
+            "length": [3, 5, 7, 8],
+            "window": [2, 3, 4, None],
+            "table": [[0, 1, 2, 3], [3, 0, 2, 1]],
+        },
+        _paged,
+    ),
+    "quantisation": Lesson(
+        "Block quantisation",
+        "y is x after a trip through codes. A block's largest element sets its scale, "
+        "so the 28 costs its neighbours their accuracy.",
+        {"block": [2, 4, 8], "format": ["int4", "int8"]},
+        _quantised,
     ),
 }

@@ -4,20 +4,20 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from snippets import fresh_names
 
 import shadowref as sr
 from playground.lessons import START, Lesson
 
 #: More would not fit in a cell.
 DECIMALS = 1
+IMPORTS = "import numpy as np\nimport shadowref as sr"
 
 
 def traced(lesson: Lesson) -> dict[str, Any]:
     """Return all that the page needs. The last control varies fastest in ``states``."""
     controls = lesson.controls
     choices = [dict(zip(controls, c, strict=True)) for c in product(*controls.values())]
-    states = [_state("\n".join(lesson.code(**chosen))) for chosen in choices]
+    states = [_state(lesson.code(**chosen)) for chosen in choices]
     _drop_unread(states)
     return {
         "title": lesson.title,
@@ -42,13 +42,15 @@ def _drop_unread(states: list[dict[str, Any]]) -> None:
         state["inputs"] = [x for x in state["inputs"] if x["name"] in read]
 
 
-def _state(code: str) -> dict[str, Any]:
-    names = fresh_names()
+def _state(lines: list[str]) -> dict[str, Any]:
+    names: dict[str, Any] = {}
+    output_name = lines[-1].partition(" = ")[0]
+    program = "\n".join([IMPORTS, "", *lines])
+    code = f"{program}\nprint({output_name}.numpy())"
     try:
-        exec(code, names)
+        exec(program, names)
     except sr.ShapeError as error:  # such as a window that does not fit
         return {"code": code, "error": f"{type(error).__name__}: {error}"}
-    output_name = code.splitlines()[-1].partition(" = ")[0]
     output = names[output_name]
     traces = [output.explain(*index) for index in np.ndindex(output.shape)]
     inputs = {name: x for name, x in names.items() if isinstance(x, sr.Tensor)}

@@ -13,16 +13,17 @@ POINT = "Point at an output cell, or tab to it, to see the inputs that it reads.
 
 def page(cls: type) -> str:
     record, name, module = records.of(cls), cls.__name__, api.module_of(cls)
+    details = rst.section("Detailed Description", *_description(cls, record))
     return rst.page(
         name,
-        f"{record.brief} `More... <#detailed-description>`__",
+        record.brief + (" `More... <#detailed-description>`__" if details else ""),
         rst.code("python", f"from shadowref import {name}")
         if module == "shadowref"
         else "A base that holds shared code. ``shadowref`` does not export it.",
         rst.directive("raw", "html", diagrams.figures(cls)),
         rst.section("Public Member Functions", *_summaries(cls, _method_rows)),
         rst.section("Public Attributes", *_summaries(cls, _attribute_rows)),
-        rst.section("Detailed Description", *_description(cls, record)),
+        details,
         rst.section("Constructor Documentation", _constructor(cls, record)),
         rst.section("Member Function Documentation", *_methods(cls)),
         rst.section("Member Data Documentation", *_member_data(cls, record)),
@@ -42,8 +43,9 @@ def _summaries(cls: type, rows: Callable[[type], list[tuple[str, str]]]) -> list
     blocks = [rst.table(own)]
     for base in api.lineage(cls)[1:]:
         if table := rst.table(rows(base)):
-            # What Exp gives is the same on every page; what nearer bases give is not.
-            shown = {} if base is sr.Exp else {"open": ""}
+            # A nearer base's attributes, such as a pool's window, describe this class.
+            is_telling = rows is _attribute_rows and base is not sr.Exp
+            shown = {"open": ""} if is_telling else {}
             title = f"Inherited from {base.__name__}"
             blocks.append(rst.directive("dropdown", title, table, **shown))
     return blocks

@@ -15,11 +15,11 @@ import numpy as np
 
 from shadowref.casekit.bounds.bounded import Array, Bounded, bounded, joined, moved
 from shadowref.casekit.bounds.choices import for_any_choice
-from shadowref.casekit.bounds.passing import loosely_rounded, passed_on
+from shadowref.casekit.bounds.passing import StandIn, loosely_rounded, passed_on
 from shadowref.casekit.bounds.rules import STRICT, Rules
 from shadowref.casekit.bounds.steps import stored
 from shadowref.casekit.nodes import at_its_kink
-from shadowref.core import DType, Exp, MakeTensorExp, Shape, Tensor
+from shadowref.core import DType, Exp, Shape, Tensor
 from shadowref.core.dtypes import float_format, is_float
 from shadowref.core.families import indices_of
 from shadowref.core.graph import postorder, replaced
@@ -27,13 +27,6 @@ from shadowref.core.graph import postorder, replaced
 #: Elements in a slab. A bound takes dozens of temporaries, which should stay in cache.
 _SLAB = 2**17
 _FEWEST_SLABS, _MOST_THREADS = 4, 8
-
-
-class _StandIn(MakeTensorExp):
-    """An operand of a formula. A tensor's slice would be a new leaf, with no error."""
-
-    def __init__(self, operand: Bounded) -> None:
-        super().__init__(operand.value.shape, operand.dtype)
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,9 @@ class Known:
         self, formulas: Callable[..., Any], *operands: Bounded
     ) -> list[Bounded]:
         """Bound what ``formulas`` builds from stand-ins for the operands."""
-        given: dict[Exp, Bounded] = {_StandIn(x): x for x in operands}
+        given: dict[Exp, Bounded] = {
+            StandIn(x.value.shape, x.dtype): x for x in operands
+        }
         return [_evaluated(root, self.rules, dict(given)) for root in formulas(*given)]
 
     def of_formula(self, formula: Callable[..., Exp], *operands: Bounded) -> Bounded:

@@ -7,7 +7,11 @@ from shadowref.casekit.bounds.exactness import summands_of
 from shadowref.casekit.bounds.rules import Rules, finite_size
 from shadowref.casekit.bounds.steps import widened
 from shadowref.casekit.nodes import is_statistic
-from shadowref.core import Exp, Tensor, dtypes
+from shadowref.core import Exp, MakeTensorExp, Tensor, dtypes
+
+
+class StandIn(MakeTensorExp):
+    """An operand of a formula. A tensor's slice would be a new leaf, with no error."""
 
 
 def passed_on(nodes: list[Exp], rules: Rules) -> set[Exp]:
@@ -17,7 +21,9 @@ def passed_on(nodes: list[Exp], rules: Rules) -> set[Exp]:
     """
     statistics: set[Exp] = set()
     for node in nodes:
-        operands = [e for e in node._operands if e._operands or isinstance(e, Tensor)]
+        operands = [
+            e for e in node._operands if e._operands or isinstance(e, Tensor | StandIn)
+        ]
         if is_statistic(node) or (operands and statistics.issuperset(operands)):
             statistics.add(node)
     # A sum that is only the result, as a weight's gradient is, is no statistic.

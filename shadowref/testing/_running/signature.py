@@ -46,10 +46,18 @@ def named_arguments(
         raise TypeError(
             f"{name_of(impl)} takes {', '.join(unknown)}, which {spec} lacks. It is "
             f"called by keyword, with any of {', '.join(offered)} and out."
+            f"{_renaming(unknown, [p.name for p in wanted], offered)}"
         )
     if any(p.kind is p.POSITIONAL_ONLY for p in wanted):
         raise TypeError(f"{name_of(impl)} is called by keyword: wrap it in a lambda")
     return [p.name for p in wanted]
+
+
+def _renaming(unknown: list[str], wanted: list[str], offered: Collection[str]) -> str:
+    """Suggest the spec's own name for each parameter, going by its place."""
+    pairs = zip(wanted, offered, strict=False)
+    steps = [f"{a} to {b}" for a, b in pairs if a in unknown and b not in wanted]
+    return f" Try renaming {' and '.join(steps)}." if steps else ""
 
 
 def own_parameters(impl: Callable[..., Any], names: Collection[str]) -> list[str]:
