@@ -304,6 +304,8 @@ print("gathered: ", gathered)
 # each lane the ``value`` of the lane whose number differs from its own in the bit 16.
 # After five such steps, every lane holds the sum of all 32. All the lanes must take
 # part.
+# That is what ``~0u`` says: it has a bit for each. ``__device__`` marks a function that
+# kernels call.
 WARP_SUM = """
 __device__ float warp_sum(float value) {
     for (int flip = 16; flip > 0; flip /= 2) value += __shfl_xor_sync(~0u, value, flip);
@@ -354,6 +356,7 @@ for name, barrier in {"with": "__syncthreads();", "without": ""}.items():
 # threads is slow, so keep the cases small:
 SMALL = {"dtype": "float32", "ndim": 2, "max_size": 600, "max_extent": 300}
 SMALL |= {"max_examples": 60, "seed": 0}
+WIDE = SMALL | {"max_extent": 600}  # rows that are longer than a block
 
 # %%
 # **1.** Write :func:`shadowref.upsampling_nearest` as a kernel. Index both arrays with
@@ -396,12 +399,12 @@ SMALL |= {"max_examples": 60, "seed": 0}
 #    def row_sums(src, out):
 #        sr.simulate_cuda(WARP_SUM + ROW_SUMS, len(src), src, out, src.shape[1])
 #
-#    testing.check(row_sums, "sum", axis=1, **SMALL)
+#    testing.check(row_sums, "sum", axis=1, **WIDE)
 #
 # **4.** Multiply an ``M`` by ``K`` matrix by a ``K`` by ``N`` one. Give each block a
 # tile of 16 by 16 outputs. For each 16 terms, let it stage a tile of each factor in
-# shared memory, so that it fetches each element once and uses it 16 times. You need two
-# barriers. Why?
+# shared memory, so that it fetches each element once and uses it 16 times. Guard every
+# read and write. You need two barriers. Why?
 #
 # .. code-block:: python
 #
@@ -486,7 +489,8 @@ def row_sums(src: np.ndarray, out: np.ndarray) -> None:
     sr.simulate_cuda(WARP_SUM + ROW_SUMS, len(src), src, out, src.shape[1])
 
 
-print(testing.check(row_sums, "sum", axis=1, **SMALL))
+of_sums = testing.check(row_sums, "sum", axis=1, **WIDE)
+print(of_sums)
 
 # %%
 # **4.** The first barrier waits until the tiles are full. The second keeps a fast
@@ -533,3 +537,4 @@ assert gathered.tolist() == [1, 2, 3, 3, 2, 1] != scattered.tolist()
 assert report.counts["overlapping windows"] > 0
 assert np.array_equal(sums, numbers.reshape(8, 32).sum(1))
 assert wrong["with"] == 0 < wrong["without"]
+assert of_sums.largest > BLOCK

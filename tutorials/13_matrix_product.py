@@ -337,6 +337,9 @@ ax.invert_yaxis()
 plt.show()
 
 # %%
+# Which of the last two wins depends on the machine. A BLAS that does not know your
+# processor falls back on code for an older one, and our tile can then beat it.
+#
 # What the library does
 # ---------------------
 # Every product, convolution and attention in shadowref ends at this tile, read here
@@ -407,5 +410,3 @@ for kernel in (vectors, blocked, tiled):
     testing.assert_matches(kernel(x, y), sr.dot(x, y))
 testing.assert_matches(transposed(x, y.T.copy()), sr.dot(x, y))
 assert testing.check(tiled, "dot", **pins).examples == 25
-
-folder.cleanup()

@@ -128,7 +128,7 @@ for rows in 1, 4, 16, 64, 256:
 
 # %%
 # Plotted against intensity, the highest possible speed is a slope and then a flat top:
-# the *roofline*. On logarithmic axes, a point's distance below it is the factor that
+# the *roofline*. On logarithmic axes, a point's distance below it is the most that
 # tuning could still gain.
 intensity = np.geomspace(0.05, 300, 200)
 figure, ax = plt.subplots(figsize=(5.5, 3.6), layout="constrained")
@@ -141,9 +141,12 @@ ax.margins(y=0.12)
 plt.show()
 
 # %%
-# Near the corner it is hardest to reach the roof, since moving and calculating must
-# then overlap perfectly. A point may also lie a little above the slope: our bandwidth
-# is only the best that we happened to measure.
+# The corner is at twice as many rows as the FLOP for each byte that we measured.
+# Kernels are furthest from the roof near it. Moving and calculating must overlap
+# perfectly there. And from a handful of rows on, ours first copies the matrix a piece
+# at a time into the order in which its tiles read it, which only many rows repay. A
+# point may also lie a little above the slope: our bandwidth is only the best that we
+# happened to measure.
 #
 # What fusing gains
 # -----------------
@@ -171,7 +174,9 @@ print(f"predicted: {10 / 3:.1f} times, measured: {gain:.1f}")
 # %%
 # The count flatters fusing somewhat. Most processors read a piece of memory before they
 # overwrite it, so a result that is not also an operand moves twice. That makes 11
-# arrays against 4, or 2.75 times.
+# arrays against 4, or 2.75 times. And on one thread, arithmetic overlaps only in part
+# with waiting for memory, and fusing saves no arithmetic. So take the count as the most
+# that you can gain.
 #
 # Now fuse a ReLU into the product of 256 rows. That saves writing and reading a result
 # of 8 MB, beside 17 billion operations. **Predict** again.
@@ -222,7 +227,8 @@ def chain(x: sr.Exp, y: sr.Exp) -> sr.Exp:
 # Solutions
 # ---------
 # **1.** A block must fit the cache, yet be long enough to hide Python's cost for each
-# call.
+# call. The count is ten arrays against three, as above, but NumPy's steps do not
+# overlap at all, so expect about half of that gain.
 
 
 def blocked_chain(x: Array, y: Array, out: Array, size: int = 2**14) -> None:

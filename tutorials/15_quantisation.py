@@ -74,23 +74,19 @@ for bits in 8, 4:
 #
 # Scales take room too. One of 16 bits for 32 weights adds half a bit to each.
 figure, ax = plt.subplots(figsize=(5.5, 3.4), layout="constrained")
-for bits in 4, 6, 8:
-    blocks = [1024, 32, 8]
-    sizes = [bits + 16 / block for block in blocks]
-    errors = [100 * error(in_blocks(bits, block)) for block in blocks]
-    ax.semilogy(sizes, errors, "o-", label=f"codes of {bits} bits")
-    for block, *point in zip(blocks, sizes, errors, strict=True):
-        ax.annotate(str(block), point, xytext=(4, 3), textcoords="offset points")
-ax.set(xlabel="bits for each weight, by the size of a block", ylabel="error, %")
+for block in 1024, 32, 8:
+    sizes = [bits + 16 / block for bits in range(3, 9)]
+    errors = [100 * error(in_blocks(bits, block)) for bits in range(3, 9)]
+    ax.semilogy(sizes, errors, "o-", label=f"blocks of {block}")
+ax.set(xlabel="bits for each weight, with codes of 3 to 8", ylabel="error, %")
 ax.yaxis.set_major_formatter("{x:g}")
-ax.margins(0.1)
 ax.legend()
 plt.show()
 
 # %%
-# Going from whole rows to blocks of 32 halves the error for half a bit. Going on to 8
-# costs a bit and a half more, which would be better spent on the codes. That is why 32
-# is a common size.
+# The lowest line is the best use of the bits. Going from whole rows to blocks of 32
+# halves the error for half a bit. Going on to 8 costs a bit and a half more, and gains
+# less than one more bit in each code would. That is why 32 is a common size.
 #
 # Two codes in a byte
 # -------------------
@@ -102,7 +98,8 @@ plt.show()
 def quantised(w: Array, format: str, block: int = 32) -> sr.Exp:
     """Return a lazy matrix, whose only data are the codes and the scales."""
     highest = {"int8": 127, "int4": 7}[format]
-    scale = (abs(sr.Tensor(w)).reshape(len(w), -1, block).max(-1) / highest).eval()
+    largest = abs(sr.Tensor(w)).reshape(len(w), -1, block).max(-1)
+    scale = (largest / highest).astype("float16").eval()
     codes = sr.quantize(w, scale, dtype=format, block=block).eval()
     if format == "int4":
         codes = sr.unpack_bits(sr.pack_bits(codes).eval(), format)
@@ -131,11 +128,12 @@ print(f"error of the outputs: {of_outputs:.1%}")
 #
 # When it is faster
 # -----------------
-# A language model first reads a *prompt*, all of whose tokens it multiplies at once, a
-# row for each. Then it *decodes*: it writes one token at a time, so each product has
-# one row. The kernel below never stores the weights as floats. **Predict** which of the
-# two gains, with :doc:`the roofline <14_roofline>` in mind.
-large = rng.standard_normal((8192, 4096), np.float32)  # larger than the caches
+# A language model works on *tokens*, or pieces of words. It first reads a *prompt*, all
+# of whose tokens it multiplies at once, a row for each. Then it *decodes*: it writes
+# one token at a time, so each product has one row. The kernel below never stores the
+# weights as floats. **Predict** which of the two gains, with :doc:`the roofline
+# <14_roofline>` in mind.
+large = rng.standard_normal((8192, 4096), np.float32)  # 134 MB
 stored = {"float32": sr.Tensor(large)}
 stored |= {format: quantised(large, format) for format in ("int8", "int4")}
 
@@ -147,10 +145,11 @@ for format, w in stored.items():
 
 # %%
 # With one row, each weight is fetched for a single multiply-add, so the time follows
-# the bytes, until unpacking them becomes the limit. With 256 rows the time goes to the
-# multiply-adds, which are still in float32 and just as many. So quantised weights speed
-# up decoding, and not a prompt. For that, engines quantise the activations too and
-# multiply integers, which loses more accuracy.
+# the bytes. The gain can be smaller, where unpacking them becomes the limit, or larger,
+# if the codes now fit in a cache. With 256 rows the time goes to the multiply-adds,
+# which are still in float32 and just as many. So quantised weights speed up decoding,
+# and not a prompt. For that, some programs quantise the activations too and multiply
+# integers, which loses more accuracy.
 #
 # Exercises
 # ---------
@@ -160,7 +159,8 @@ pins = {"max_examples": 40, "values": "finite", "seed": 0}
 
 # %%
 # **1.** Write the quantiser for int8. ``scale`` has a column for each ``block`` columns
-# of ``src``, and the last block may be short. What should become of a quotient of 200?
+# of ``src``, and the last block may be short. The codes run from -128 to 127, and a tie
+# goes to the even one. What should become of a quotient of 200?
 #
 # .. code-block:: python
 #
@@ -215,7 +215,7 @@ print(testing.check(by_blocks, "scaled_matmul", **dtypes, **pins))
 # The largest element of a block sets everyone's error, so keep blocks short. Fewer bits
 # save time only where a kernel waits for memory.
 assert error(in_blocks(4, 32)) < 0.55 * error(in_blocks(4, 1024))
-assert error(in_blocks(6, 1024)) < error(in_blocks(4, 8))
+assert error(in_blocks(5, 32)) < error(in_blocks(4, 8))
 assert np.allclose(error(four_bits.numpy()), error(in_blocks(4, 32)), rtol=1e-3)
 assert abs(of_outputs / error(four_bits.numpy()) - 1) < 0.1
 assert sr.pack_bits(few).tolist() == [0x21, 0xF7]

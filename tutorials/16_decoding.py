@@ -7,7 +7,7 @@ for a tiny model, and add what real ones use: a cache of keys and values, rotary
 positions, grouped heads, pages, and top-k sampling.
 
 This lesson follows :doc:`12_attention`. The model's weights are random, so it writes
-nonsense, but each step has to leave its scores as they were.
+nonsense, but we can check that the cache and the pages change none of its scores.
 """
 
 # %%
@@ -67,7 +67,7 @@ for place, token in enumerate(text):
 print("the same scores:", np.allclose(cached, from_scratch(text)))
 
 # %%
-# A text of 1,000 tokens now takes 1,000 projections, and not 500,500.
+# A text of 1,000 tokens now computes 1,000 keys, and not 500,500.
 #
 # Rotary positions
 # ----------------
@@ -80,9 +80,10 @@ print("the same scores:", is_blind)
 # %%
 # Nothing: a weighted mean has no order. *Rotary position embedding* (RoPE) gives it
 # one. Take the features in pairs, as points in a plane, and turn each by an angle that
-# is proportional to the token's position. A dot product depends only on the angle
-# *between* two vectors, so a score then depends on how far the key is from the query.
-# Each pair turns at its own speed, like the hands of a clock.
+# is proportional to the token's position. Turning keeps their lengths, and beyond those
+# a dot product depends only on the angle *between* two vectors, so a score then depends
+# on how far the key is from the query. Each pair turns at its own speed, like the hands
+# of a clock.
 SPEEDS = 100.0 ** -np.linspace(0, 1, DEPTH // 2)
 
 
@@ -220,8 +221,9 @@ pins |= {"max_examples": 25, "seed": 0}
 #    testing.check(rotate, "rope", **pins)
 #
 # **2.** Write attention over pages, for a batch of texts. ``q`` has the axes (text,
-# head, token, feature). Gather each text's keys and values, and call ``sr.attention``.
-# All that lies past a length is NaN, and the table's entries there may be out of range.
+# head, token, feature), and the pages (page, head, slot, feature). There is no causal
+# mask. Gather each text's keys and values, and call ``sr.attention``. All that lies
+# past a length is NaN, and the table's entries there may be out of range.
 #
 # .. code-block:: python
 #

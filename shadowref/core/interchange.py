@@ -42,6 +42,10 @@ def host_array(data: Any, dtype: DType | None) -> NDArray[Any]:
     if not isinstance(data, list | tuple):
         return dtypes.cast_array(array, dtype)
     try:
+        if dtypes.is_code(dtype) and not dtypes.is_float(dtype):  # ml_dtypes would wrap
+            for value in {array.min(initial=0), array.max(initial=0)}:
+                if not dtypes.fits(int(value), dtype):
+                    raise OverflowError(f"{value} is out of bounds")
         return np.array(data, dtype)
     except (OverflowError, ValueError) as error:
         raise DTypeError(f"Tensor: the data does not fit {dtype}: {error}") from None

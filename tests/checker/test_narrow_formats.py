@@ -118,3 +118,22 @@ def test_a_rotation_keeps_the_error_of_what_it_turns(pairs):
     turned = sr.rope(sr.Tensor(terms).sum(-1), cos, sin)
     with pytest.warns(testing.Inconclusive):
         testing.assert_matches(np.zeros(4, np.float32), turned)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_kernel_that_reads_past_a_length_is_not_told_that_it_has_state(seed):
+    def masks_only_the_scores(q, k, v, lengths):
+        is_seen = np.arange(k.shape[2]) < lengths[:, None, None, None]
+        return sr.softmax(np.where(is_seen, q @ k.mT, -np.inf)).numpy() @ v
+
+    pins = {"dtype": "float32", "ndim": 4, "dims": {"G": "H"}, "magnitude": 100}
+    with pytest.raises(testing.Mismatch) as caught:
+        testing.check(
+            masks_only_the_scores,
+            "attention",
+            scale=1,
+            values="finite",
+            seed=seed,
+            **pins,
+        )
+    assert "past the length" in caught.value.cause

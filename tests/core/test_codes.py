@@ -121,3 +121,9 @@ def test_jaxs_8_bit_floats_come_and_go_without_a_copy(format):
     result = t[::-1].astype("float32").astype(format).eval()
     back = jnp.from_dlpack(result)
     assert (back.dtype, back.tolist()) == (format, [4, 2, 1])
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(8, "int4"), (-9, "int4"), (-1, "uint4")])
+def test_a_listed_number_beyond_4_bits_is_refused(value, dtype):
+    with pytest.raises(sr.DTypeError, match=f"does not fit {dtype}: {value} is"):
+        sr.Tensor([1, value], dtype)

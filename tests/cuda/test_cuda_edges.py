@@ -132,7 +132,7 @@ def test_crops_whose_rows_start_and_end_anywhere_in_a_pack():
 
 
 def test_a_product_whose_sums_take_several_runs(monkeypatch):
-    monkeypatch.setattr(sizes, "enough_tiles", 1)  # or it is cut into shorter parts
+    monkeypatch.setattr(sizes, "enough_blocks", 1)  # or it is cut into shorter parts
     values = np.arange(2 * 2050).reshape(2, 2050)
     product = sr.dot(values, values.T.copy()).numpy("cuda-sim")
     np.testing.assert_array_equal(product, values @ values.T)

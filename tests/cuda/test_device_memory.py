@@ -1,6 +1,5 @@
 """Device memory: keeping it for later and giving it back; and what the GPU loads."""
 
-import os
 import weakref
 
 import pytest
@@ -9,6 +8,7 @@ from children import in_a_child
 import shadowref as sr
 from shadowref.backends.cuda import cublas, nvcc, runner
 from shadowref.backends.cuda.pool import Pool
+from tools.gpu_check import stand_in
 
 MIB = 2**20
 
@@ -76,7 +76,7 @@ def test_a_block_can_come_back_while_the_pool_is_busy():
 #: A stand-in for the driver can be made small. A real GPU fills in larger steps.
 _FILLING = f"""
         import pycuda.autoprimaryctx, pycuda.driver as cuda
-        SIZE = {2**20 if os.environ.get("CUDA_DOUBLE") else 2**32}
+        SIZE = {2**20 if stand_in.SIMULATED else 2**32}
 
         def fill(size):
             held = []
@@ -89,7 +89,7 @@ _FILLING = f"""
 
 
 def on_a_gpu_to_fill(code):
-    return in_a_child(_FILLING + code, CUDA_DOUBLE_MEMORY=str(2**24))
+    return in_a_child(_FILLING + code, **stand_in.with_memory(2**24))
 
 
 @pytest.mark.fills_gpu

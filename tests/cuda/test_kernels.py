@@ -78,14 +78,21 @@ def test_new_shapes_and_scalars_compile_nothing(build):
             ["FoldRows", "FoldColumns"],
         ),
         (lambda: sr.sum_rows(floats(300, 40)), ["FoldColumns", "FoldColumns"]),
-        (lambda: sr.softmax(floats(2, 9001)), ["Softmax"]),
+        (lambda: sr.softmax(floats(2, 5001)), ["Rows"]),
+        (lambda: sr.softmax(floats(2, 9001)), ["Rows"] * 3),
         (lambda: sr.softmax(floats(70, 10)), ["ShortSoftmax"]),
         (lambda: sr.pool(-floats(5, 130, 130), "maximum", 3, 2), ["SaveStaged"]),
         (lambda: sr.pool(floats(5, 130, 130), "maximum", 3, 2), ["Save"]),
         (lambda: sr.pool(-floats(5, 130, 130), "maximum", 1, 2), ["Save"]),
         (lambda: floats(300) @ floats(300), ["FoldRows"]),
         (lambda: (floats(70, 33) + 1) @ floats(33, 65), ["Gemm"]),
-        (lambda: floats(2, 3000) @ floats(3000, 3), ["Gemm", "FoldColumns"]),
+        (lambda: floats(2, 3000) @ floats(3000, 3), ["Gemm", "Parts"]),
+        (lambda: floats(2, 90) @ (floats(70, 90) * 2).T, ["FewRows"]),
+        (
+            lambda: sr.attention(floats(1, 9), *floats(2, 300, 9)),
+            ["FewQueries", "Merged"],
+        ),
+        (lambda: sr.attention(*floats(3, 70, 9)), ["Attention"]),
     ],
 )
 def test_which_kernels_run(build, kernels):

@@ -29,8 +29,25 @@ def test_every_thread_of_every_block_runs():
     assert total == 3 * 256
 
 
+def test_a_declaration_may_have_bounds_and_comments():
+    x = np.zeros(256, np.float32)
+    source = """/* __global__ void old() */
+    extern "C" __global__ void __launch_bounds__(256, 2) f(const float* a, float* b) {
+        b[threadIdx.x] = a[threadIdx.x] + rsqrtf(min(threadIdx.x + 1, 4));
+    }"""
+    sr.simulate_cuda(source, 1, x, x)
+    assert (x[0], x[-1]) == (1, 0.5)
+
+
+def test_reading_what_thread_0_shares_needs_a_barrier():
+    x = np.zeros(256, np.int32)
+    body = "__shared__ int s; if (!threadIdx.x) s = 7; x[threadIdx.x] = s;"
+    sr.simulate_cuda(f"__global__ void f(int* x) {{ {body} }}", 1, x)
+    assert (x != 7).any()
+
+
 def test_a_barrier_that_some_threads_miss_is_reported():
-    with pytest.raises(sr.BackendError, match="would hang"):
+    with pytest.raises(sr.BackendError, match="f would hang"):
         sr.simulate_cuda("__global__ void f() { if (threadIdx.x) __syncthreads(); }", 1)
 
 
@@ -43,6 +60,8 @@ WRITES = "__global__ void f(float* x) { *x = 1; }"
     [
         ("void f() {}", X, ValueError, "one __global__ void function, and has 0"),
         (WRITES, X[::2], TypeError, "argument 0 must be"),
+        (WRITES.replace("*x", "*x = x[8]"), X, IndexError, "f wrote past argument 0"),
+        (WRITES.replace("*x", "x[-999]"), X, IndexError, "f wrote before argument 0"),
         (WRITES, [0.0], TypeError, "argument 0 must be"),
         (WRITES, X.astype(float), sr.BackendError, r"double ?\*"),
         (WRITES, np.frombuffer(bytes(4), "f4"), sr.BackendError, "const float"),

@@ -165,3 +165,16 @@ def test_a_quantised_table_is_never_stored_as_floats(wrap):
         e = table[sr.Tensor(np.arange(rows))] @ table.T
         assert (e.numpy("cython") == 512).all()
         assert sr.make_plan(e).temporary_bytes < packed.nbytes / 8
+
+
+@pytest.mark.parametrize("format", ["float8_e4m3fn", "float4_e2m1fn", "int4"])
+def test_a_block_of_zeros_comes_back_from_a_scale_of_0(format, backend):
+    x, scale = np.float32([[0, 0], [0, 3]]), np.float32([[0], [1]])
+    codes = sr.quantize(x, scale, dtype=format)
+    assert sr.dequantize(codes, scale).numpy(backend).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("zero_point", [7.9, np.float32([7.9])])
+def test_a_zero_point_that_is_no_code_is_refused(zero_point):
+    with pytest.raises(sr.DTypeError, match="zero_point is a code"):
+        sr.quantize([3.0], [1.0], zero_point, dtype="uint4")

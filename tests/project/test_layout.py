@@ -21,7 +21,7 @@ COMPOSITE_FILES = {"reference.py", "formula.py", "cases.py"}
 def test_every_expression_is_written_every_way(folder):
     found = {path.name for path in folder.iterdir()}
     missing = (COMPOSITE_FILES if "formula.py" in found else FILES) - found
-    # Only the CPU's planner builds this node. The GPU runs the formula as written.
+    # Only the CPU's planner builds this node. The GPU's kernel is dot's FewRows.
     is_planned = folder.name == "scaled_matmul"
     assert missing == ({"kernel.cu", "kernel.py"} if is_planned else set())
     assert (folder / "__init__.py").read_text() == ""
@@ -132,5 +132,5 @@ def test_no_two_cuda_files_define_the_same_struct():
     struct = re.compile(r"^(?:template <.*> )?struct (\w+)", re.M)
     files = PACKAGE.rglob("*.cu")
     homes = Counter(name for f in files for name in set(struct.findall(f.read_text())))
-    assert homes["Patches"] == 1  # or the pattern has stopped finding them
+    assert homes["Convolve"] == 1  # or the pattern has stopped finding them
     assert [name for name, count in homes.items() if count > 1] == []

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from shadowref.backends.cuda.nvcc import find_tool
 from tools import ROOT
-from tools.gpu_check.report import SIMULATED, Row, rows_in
+from tools.gpu_check.report import Row, rows_in
+from tools.gpu_check.stand_in import SIMULATED
 
 CORES = len(os.sched_getaffinity(0))
 #: Each stage's limit in seconds. They are there to end a hang.
@@ -24,15 +25,15 @@ LIMITS = {
     "cross-check": 240,
     "tests": 300,
     "sanitizer": 120,
-    "registers": 120,
-    "counts": 120,
+    "registers": 400,
+    "counts": 400,
 }
 #: A cold machine can take a minute to load the driver and NumPy.
 START_LIMIT = 180
 NEED_NO_GPU = "registers", "counts"
 TEST_FILES = ["device_tensors", "device_memory", "device_sharing", "gpu_products"]
 #: A compile for every case of these would take a stand-in for the driver too long.
-MANY_KERNELS = ["trees", "literals", "cross_check", "cuda_edges", "staging"]
+MANY_KERNELS = ["trees", "literals", "cross_check", "cuda_edges", "staging", "tiles"]
 
 
 def run(stage: str, name: str, command: list[str], limit: float) -> list[Row]:
@@ -129,7 +130,7 @@ def main() -> int:
         report = {"simulated": SIMULATED, "rows": [asdict(row) for row in rows]}
         options.json.write_text(json.dumps(report, indent=1))
     for row in rows:
-        print(f"{row.stage:12}{row.name:32}{row.status:9}{row.detail}")
+        print(f"{row.stage:12}{row.name:34}{row.status:9}{row.detail}")
     if SIMULATED:
         print("This was a stand-in for the driver and no GPU: TIMINGS ARE MEANINGLESS.")
     failed = sum(row.status == "FAIL" for row in rows)

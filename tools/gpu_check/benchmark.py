@@ -12,7 +12,8 @@ import shadowref as sr
 from benchmarks.small import network, step_in_numpy, step_in_shadowref
 from shadowref.backends.cuda.runner import machine
 from tools.gpu_check.peers import peers, release_memory
-from tools.gpu_check.report import SIMULATED, Row, failure
+from tools.gpu_check.report import Row, failure
+from tools.gpu_check.stand_in import SIMULATED
 from tools.gpu_check.workload import LARGE, SMALL, Workload
 from tools.gpu_check.workloads import workloads
 

@@ -1,7 +1,7 @@
-"""Count the work that each benchmark kernel does for one element of its output.
+"""Count the work that each benchmark kernel does.
 
-The simulator counts the loads and index divisions that the source asks for, so that
-needs no GPU. Executed machine instructions come from NVIDIA's profiler, which does.
+The simulator counts the loads, index divisions and multiply-adds that the source asks
+for, so that needs no GPU. Executed machine instructions come from NVIDIA's profiler.
 """
 
 import csv
@@ -19,49 +19,83 @@ from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.nvcc import find_tool
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.evaluation import run_program
-from tools.gpu_check.report import SIMULATED, Row
-from tools.gpu_check.workload import SMALL
+from tools.gpu_check.layers import layers
+from tools.gpu_check.report import Row
+from tools.gpu_check.stand_in import SIMULATED
+from tools.gpu_check.workload import LARGE, SMALL, Workload, as_list
 from tools.gpu_check.workloads import workloads
 
-WORKLOADS = [workload for workload in workloads(SMALL) if workload.kind != "compute"]
-#: The lines of prelude.cu to count. A load of 16 bytes counts once.
+_LAYERS = layers(LARGE)
+_OF_LAYERS = {workload.name for workload in _LAYERS}
+WORKLOADS = [
+    *(w for w in workloads(SMALL) if w.kind != "compute" and w.name not in _OF_LAYERS),
+    *_LAYERS,
+]
+#: The lines to count, which are in prelude.cu and tile.cu. A load of 16 bytes is one.
 _COUNTED = {
     "return data[i];": "loads",
     "return *reinterpret_cast<const Pack<T, N>*>(data + i);": "loads",
     "return (high + Count(n)) >> shift;": "divisions",
+    "return fmaf(a, b, c);": "multiply_adds",
+    "return packs[term][line / OWNED];": "shared_loads",
 }
+_COUNTERS = list(dict.fromkeys(_COUNTED.values()))
+#: An H100 has this many multiprocessors.
+LEAST_BLOCKS, LEAST_USEFUL, MOST_SHARED_LOADS = 132, 0.7, 0.3
 _MARK = "launches: "
 
 
 class Counting(SimulatedDevice):
-    """Compiles a counter into each of the counted lines."""
+    """Compiles a counter into each of the counted lines, and counts each launch."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.counts: Counter[str] = Counter()
+        self.launches: list[Counter[str]] = []
 
     def compile(self, source: str) -> Any:
         for line, name in _COUNTED.items():
-            assert line in source, f"prelude.cu no longer has {line!r}"
-            source = source.replace(line, f"{{ ++{name}; {line} }}")
-        return super().compile(f"long loads, divisions;\n{source}")
+            is_due = name != "shared_loads" or "struct Panel " in source
+            assert (line in source) == is_due, f"the source no longer has {line!r}"
+            source = source.replace(line, f"return ++{name}, {line[len('return ') :]}")
+        return super().compile(f"long {', '.join(_COUNTERS)};\n{source}")
 
     def launch(self, module: Any, kernel: str, arguments: bytes, blocks: int) -> None:
         super().launch(module, kernel, arguments, blocks)
-        for name in dict.fromkeys(_COUNTED.values()):
+        self.launches.append(Counter(blocks=blocks))
+        for name in _COUNTERS:
             counter = ctypes.c_long.in_dll(module.library, name)
-            self.counts[name] += counter.value
-            counter.value = 0
+            self.launches[-1][name], counter.value = counter.value, 0
 
 
 def simulated(number: int) -> tuple[int, dict[str, float]]:
-    """Return a workload's number of outputs, and its counts for each."""
+    """Return a workload's number of outputs, and its figures."""
     workload, device = WORKLOADS[number], Counting()
-    e = workload.ours(sr, *workload.inputs("cpu"))
-    run_program(
-        GpuMachine(device), [e], [sr.Tensor.empty(e.shape, e.dtype)], are_fresh=False
+    roots = as_list(workload.ours(sr, *workload.inputs("cpu")))
+    outs = [sr.Tensor.empty(e.shape, e.dtype) for e in roots]
+    run_program(GpuMachine(device), roots, outs, are_fresh=True)
+    total: Counter[str] = sum(device.launches, Counter())
+    busiest = max(device.launches, key=lambda one: one["loads"] + one["multiply_adds"])
+    figures: dict[str, float] = {"launches": len(device.launches)}
+    if workload.name in _OF_LAYERS:
+        figures["blocks"] = busiest["blocks"]
+    if needed := workload.multiply_adds:
+        # A kernel that skips the padding does fewer than the definition counts.
+        figures["useful"] = min(needed / total["multiply_adds"], 1)
+    names = ["loads", "divisions", *["shared_loads"] * bool(needed)]
+    each = total["multiply_adds"] if needed else roots[0].size
+    return roots[0].size, figures | {name: total[name] / each for name in names}
+
+
+def row_of(workload: Workload, figures: dict[str, float]) -> Row:
+    """Counts do not vary, so a missed target is a failure."""
+    is_met = (
+        figures.get("blocks", LEAST_BLOCKS) >= LEAST_BLOCKS
+        and figures.get("useful", 1) > LEAST_USEFUL
+        and figures.get("shared_loads", 0) <= MOST_SHARED_LOADS
     )
-    return e.size, {name: count / e.size for name, count in device.counts.items()}
+    detail = ", ".join(f"{value:.4g} {name}" for name, value in figures.items())
+    detail += " for each " + ("multiply-add" if workload.multiply_adds else "output")
+    return Row("counts", workload.name, "ok" if is_met else "FAIL", detail, figures)
 
 
 def run_for_the_profiler() -> None:
@@ -102,20 +136,22 @@ def executed(profiler: str) -> dict[int, float]:
     return totals
 
 
-def main() -> None:
+def main() -> int:
     with ProcessPoolExecutor() as pool:
         counted = list(pool.map(simulated, range(len(WORKLOADS))))
     profiler = "--with-gpu" in sys.argv and not SIMULATED and find_tool("ncu")
     instructions = executed(profiler) if profiler else {}
+    rows = []
     for number, (outputs, figures) in enumerate(counted):
         if instructions:
             figures["instructions"] = instructions[number] / outputs
-        detail = ", ".join(f"{value:.2f} {name}" for name, value in figures.items())
-        Row("counts", WORKLOADS[number].name, "ok", detail, figures).emit()
+        rows.append(row_of(WORKLOADS[number], figures))
+        rows[-1].emit()
     if not instructions:
         why = "needs a GPU, ncu, and leave to read the GPU's counters"
         Row("counts", "executed instructions", "not run", why).emit()
+    return any(row.status == "FAIL" for row in rows)
 
 
 if __name__ == "__main__":
-    run_for_the_profiler() if "--profiled" in sys.argv else main()
+    sys.exit(run_for_the_profiler() if "--profiled" in sys.argv else main())

@@ -14,7 +14,8 @@ import shadowref as sr
 from shadowref.casekit.bounds.evaluate import expected
 from shadowref.casekit.specs import SPECS, Case, Spec, results_of
 from shadowref.testing import backward, cases
-from tools.gpu_check.report import SIMULATED, Row, failure
+from tools.gpu_check.report import Row, failure
+from tools.gpu_check.stand_in import SIMULATED
 
 #: The gradients that have kernels of their own.
 GRADIENTS = [("conv", "weight"), *(("attention", wrt) for wrt in "qkv")]

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import shadowref as sr
 from shadowref.backends.cuda.nvcc import OPTIONS, find_nvcc
+from shadowref.backends.cuda.source import sources_of
+from tools.gpu_check import stand_in
 from tools.gpu_check.report import Row
-from tools.gpu_check.workload import SMALL, Workload
+from tools.gpu_check.workload import SMALL, Workload, as_list
 from tools.gpu_check.workloads import workloads
 
 #: The size of one machine instruction, from compute capability 7.0 on.
@@ -23,7 +25,7 @@ def inspect(workload: Workload) -> Row:
         e = inputs[0] + inputs[1] @ inputs[2]
     else:
         e = workload.ours(sr, *inputs)
-    modules = [text for text in sr.cuda_source(e).split("\f") if "__global__" in text]
+    modules = [text for text in sources_of(as_list(e)) if "__global__" in text]
     if not modules:
         return Row("registers", workload.name, "ok", "cuBLAS")
     with tempfile.TemporaryDirectory() as folder:
@@ -43,10 +45,14 @@ def inspect(workload: Workload) -> Row:
 def compiled(source: str, folder: Path) -> tuple[str, int]:
     """Return the assembler's report, and the instructions in the longest kernel."""
     (folder / "kernel.cu").write_text(source)
-    # Under a stand-in for the driver, the nvcc on PATH is a stand-in too.
-    real = os.environ.get("CUDA_DOUBLE_TOOLKIT")
-    nvcc = f"{real}/bin/nvcc" if real else find_nvcc()
-    command = [nvcc, *OPTIONS, "--cubin", "-arch=sm_90", "-Xptxas=-v", "kernel.cu"]
+    command = [
+        stand_in.real_nvcc() or find_nvcc(),
+        *OPTIONS,
+        "--cubin",
+        "-arch=sm_90",
+        "-Xptxas=-v",
+        "kernel.cu",
+    ]
     report = _run(command, folder).stderr
     sections = _run(["size", "-A", "kernel.cubin"], folder).stdout
     code = re.findall(r"^\.text\.\w+ +(\d+)", sections, re.MULTILINE)

@@ -1,12 +1,9 @@
 """The rows that every stage produces."""
 
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-#: Under a stand-in for the driver, kernels run on the CPU and no time means anything.
-SIMULATED = bool(os.environ.get("CUDA_DOUBLE"))
 MARK = "gpu-check row: "
 
 

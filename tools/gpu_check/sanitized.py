@@ -16,6 +16,7 @@ def main() -> None:
     pooled = sr.pool(sr.pad(op.relu(x), 1), "maximum", 3, 2)
     layer = sr.PoolingLayerInfo("MAX", 3, sr.PadStrideInfo(2, 2, 1, 1))
     filters, q, k = ones(5, 17, 3, 3), ones(2, 37, 19), ones(2, 45, 19)
+    depthwise = ones(17, 1, 3, 3)
     convolved = sr.conv(x, filters, stride=2, padding=1)
     attended = sr.attention(q, k, k, causal=True)
     for e in (
@@ -35,6 +36,10 @@ def main() -> None:
         sr.log_softmax(ones(3, 9001)),
         convolved,
         attended,
+        sr.attention(ones(2, 1, 19), *ones(2, 2, 700, 19)),
+        sr.attention(ones(70, 19), *ones(2, 700, 19)),
+        ones(2, 1031) @ op.relu(ones(65, 1031)).T,
+        sr.grad(sr.conv(x, depthwise, groups=17).sum(), depthwise),
         *sr.grad(convolved, [x, filters], convolved.eval()),
         *sr.grad(attended, [q, k], attended.eval()),
     ):

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import shadowref as sr
-from shadowref.core.dtypes import supported
+from shadowref.core.dtypes import is_float, supported
 
 Recipe = Callable[..., Any]
 Shape = tuple[int, ...]
 #: Inputs repeat this many different values, which is quicker than uploading them all.
 #: It is a prime, so the repeats do not line up with any axis.
 _PERIOD = 1_000_003
+#: Inputs of integers, such as indices, are below this.
+INTEGERS = 128
 
 
 def _nothing(*_: Any) -> tuple[Any, ...]:
@@ -29,7 +31,7 @@ class Workload:
     kind: str
     shapes: tuple[Shape, ...]
     ours: Recipe
-    torch: Recipe
+    torch: Recipe | None
     cupy: Recipe | None = None
     #: Each input's dtype, if they are not all float32.
     dtypes: tuple[str, ...] = ()
@@ -40,6 +42,8 @@ class Workload:
     unread: tuple[int, ...] = ()
     #: Whether the recipes update their first input and return it.
     in_place: bool = False
+    #: The multiply-adds of the definition, if it is made of them.
+    multiply_adds: float = 0
 
     def inputs(self, device: str) -> list[sr.Tensor]:
         """Make the operands of ``ours``."""
@@ -52,7 +56,12 @@ class Workload:
 
     def run(self, inputs: list[sr.Tensor]) -> sr.Tensor:
         result = self.ours(sr, *inputs)
-        return result if self.in_place else result.eval()
+        return result if self.in_place else sr.evaluate(*as_list(result))[0]
+
+
+def as_list(results: Any) -> list[sr.Exp]:
+    """A recipe may give several results. The first is compared with the peers'."""
+    return list(results) if isinstance(results, list | tuple) else [results]
 
 
 #: Neither needs the Cython build.
@@ -62,7 +71,10 @@ _BACKENDS = {"cuda": "cuda", "cpu": "cuda-sim"}
 def _filled(shape: Shape, dtype: str, seed: int, device: str) -> sr.Tensor:
     """Shuffle evenly spaced values, so that no window of float32 has a tie."""
     size = math.prod(shape)
-    spaced = np.linspace(-2, 2, min(size, _PERIOD), dtype=supported(dtype, "dtype"))
+    ends = (
+        (-2, 2) if is_float(element := supported(dtype, "dtype")) else (0, INTEGERS - 1)
+    )
+    spaced = np.linspace(*ends, min(size, _PERIOD), dtype=element)
     values = np.random.default_rng(seed).permutation(spaced)
     if size <= _PERIOD:
         return sr.Tensor(values.reshape(shape)).to(device)
@@ -78,6 +90,8 @@ class Sizes(NamedTuple):
     square: Shape
     elements: int
     matrix: Shape
+    #: What the layers' long axes are divided by.
+    shrink: int = 1
 
     def planes(self, side: int) -> Shape:
         """Return the shape of a batch of square images."""
@@ -89,4 +103,4 @@ class Sizes(NamedTuple):
 
 
 LARGE = Sizes(1024, 64, (16384, 16384), 2**28, (4096, 4096))
-SMALL = Sizes(1, 16, (256, 256), 2**16, (24, 24))
+SMALL = Sizes(1, 16, (256, 256), 2**16, (24, 24), 64)

@@ -4,13 +4,14 @@ from typing import Any
 
 import shadowref as sr
 from shadowref import op
+from tools.gpu_check.layers import layers
 from tools.gpu_check.workload import Recipe, Sizes, Workload
 
 
 def workloads(sizes: Sizes) -> list[Workload]:
     """List the workloads. They compile to the same kernels at every size."""
     groups = [_maps, _windows, _gradients, _moves, _reductions, _products]
-    groups += [_norms, _convolutions, _attentions]
+    groups += [_norms, layers]
     return [workload for group in groups for workload in group(sizes)]
 
 
@@ -276,50 +277,4 @@ def _norms(sizes: Sizes) -> list[Workload]:
             lambda _, a: sr.log_softmax(a),
             lambda t, a: t.log_softmax(a, -1),
         ),
-    ]
-
-
-def _convolutions(sizes: Sizes) -> list[Workload]:
-    channels = sizes.channels
-    x = max(sizes.images // 16, 1), channels, 28, 28
-    filters = channels, channels, 3, 3
-    return [
-        Workload(
-            "conv 3x3 with bias and ReLU",
-            "compute",
-            (x, filters, (channels,)),
-            lambda _, v, w, b: op.relu(sr.conv(v, w, b, padding=1)),
-            lambda t, v, w, b: t.conv2d(v, w, b, padding=1).relu_(),
-        ),
-        Workload(
-            "conv 3x3, gradient of filters",
-            "compute",
-            (x, filters, x),
-            lambda _, v, w, g: sr.grad(sr.conv(v, w, padding=1), w, g),
-            lambda t, v, w, g: t.nn.grad.conv2d_weight(v, filters, g, padding=1),
-        ),
-        Workload(
-            "depthwise conv 3x3",
-            "single",
-            (sizes.planes(56), (channels, 1, 3, 3)),
-            lambda _, v, w: sr.conv(v, w, padding=1, groups=channels),
-            lambda t, v, w: t.conv2d(v, w, padding=1, groups=channels),
-        ),
-    ]
-
-
-def _attentions(sizes: Sizes) -> list[Workload]:
-    heads = 1, sizes.channels, sizes.matrix[0] // 2, 64
-    return [
-        Workload(
-            f"causal attention of {dtype}",
-            "compute",
-            (heads,) * 3,
-            lambda _, q, k, v: sr.attention(q, k, v, causal=True),
-            lambda t, *qkv: t.nn.functional.scaled_dot_product_attention(
-                *qkv, is_causal=True
-            ),
-            dtypes=(dtype,) * 3,
-        )
-        for dtype in ("float32", "bfloat16")
     ]

@@ -101,9 +101,10 @@ def _paged(length: int, window: int | None, table: list[int]) -> list[str]:
         "k = sr.Tensor(np.arange(8.0).reshape(4, 2) % 3)  # a page in each row",
         "v = sr.Tensor(np.arange(8.0).reshape(4, 2) * 10)",
         f"table = sr.Tensor([{table}])",
-        "pages = k.reshape(4, 1, 2, 1) + 0, v.reshape(4, 1, 2, 1) + 0",
-        f"lengths = sr.range({length}, {length + 1}, dtype='int64')",
-        f"options = dict(causal='lower_right', window={window})",
+        "# (page, head, slot, feature). The + 0 is only for the picture.",
+        "pages = [(x + 0).reshape(4, 1, 2, 1) for x in (k, v)]",
+        f"lengths = sr.Tensor([{length}])",
+        f"options = dict(causal='lower_right', window={window})  # q is the last token",
         "y = sr.paged_attention(q, *pages, table, lengths, **options)",
     ]
 

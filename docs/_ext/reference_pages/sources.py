@@ -25,6 +25,8 @@ CUDA_USES = {
     "reduce.cu": "Reduction",
     "team.cu": "fold_team|fold_lanes|launch_rows",
     "rows.cu": "launch_rows",
+    "tile.cu": r"\bTile<|\bconvolve\(",
+    "parts.cu": r"launch_in_parts|\bconvolve\(",
     "taps.cu": "Volume|layers.volume",
     "epilogue.cu": r"out\.sink",
     "tiled.cu": "SaveTiled|permuted",
@@ -119,11 +121,12 @@ def _cuda(folder: Path) -> str:
     kernel, binder = folder / "kernel.cu", folder / "kernel.py"
     text = "".join(p.read_text(encoding="utf-8") for p in (kernel, binder))
     used = [name for name, words in CUDA_USES.items() if re.search(words, text)]
+    beside = sorted(set(folder.glob("*.cu")) - {kernel})
     return rst.join(
         _with_loops(folder, "CUDA", _include(kernel)),
         DIVISORS,
         rst.directive("dropdown", "The Python that binds its values", _include(binder)),
-        _shared([CUDA / name for name in [*used, "prelude.cu"]]),
+        _shared([*beside, *(CUDA / name for name in [*used, "prelude.cu"])]),
     )
 
 

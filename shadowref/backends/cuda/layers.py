@@ -2,7 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from shadowref.backends.cuda import sizes
+from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan
@@ -12,20 +17,58 @@ from shadowref.core import Windows
 _ROWS, TAPS = (Path(__file__).with_name(f"{name}.cu") for name in ("rows", "taps"))
 #: The elements of a row that one thread keeps in registers.
 _KEPT = 16
+_FLOAT64 = np.dtype(np.float64)
 #: An axis that a signal or an image lacks.
 _UNIT = Windows.single(1)
 
 
-def launch_rows(gpu: Gpu, rule: Struct, out: Plan, src: Plan, rows: int) -> None:
-    """Apply ``rule`` to each of the rows of ``src``."""
+class Segments(NamedTuple):
+    """How rows are cut among blocks, and which launch this is. See rows.cu."""
+
+    shares: DeviceArray | None
+    number: Divisor
+    length: int
+    launch: int = 0
+    folds: int = 0
+
+
+def launch_rows(
+    gpu: Gpu,
+    rule: Struct,
+    out: Plan,
+    src: Plan,
+    rows: int,
+    *,
+    folds: int = 2,
+    others: Sequence[Struct] = (),
+) -> None:
+    """Apply ``rule``, which folds a row so many times, to each row of ``src``.
+
+    ``others`` are the kernels that another shape would choose.
+    """
     width = src.size // rows
+    count = max(min(-(-sizes.enough_blocks // rows), width // sizes.min_segment), 1)
+    shares = gpu.empty((folds, rows, count, 2), _FLOAT64) if count > 1 else None
+    for launch in range(0 if count > 1 else folds, folds + 1):
+        cut = Segments(shares, Divisor(count), -(-width // count), launch, folds)
+        kernel = rows_kernel(rule, out, src, rows, cut)
+        threads = rows * count << kernel.fields["team_bits"]
+        gpu.launch(kernel, threads, [*others, kernel])
+
+
+def rows_kernel(
+    rule: Struct, out: Plan, src: Plan, rows: int, cut: Segments | None = None
+) -> Struct:
+    """Return the kernel of one launch. The rows are whole unless they are ``cut``."""
+    width = src.size // rows
+    cut = cut or Segments(None, Divisor(1), width)
     # A plan with a loop in it is not copied once for each register.
     plans = [out, src, *(x for x in rule.fields.values() if isinstance(x, Plan))]
     kept = 1 if any(plan.loops for plan in plans) else _KEPT
-    team_bits = min(max(width - 1, 0) // kept, BLOCK - 1).bit_length()
+    team_bits = min(max(cut.length - 1, 0) // kept, BLOCK - 1).bit_length()
     fields = {"rule": rule, "out": out, "src": src, "rows": rows, "width": width}
-    kernel = Struct(_ROWS, "Rows", rule, out, src, kept, **fields, team_bits=team_bits)
-    gpu.launch(kernel, rows << team_bits)
+    fields |= {"team_bits": team_bits, "segments": cut}
+    return Struct(_ROWS, "Rows", rule, out, src, kept, **fields)
 
 
 def dilated(along: Windows) -> Struct:

@@ -148,6 +148,13 @@ template <class T> DEVICE T multiply(T a, T b) {
     else return T(Wrapping<T>(a) * Wrapping<T>(b));
 }
 
+// Kernels are compiled without FMA contraction, so a product asks for it by name.
+template <class T> DEVICE T multiply_add(T a, T b, T c) {
+    if constexpr (same<T, float>) return fmaf(a, b, c);
+    else if constexpr (same<T, double>) return fma(a, b, c);
+    else return add(multiply(a, b), c);
+}
+
 // Reducers
 
 template <class T> struct Sum {

@@ -23,8 +23,13 @@ Sink = Callable[[DeviceArray | None], Struct]
 
 def value_sink(out: DeviceArray, scale: Number = 1, sign: int = 0) -> Sink:
     """Finish by scaling, then storing in ``out`` or adding to it with ``sign``."""
-    total, target = accumulator(out.dtype), in_memory(out)
-    fields = {"out": target, "scale": number(scale, out.dtype, total), "sign": sign}
+    return plan_sink(in_memory(out), scale, sign)
+
+
+def plan_sink(target: Plan, scale: Number = 1, sign: int = 0) -> Sink:
+    """Do the same for any plan that can be written."""
+    total = accumulator(target.dtype)
+    fields = {"out": target, "scale": number(scale, target.dtype, total), "sign": sign}
     return lambda partial: Struct(
         _SOURCE, "Sink", total, target, partial=partial, **fields
     )

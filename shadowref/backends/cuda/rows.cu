@@ -3,38 +3,88 @@
 // Layers that first sum up each row, and then work on it. A team of threads owns a row.
 // Each keeps its first KEPT elements in registers, so most rows are read only once.
 
+struct Pair {
+    double first, second;
+};
+
+struct SumOfPairs {
+    using Value = Pair;
+    static DEVICE Pair identity() { return {0, 0}; }
+    static DEVICE Pair combine(Pair a, Pair b) {
+        return {a.first + b.first, a.second + b.second};
+    }
+};
+
+// A few long rows would leave most of a GPU idle, so each is cut into *segments*.
+// Blocks cannot wait for each other. So the kernel is launched once for each fold of
+// its rule, and once more to write: launch n leaves each segment's share of fold n in
+// memory, where the later ones gather it.
+struct Segments {
+    Pair* shares;  // (folds, rows, segments), or null if the rows are whole
+    Divisor count;
+    Index length, launch, folds;
+};
+
 template <class Src, int KEPT> struct Row {
     using T = Wide<typename Src::Value>;
     const Src& src;
-    Index y, width;
+    const Segments& segments;
+    Index y, rows, width, segment;
+    Span own;
     int lane, team;
+    mutable int folds_done;
     T kept[KEPT];
 
     DEVICE T at(Index x) const { return cast<T>(src.eval(y * width + x)); }
+    DEVICE Index column(int k) const { return own.first + lane + k * team; }
+    DEVICE bool is_writing() const { return segments.launch == segments.folds; }
 
     DEVICE void fetch() {
 #pragma unroll
         for (int k = 0; k < KEPT; ++k)
-            if (lane + k * team < width) kept[k] = at(lane + k * team);
+            if (column(k) < own.end) kept[k] = at(column(k));
     }
 
     // Calls visit(column, element) for this thread's share.
     template <class Visit> DEVICE void each(Visit visit) const {
 #pragma unroll
         for (int k = 0; k < KEPT; ++k)
-            if (lane + k * team < width) visit(lane + k * team, kept[k]);
-        for (Index x = lane + KEPT * team; x < width; x += team) visit(x, at(x));
+            if (column(k) < own.end) visit(column(k), kept[k]);
+        for (Index x = column(KEPT); x < own.end; x += team) visit(x, at(x));
     }
 
+    // Folds term(column, element) over the whole row.
+    template <class Reducer, class Term> DEVICE auto fold(Term term) const {
+        using Value = typename Reducer::Value;
+        Index n = folds_done++, count = segments.count.value;
+        bool is_cut = segments.shares && y < rows;
+        auto share = [&](Index s) -> Value& {
+            return reinterpret_cast<Value&>(
+                segments.shares[(n * rows + y) * count + s]
+            );
+        };
+        Value value = Reducer::identity();
+        if (!is_cut || n == segments.launch)
+            each([&](Index x, T item) {
+                value = Reducer::combine(value, term(x, item));
+            });
+        else if (n < segments.launch)
+            for (Index s = lane; s < count; s += team)
+                value = Reducer::combine(value, share(s));
+        value = fold_team<Reducer>(value, team);
+        if (is_cut && n == segments.launch && lane == 0) share(segment) = value;
+        return value;
+    }
+
+    // In float64, since a thread may add millions of terms.
     template <class Term> DEVICE double sum(Term term) const {
-        double total = 0;  // a thread may add millions of terms
-        each([&](Index, T value) { total += term(value); });
-        return fold_team<Sum<double>>(total, team);
+        return fold<Sum<double>>([&](Index, T value) { return term(value); });
     }
 
     template <class Out, class Rule>
     DEVICE void write(const Out& out, Rule rule) const {
-        each([&](Index x, T value) { out.put(y * width + x, rule(x, value)); });
+        if (is_writing())
+            each([&](Index x, T value) { out.put(y * width + x, rule(x, value)); });
     }
 
     // Takes an element to its distance from the mean, in standard deviations.
@@ -57,9 +107,7 @@ template <class Src, int KEPT> struct Row {
     };
 
     DEVICE LogSum log_sum() const {
-        T top = lowest<T>();
-        each([&](Index, T score) { top = larger(top, score); });
-        top = fold_team<Maximum<T>>(top, team);
+        T top = fold<Maximum<T>>([](Index, T score) { return score; });
         return {top, T(log(sum([&](T score) { return exp(score - top); })))};
     }
 };
@@ -71,17 +119,22 @@ template <class Rule, class Out, class Src, int KEPT> struct Rows {
     Src src;
     Index rows, width;
     Index team_bits;  // a team has 2 ** team_bits threads
+    Segments segments;
 
     DEVICE void run() const {
         int team = 1 << team_bits, teams = BLOCK >> team_bits;
-        for (Count top = Count(blockIdx.x) * teams; top < Count(rows);
+        for (Count top = Count(blockIdx.x) * teams;
+             top < Count(rows * segments.count.value);
              top += Count(gridDim.x) * teams) {
+            auto [y, segment] = segments.count.split(top + (threadIdx.x >> team_bits));
             // A team past the last row gets an empty one, but must join the folds.
-            Index y = top + (threadIdx.x >> team_bits);
+            Index first = segment * segments.length;
+            Span own = {first, y < rows ? least(first + segments.length, width) : 0};
             int lane = threadIdx.x & (team - 1);
-            Row<Src, KEPT> row = {src, y, y < rows ? width : 0, lane, team};
+            Row<Src, KEPT> row = {src,     segments, y,    rows, width,
+                                  segment, own,      lane, team};
             row.fetch();
-            rule.apply(row, out, y < rows && lane == 0);
+            rule.apply(row, out, y < rows && segment + lane == 0 && row.is_writing());
         }
     }
 };

@@ -13,8 +13,13 @@ narrow_limit = 2**30
 min_tiled_extent = 16
 #: Terms that one thread of a reduction adds one after another.
 run_length = 128
-#: A product with fewer tiles than this cuts its sums into parts, to fill the GPU.
-enough_tiles = 256
+#: A kernel cuts its sums into parts until it has about this many blocks: two for each
+#: multiprocessor of an H100.
+enough_blocks = 264
+#: With no more rows or queries than this, a tile would be nearly empty.
+few_rows = 8
+#: A row is cut among blocks only into segments of about this length, or longer.
+min_segment = 4096
 #: A lazy factor of up to this many bytes is stored, so that cuBLAS can read it.
 max_stored_factor = 2**30
 #: A softmax keeps no longer a row than this in registers.
@@ -32,6 +37,7 @@ def scaled_down(*, wide: bool = False) -> Iterator[None]:
     """Make small tests stride, tile, stage and take passes; if ``wide``, in 64 bits."""
     small = {"max_blocks": 1, "min_tiled_extent": 2, "run_length": 2, "sorted_run": 3}
     small |= {"max_short_row": 4, "min_staged_size": 0, "min_span": 16, "max_span": 16}
+    small |= {"few_rows": 1, "min_segment": 8, "enough_blocks": 12}
     small["narrow_limit"] = 0 if wide else narrow_limit
     before = {name: globals()[name] for name in small}
     globals().update(small)

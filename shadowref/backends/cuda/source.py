@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
-from shadowref.core import Call, Operand
+from shadowref.core import Call, Exp, Operand
 from shadowref.planning.program import program_of
 
 
@@ -49,14 +49,18 @@ def cuda_source(e: Operand) -> str:
     Save_0(const __grid_constant__ Save3 kernel) { kernel.run(); }
     <BLANKLINE>
     """
+    return "\f\n".join(sources_of([Call("cuda_source").operand("e", e)]))
+
+
+def sources_of(roots: list[Exp]) -> list[str]:
+    """List the distinct modules that evaluating ``roots`` together compiles."""
     # Imported here to keep `import shadowref` quick.
     from shadowref.backends.cuda.commands import Gemm, Launch
     from shadowref.backends.cuda.composition import compose
 
-    root = Call("cuda_source").operand("e", e)
-    programs = [program_of([root], root.device)]
+    programs = [program_of(roots, roots[0].device)]
     if prepared := programs[0].prepared:
-        programs.insert(0, program_of(prepared, root.device))
+        programs.insert(0, program_of(prepared, roots[0].device))
     built = map(unattached_machine().build, programs)
     modules = []
     for command in (command for one in built for command in one.commands):
@@ -65,4 +69,4 @@ def cuda_source(e: Operand) -> str:
         elif isinstance(command, Launch):
             text = compose(command.family, command.bits)
             modules += [text] * (text not in modules)
-    return "\f\n".join(modules)
+    return modules

@@ -63,7 +63,7 @@ template <class Total, class Rule, class Src, class Pooled, class Grad> struct S
     // *cell*: the stride x stride elements from the corner of one window. The same few
     // windows reach all of those.
 
-    DEVICE Tile<Value> staged(Span span, Tiles& tiles) const {
+    DEVICE StagedSpan<Value> staged(Span span, Tiles& tiles) const {
         Span windows = windows_over(span);
         auto a = tiles.stage(src, span);
         auto b = tiles.stage(pooled, windows);
@@ -71,7 +71,7 @@ template <class Total, class Rule, class Src, class Pooled, class Grad> struct S
         Spread<Total, Rule, decltype(a), decltype(b), decltype(c)> ready = {
             rule, a, b, c, down, across, height, width, cells_down, cells_across
         };
-        Tile<Value> tile = tiles.take<Value>(span);
+        StagedSpan<Value> tile = tiles.take<Value>(span);
         if (is_square(3, 2)) ready.template by_cells<3, 2>(tile, span);
         else if (is_square(2, 2)) ready.template by_cells<2, 2>(tile, span);
         else copy_span<1>(tile, ready, span);
@@ -99,7 +99,7 @@ template <class Total, class Rule, class Src, class Pooled, class Grad> struct S
     }
 
     template <int SIZE, int STRIDE>
-    DEVICE void by_cells(Tile<Value> tile, Span span) const {
+    DEVICE void by_cells(StagedSpan<Value> tile, Span span) const {
         if (span.first == span.end) return;
         Index first = cell_row<STRIDE>(span.first) * cells_across.value;
         Index end = (cell_row<STRIDE>(span.end - 1) + 1) * cells_across.value;
@@ -120,8 +120,9 @@ template <class Total, class Rule, class Src, class Pooled, class Grad> struct S
 
     // Fills the cell in the corner of window (py, px), as far as it lies in the span.
     template <int SIZE, int STRIDE>
-    DEVICE void
-    gather_cell(Tile<Value> tile, Span span, Index plane, Index py, Index px) const {
+    DEVICE void gather_cell(
+        StagedSpan<Value> tile, Span span, Index plane, Index py, Index px
+    ) const {
         constexpr int AREA = STRIDE * STRIDE, REACH = (SIZE + STRIDE - 1) / STRIDE;
         Index places[AREA];
         bool wanted[AREA];

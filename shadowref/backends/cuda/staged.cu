@@ -3,12 +3,13 @@
 // Where windows overlap, the plain kernel computes a lazy source again for every window
 // that reads it. This one cuts the output into spans, one to a block, and asks its plan
 // for `staged(span, tiles)`: a plan of the same elements, valid in that span alone, in
-// which each part that is read often has become a Tile. The whole block must call.
+// which each part that is read often has become a StagedSpan. The whole block must
+// call.
 
 constexpr int SHARED_BYTES = 24 << 10, PACK_BYTES = 16;
 
 // The plan of elements in shared memory, from element `first` on.
-template <class T> struct Tile {
+template <class T> struct StagedSpan {
     using Value = T;
     T* elements;
     Index first;
@@ -39,9 +40,9 @@ template <class Plan> struct Unstaged {
 struct Tiles {
     char* unused;
 
-    template <class T> DEVICE Tile<T> take(Span span) {
+    template <class T> DEVICE StagedSpan<T> take(Span span) {
         constexpr Index N = PACK_BYTES / sizeof(T);  // packs must stay aligned
-        Tile<T> tile = {reinterpret_cast<T*>(unused), span.first & -N};
+        StagedSpan<T> tile = {reinterpret_cast<T*>(unused), span.first & -N};
         unused += ((span.end - tile.first + N - 1) & -N) * sizeof(T);
         return tile;
     }
@@ -80,10 +81,10 @@ template <class Src, int N> struct Staged {
 
     DEVICE Value eval(Index i) const { return src.eval(i); }
 
-    DEVICE Tile<Value> staged(Span span, Tiles& tiles) const {
+    DEVICE StagedSpan<Value> staged(Span span, Tiles& tiles) const {
         span.first &= -N;
         auto source = tiles.stage(src, span);
-        Tile<Value> tile = tiles.take<Value>(span);
+        StagedSpan<Value> tile = tiles.take<Value>(span);
         copy_span<N>(tile, source, span);
         __syncthreads();
         return tile;

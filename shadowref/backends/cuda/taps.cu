@@ -5,6 +5,27 @@ struct Taps {
     Index first, count, step;
 };
 
+// A *phase* is a set of outputs along one axis, all of which meet data with the same
+// taps. A convolution has only one, and a transposed one as many as its stride.
+struct Phase {
+    Divisor windows, taps;                // how many it has
+    Index origin, window_step, tap_step;  // in the data
+    Index first_tap, tap_gap, first_output, output_gap;
+
+    DEVICE Index start(Index window) const { return origin + window * window_step; }
+    DEVICE Index tap(Index n) const { return first_tap + n * tap_gap; }
+    DEVICE Index output(Index window) const {
+        return first_output + window * output_gap;
+    }
+};
+
+// What is left of a number that counts the phases of several axes, and one axis's
+// phase.
+struct PhaseSplit {
+    Index rest;
+    Phase phase;
+};
+
 // The twin of core.windows.Windows, with dilation.
 struct Dilated {
     Index extent;
@@ -16,6 +37,10 @@ struct Dilated {
     DEVICE Index source(Index i, Index tap) const {
         Index position = i * stride + tap * dilation.value - before;
         return within(position, extent) ? position : -1;
+    }
+
+    DEVICE PhaseSplit phase(Index n) const {
+        return {n, {number, size, -before, stride, dilation.value, 0, 1, 0, 1}};
     }
 
     DEVICE Taps reads(Index i) const {

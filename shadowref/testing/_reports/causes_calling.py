@@ -28,9 +28,8 @@ def of_memory(suspect: Suspect) -> Iterator[Guess]:
     if judge is None or case is None:
         return
     if failure.before is not None:
-        for names in stale_operands(judge, failure.before, case, failure):
-            kept = " and ".join(names)
-            yield f"stale state: it uses the {kept} of the call before", lambda: True
+        if judge.failure(case, failure.out_layout) is None:  # alone, it passes
+            yield from of_state(suspect)
         return
 
     def passes(changes: Arguments, layout: str = failure.out_layout) -> bool:
@@ -49,6 +48,15 @@ def of_memory(suspect: Suspect) -> Iterator[Guess]:
     if failure.out_layout != "contiguous":
         cause = "it assumes a C-contiguous out: with one, it passes"
         yield cause, partial(passes, {}, "contiguous")
+
+
+def of_state(suspect: Suspect) -> Iterator[Guess]:
+    """Yield the guesses that it keeps an operand from one call to the next."""
+    judge, case, failure = suspect.judge, suspect.case, suspect.failure
+    if judge is not None and case is not None and failure.before is not None:
+        for names in stale_operands(judge, failure.before, case, failure):
+            kept = " and ".join(names)
+            yield f"stale state: it uses the {kept} of the call before", lambda: True
 
 
 def of_arguments(suspect: Suspect) -> Iterator[Guess]:

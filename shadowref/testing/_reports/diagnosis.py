@@ -82,6 +82,7 @@ def _reproducing(
         yield from causes_calling.of_arguments(suspect)
     if failure.wrong is not None:
         yield from causes_arithmetic.guesses(suspect, factor, may_fit)
+    yield from causes_calling.of_state(suspect)  # which may outlast a fresh call too
 
 
 def _holding(

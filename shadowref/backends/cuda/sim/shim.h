@@ -7,7 +7,7 @@ struct Dimension {
     unsigned x;
 };
 extern Dimension thread, block, grid;
-void barrier();
+bool barrier(bool vote = false);  // tells whether any thread voted
 unsigned exchange(unsigned value, int flip);
 }  // namespace sim
 
@@ -18,11 +18,12 @@ unsigned exchange(unsigned value, int flip);
 #define __global__
 #define __device__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __forceinline__ inline
 #define __shared__ static  // one block runs at a time
 
 inline void __syncthreads() { sim::barrier(); }
+inline int __syncthreads_or(int vote) { return sim::barrier(vote); }
 inline unsigned __shfl_xor_sync(unsigned, unsigned value, int flip) {
     return sim::exchange(value, flip);
 }

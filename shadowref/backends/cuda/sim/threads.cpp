@@ -26,9 +26,12 @@ Fiber fibers[THREADS];
 jmp_buf scheduler;
 Kernel kernel;
 const void* arguments;
+bool votes, outcome;  // at the coming barrier, and at the last one
 
-// Evens upwards, then odds downwards, so that relying on an order goes wrong.
-unsigned scrambled(unsigned i, unsigned n) {
+// Evens upwards, then odds downwards, so that relying on an order goes wrong. Number 0
+// often has a job of its own, so it comes neither first nor last.
+unsigned scrambled(unsigned turn, unsigned n) {
+    unsigned i = (turn + n / 2) % n;
     return 2 * i < n ? 2 * i : 2 * (n - i) - 1;
 }
 
@@ -81,6 +84,7 @@ bool release() {
         released = true;
     }
     if (released || count(AT_BARRIER, fibers, THREADS) < THREADS) return released;
+    outcome = votes, votes = false;
     for (Fiber& fiber : fibers) fiber.state = RUNNING;
     return true;
 }
@@ -98,7 +102,11 @@ bool run_fibers() {
 }
 }  // namespace
 
-void sim::barrier() { pause(AT_BARRIER); }
+bool sim::barrier(bool vote) {
+    votes |= vote;
+    pause(AT_BARRIER);
+    return outcome;
+}
 
 unsigned sim::exchange(unsigned value, int flip) {
     Fiber& fiber = fibers[sim::thread.x];

@@ -114,7 +114,7 @@ def _window_and_softcap(d: Drawer, causal: Any, keys: int) -> Arguments:
         if d.is_pinned("causal") and not d.is_pinned("window") and d.options.shorthand:
             found["window"] = None
         else:
-            d.require(not d.is_pinned("causal"), "a window needs causal")
+            d.require(not d.is_pinned("causal"), "a window needs causal=True: pin it")
             found["causal"] = True
     if not d.is_pinned("softcap") and not (d.options.shorthand and d.chance(0.6)):
         found["softcap"] = d.choice((2.0, 5.0, 30.0, 50.0))

@@ -1,178 +1,220 @@
 #include "backends/cuda/team.cu"
+#include "backends/cuda/parts.cu"
+#include "expr/layers/attention/scores.cu"
 
-// Attention a tile of keys at a time, with an online softmax: see fast.pyx. A block
-// owns 32 queries of one head, and up to 128 columns of their output. A team of 8
-// threads owns one query, and keeps its sums in registers.
-template <
-    class Q, class K, class V, class Mask, class Lengths, class Out, class Unrounded,
-    class Statistics>
-struct Attention {
-    using T = Wide<typename Q::Value>;
-    static constexpr int SIDE = 32, TEAM = BLOCK / SIDE, EACH = SIDE / TEAM, PANELS = 4;
-    using Shared = T[SIDE][SIDE + 1];
-    static constexpr T MASKED = -1;  // in place of a weight
+// Attention with an online softmax: see fast.pyx. Where queries are few, the keys are
+// cut into parts for different blocks, and a second launch merges those.
 
-    Q q;
-    K k;
-    V v;
-    Mask mask;
-    Lengths lengths;
+// One query's softmax so far.
+template <class T> struct Online {
+    T top = lowest<T>(), total = 0;
+
+    DEVICE T weight(T score) const {
+        return exp(score - (top == lowest<T>() ? 0 : top));
+    }
+
+    // Takes in a new highest score. Returns what rescales the sums so far.
+    DEVICE T raise(T score) {
+        T before = top;
+        top = larger(top, score);
+        T factor = weight(before);
+        total *= factor;
+        return factor;
+    }
+};
+
+// Where the sums go. `unrounded` and `statistics` are for a backward pass.
+template <class T, class Out, class Unrounded, class Statistics> struct Merged {
+    T* partial;  // (rows, parts, 2 + columns): a top, a total and the sums. Or null.
     Out out;
-    // What a backward pass reads.
     Unrounded unrounded;
     Statistics statistics;
-    T scale, softcap;  // which is 0 if there is none
-    Index tasks, queries, keys, depth, width, diagonal, window, follows_lengths;
-    Divisor row_tiles, column_tiles, heads_per_key, heads;
+    Index size, width;
+    Divisor parts, columns;  // `columns` is the width, but at least 1
 
-    struct Tile {
-        Index head, query, key;
-    };
-
-    DEVICE void run() const {
-        for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
-            auto [band, across] = column_tiles.split(t);
-            auto [head, down] = row_tiles.split(band);
-            attend({head, down * SIDE, 0}, across * SIDE * PANELS);
-        }
-    }
-
-    DEVICE void attend(Tile tile, Index column) const {
-        __shared__ Shared left, right;
-        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
-        T top = lowest<T>(), total = 0, sums[PANELS][EACH] = {};
-        // Tiles that are hidden from all these queries are skipped.
-        tile.key = seen_by(tile.head, tile.query).first;
-        Index end = seen_by(tile.head, tile.query + SIDE - 1).end;
-        for (; tile.key < end; tile.key += SIDE) {
-            T scores[EACH] = {};
-            score(scores, tile, left, right);
-            T factor = weigh(scores, top, total, left[y]);
-#pragma unroll
-            for (int p = 0; p < PANELS; ++p)
-                if (column + p * SIDE < width)
-                    mix(sums[p], factor, tile, column + p * SIDE, left[y], right);
-        }
-        Index row = tile.head * queries + tile.query + y;
-#pragma unroll
-        for (int n = 0; n < PANELS * EACH; ++n) {
-            Index e = column + x + n * TEAM, i = tile.query + y;
-            T mean = total == 0 ? 0 : sums[n / EACH][n % EACH] / total;
-            if (i < queries && e < width) {
-                out.put(row * width + e, mean);
-                unrounded.put(row * width + e, mean);
-            }
-        }
-        if (column == 0 && x < 2 && tile.query + y < queries)
-            statistics.put(row * 2 + x, x == 0 ? top : total);
-    }
-
-    DEVICE Index length_of(Index head) const { return lengths.eval(heads.into(head)); }
-
-    DEVICE Span seen_by(Index head, Index query) const {
-        Index length = length_of(head);
-        Index end = query + 1 + diagonal - (keys - length) * follows_lengths;
-        return {window && end > window ? end - window : 0, least(end, length)};
-    }
-
-    // Some rows of one matrix in a stack: `first` on, of `rows` in all. The last few
-    // may be `unread`.
-    struct Rows {
-        Index matrix, rows, first, unread = 0;
-    };
-
-    // Copies part of a matrix, with zeros past its edges.
-    template <class Plan>
-    static DEVICE void
-    fetch(Shared& tile, const Plan& plan, Rows at, Index columns, Index column) {
-#pragma unroll
-        for (int n = threadIdx.x; n < SIDE * SIDE; n += BLOCK) {
-            Index i = at.first + n / SIDE, j = column + n % SIDE;
-            T value = 0;
-            if (i < at.rows - at.unread && j < columns)
-                value = cast<T>(plan.eval((at.matrix * at.rows + i) * columns + j));
-            tile[n / SIDE][n % SIDE] = value;
-        }
-    }
-
-    // Multiplies this team's row of `a` by this thread's rows of `b`.
-    template <class A, class B>
-    static DEVICE void match(
-        T (&sums)[EACH], const A& a, Rows of_a, const B& b, Rows of_b, Index terms,
-        Shared& left, Shared& right
-    ) {
-        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
-        for (Index d = 0; d < terms; d += SIDE) {
-            fetch(left, a, of_a, terms, d);
-            fetch(right, b, of_b, terms, d);
-            __syncthreads();
-#pragma unroll 8
-            for (int n = 0; n < SIDE; ++n)
-#pragma unroll
-                for (int j = 0; j < EACH; ++j)
-                    sums[j] += left[y][n] * right[x + j * TEAM][n];
-            __syncthreads();
-        }
-    }
-
-    DEVICE Rows keys_of(Tile tile) const {
-        return {
-            heads_per_key.into(tile.head), keys, tile.key, keys - length_of(tile.head)
-        };
-    }
-
-    DEVICE void score(T (&scores)[EACH], Tile tile, Shared& left, Shared& right) const {
-        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
-        Rows of_q = {tile.head, queries, tile.query};
-        match(scores, q, of_q, k, keys_of(tile), depth, left, right);
-#pragma unroll
-        for (int j = 0; j < EACH; ++j)
-            scores[j] =
-                masked(scores[j], tile.head, tile.query + y, tile.key + x + j * TEAM);
-    }
-
-    DEVICE T masked(T product, Index head, Index i, Index j) const {
-        Span seen = seen_by(head, i);
-        if (i >= queries || j < seen.first || j >= seen.end) return lowest<T>();
-        T score = softcap ? softcap * tanh(product * scale / softcap) : product * scale;
-        auto found = mask.eval((head * queries + i) * keys + j);
-        if constexpr (same<typename Mask::Value, bool>)
-            return found ? score : lowest<T>();
-        else return score + cast<T>(found);
-    }
-
-    // Turns one query's scores into weights. Returns what rescales its sums so far.
-    DEVICE T weigh(const T (&scores)[EACH], T& top, T& total, T* weights) const {
-        T before = top, part = 0;
-#pragma unroll
-        for (int j = 0; j < EACH; ++j) top = larger(top, scores[j]);
-        top = fold_lanes<Maximum<T>>(top, TEAM);
-        T shift = top == lowest<T>() ? 0 : top, factor = exp(before - shift);
-#pragma unroll
-        for (int j = 0; j < EACH; ++j) {
-            T weight = exp(scores[j] - shift);
-            part += weight;
-            weights[threadIdx.x % TEAM + j * TEAM] =
-                scores[j] == lowest<T>() ? MASKED : weight;
-        }
-        total = total * factor + fold_lanes<Sum<T>>(part, TEAM);
-        return factor;
+    DEVICE T* part_of_row(Index row, Index part) const {
+        return partial + (row * parts.value + part) * (2 + columns.value);
     }
 
     DEVICE void
-    mix(T (&sums)[EACH], T factor, Tile tile, Index column, const T* weights,
-        Shared& values) const {
-        fetch(values, v, keys_of(tile), width, column);
-        __syncthreads();
-        T parts[EACH] = {};
-#pragma unroll 8
-        for (int n = 0; n < SIDE; ++n)
-            if (weights[n] != MASKED)  // its value may be NaN, which 0 does not cancel
+    put(Index part, Index row, Index column, Online<T> softmax, T sum) const {
+        if (column >= columns.value) return;
+        if (!partial) return finish(row, column, softmax, sum);
+        T* own = part_of_row(row, part);
+        own[2 + column] = sum;
+        if (column == 0) own[0] = softmax.top, own[1] = softmax.total;
+    }
+
+    DEVICE void finish(Index row, Index column, Online<T> softmax, T sum) const {
+        T mean = softmax.total == 0 ? 0 : sum / softmax.total;
+        if (column < width) {
+            out.put(row * width + column, mean);
+            unrounded.put(row * width + column, mean);
+        }
+        if (column > 0) return;
+        statistics.put(row * 2, softmax.top);
+        statistics.put(row * 2 + 1, softmax.total);
+    }
+
+    DEVICE void run() const {
+        for (Count i = first_thread(); i < Count(size); i += all_threads()) {
+            auto [row, column] = columns.split(i);
+            Online<T> softmax;
+            T sum = 0;
+            for (Index part = 0; part < parts.value; ++part)
+                softmax.top = larger(softmax.top, part_of_row(row, part)[0]);
+            for (Index part = 0; part < parts.value; ++part) {
+                const T* own = part_of_row(row, part);
+                T factor = softmax.weight(own[0]);
+                softmax.total += own[1] * factor;
+                sum += own[2 + column] * factor;
+            }
+            finish(row, column, softmax, sum);
+        }
+    }
+};
+
+// The plain kernel, for a few queries, as in decoding. A warp takes one query through
+// some keys, and its lanes share out the features.
+template <class Scores, class Sink> struct FewQueries {
+    using T = typename Scores::T;
+    // Scoring several keys at once lets their loads overlap.
+    static constexpr int KEYS = 4, EACH = COLUMNS / WARP;
+    Scores s;
+    Sink sink;
+    Index tasks;
+    Divisor queries, column_tiles;
+
+    DEVICE void run() const {
+        for (Count t = first_thread() / WARP; t < Count(tasks);
+             t += all_threads() / WARP) {
+            auto [tile, part] = sink.parts.split(t);
+            auto [row, across] = column_tiles.split(tile);
+            attend(row, across * COLUMNS + threadIdx.x % WARP, part);
+        }
+    }
+
+    DEVICE void attend(Index row, Index column, Index part) const {
+        auto [head, query] = queries.split(row);
+        Index length = s.length_of(head), start = s.heads_per_key.into(head) * s.keys;
+        Span own = part_of(s.seen_by(query, length), part, sink.parts, KEYS);
+        Online<T> softmax;
+        T sums[EACH] = {};
+        for (Index key = own.first; key < own.end; key += KEYS) {
+            T scores[KEYS], top = lowest<T>();
+            products(scores, row, {start + key, own.end - key});
 #pragma unroll
-                for (int j = 0; j < EACH; ++j)
-                    parts[j] += weights[n] * values[n][threadIdx.x % TEAM + j * TEAM];
+            for (int n = 0; n < KEYS; ++n) {
+                scores[n] = s.masked(scores[n], head, length, query, key + n);
+                top = larger(top, scores[n]);
+            }
+            T factor = softmax.raise(top);
 #pragma unroll
-        for (int j = 0; j < EACH; ++j) sums[j] = sums[j] * factor + parts[j];
-        __syncthreads();
+            for (T& sum : sums) sum *= factor;
+#pragma unroll
+            for (int n = 0; n < KEYS; ++n)
+                if (scores[n] != lowest<T>())
+                    add_value(sums, softmax, scores[n], start + key + n, column);
+        }
+#pragma unroll
+        for (int e = 0; e < EACH; ++e)
+            sink.put(part, row, column + e * WARP, softmax, sums[e]);
+    }
+
+    DEVICE void products(T (&sums)[KEYS], Index row, Tokens keys) const {
+#pragma unroll
+        for (T& sum : sums) sum = 0;
+        for (Index d = threadIdx.x % WARP; d < s.depth; d += WARP) {
+            T q = cast<T>(s.q.eval(row * s.depth + d));
+#pragma unroll
+            for (int n = 0; n < KEYS; ++n)
+                if (n < keys.count) {
+                    T k = cast<T>(s.k.eval((keys.first + n) * s.depth + d));
+                    sums[n] = multiply_add(q, k, sums[n]);
+                }
+        }
+#pragma unroll
+        for (T& sum : sums) sum = fold_lanes<Sum<T>>(sum, WARP);
+    }
+
+    DEVICE void add_value(
+        T (&sums)[EACH], Online<T>& softmax, T score, Index token, Index column
+    ) const {
+        T weight = softmax.weight(score);
+        softmax.total += weight;
+#pragma unroll
+        for (int e = 0; e < EACH; ++e, column += WARP)
+            if (column < s.width) {
+                T value = cast<T>(s.v.eval(token * s.width + column));
+                sums[e] = multiply_add(weight, value, sums[e]);
+            }
+    }
+};
+
+// With more queries, a block takes 64 of them through tiles of 64 keys: see tile.cu.
+template <class Scores, class Sink> struct Attention {
+    using T = typename Scores::T;
+    Scores s;
+    Sink sink;
+    Index tasks;
+    Divisor row_tiles, column_tiles;
+
+    DEVICE void run() const {
+        for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
+            auto [tile, part] = sink.parts.split(t);
+            auto [band, across] = column_tiles.split(tile);
+            auto [head, down] = row_tiles.split(band);
+            attend(head, down * TILE, across * COLUMNS, part);
+        }
+    }
+
+    DEVICE void attend(Index head, Index query, Index column, Index part) const {
+        Index length = s.length_of(head), start = s.heads_per_key.into(head) * s.keys;
+        Tokens queries = {head * s.queries + query, s.queries - query};
+        // Tiles that are hidden from all these queries are skipped.
+        Index last = query + least<Index>(queries.count, TILE) - 1;
+        Span seen = {s.seen_by(query, length).first, s.seen_by(last, length).end};
+        Span own = part_of(seen, part, sink.parts, TILE);
+        Online<T> softmax[OWNED];
+        Tile<T> sums[WIDE];
+        for (Index key = own.first; key < own.end; key += TILE) {
+            Tokens keys = {start + key, own.end - key};
+            Tile<T> tile = match<T>(s.q, queries, s.k, keys, s.depth);
+            for_each_sum([&](int i, int j) {
+                Index y = query + own_row() + i, x = key + own_column() + j;
+                tile.sums[i][j] = s.masked(tile.sums[i][j], head, length, y, x);
+            });
+            for_owned([&](int i) { weigh(tile.sums[i], softmax[i], sums, i); });
+            for_each_tile(sums, column, s.width, [&](Tile<T>& to, Index first) {
+                mix(to, tile, s.v, keys, s.width, first);
+            });
+        }
+        for_each_tile(
+            sums, column, sink.columns.value, [&](Tile<T>& tile, Index first) {
+                for_each_sum([&](int i, int j) {
+                    if (Index y = own_row() + i; y < queries.count)
+                        sink.put(
+                            part, queries.first + y, first + own_column() + j,
+                            softmax[i], tile.sums[i][j]
+                        );
+                });
+            }
+        );
+    }
+
+    // Turns one query's scores into weights, and rescales its row of the sums.
+    static DEVICE void
+    weigh(T (&scores)[OWNED], Online<T>& softmax, Tile<T> (&sums)[WIDE], int row) {
+        T top = lowest<T>(), total = 0;
+        for_owned([&](int j) { top = larger(top, scores[j]); });
+        T factor = softmax.raise(fold_lanes<Maximum<T>>(top, ACROSS));
+        for_owned([&](int j) {
+            scores[j] =
+                weight_unless(scores[j] == lowest<T>(), softmax.weight(scores[j]));
+            total += scores[j];
+#pragma unroll
+            for (Tile<T>& tile : sums) tile.sums[row][j] *= factor;
+        });
+        softmax.total += fold_lanes<Sum<T>>(total, ACROSS);
     }
 };

@@ -1,67 +1,107 @@
-"""Launches kernel.cu, with a block for each tile of the output."""
+"""Launches kernel.cu, with a warp for each query or a block for each tile of them."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shadowref.backends.cuda.device import BLOCK
+from shadowref.backends.cuda import sizes
+from shadowref.backends.cuda.device import BLOCK, WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
+from shadowref.backends.cuda.parts import count_parts, launch_in_parts
 from shadowref.backends.cuda.plans import Plan, constant, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.core import Shape
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.layers.attention.reference import Scored
 from shadowref.expr.layout.broadcast_with_axis.kernel import stretched
+from shadowref.expr.products.dot.kernel import TILE
 
-SOURCE = source_beside(__file__)
-#: A block's tile of the output.
-_ROWS, _COLUMNS = 32, 128
+SOURCE, _SCORES = source_beside(__file__), Path(__file__).with_name("scores.cu")
+#: The columns of the result that one block, or one warp, sums.
+COLUMNS = 2 * TILE
+#: A warp's part of the keys may be this many times shorter than a block's.
+_SHORTER = 4
 
 
 def launch(gpu: Gpu, node: Scored, out: Output, *operands: Any) -> None:
-    working = accumulator(node.dtype)
-    saved = [out.optional(name, working) for name in ("unrounded", "statistics")]
-    if out.has_epilogue:
-        sink = out.sink(node)
+    *stack, queries, _ = node.q.shape
+    heads, keys = math.prod(stack), node.k.shape[-2]
+    down, across = -(-queries // TILE), -(-max(node.v.shape[-1], 1) // COLUMNS)
+    warps, blocks = heads * queries * across, heads * down * across
+    if are_few := queries <= sizes.few_rows:
+        parts = count_parts(warps * WARP / BLOCK, _SHORTER * keys)
+        parts = max(parts, keys // (_SHORTER * sizes.run_length))  # for accuracy
     else:
-        sink = out.rounding(out.optional("result", node.q.dtype))
-    shape = (*node.q.shape[:-1], max(node.v.shape[-1], 1))
-    kernel = attention_struct(node, shape, (sink, *saved), *operands)
-    gpu.launch(kernel, kernel.fields["tasks"] * BLOCK)
+        parts = count_parts(blocks, keys, TILE)
+    both = scores_of(node, *operands), _merged(gpu, node, out, parts)
+    fields = dict(zip(("s", "sink"), both, strict=True))
+    plain = Struct(
+        *(SOURCE, "FewQueries", *both),
+        **fields,
+        tasks=warps * parts,
+        queries=Divisor(queries),
+        column_tiles=Divisor(across),
+    )
+    tiled = Struct(
+        *(SOURCE, "Attention", *both),
+        **fields,
+        tasks=blocks * parts,
+        row_tiles=Divisor(down),
+        column_tiles=Divisor(across),
+    )
+    kernel, threads = (plain, warps * WARP) if are_few else (tiled, blocks * BLOCK)
+    launch_in_parts(gpu, kernel, threads * parts, both[1:], [plain, tiled])
 
 
-def attention_struct(
+def _merged(gpu: Gpu, node: Scored, out: Output, parts: int) -> Struct:
+    working = accumulator(node.dtype)
+    if out.has_epilogue:
+        plans = {"out": out.sink(node)}
+    else:
+        plans = {"out": out.rounding(out.optional("result", node.q.dtype))}
+    plans |= {name: out.optional(name, working) for name in ("unrounded", "statistics")}
+    rows, width = math.prod(node.q.shape[:-1]), node.v.shape[-1]
+    columns = max(width, 1)
+    return Struct(
+        SOURCE,
+        "Merged",
+        *(working, *plans.values()),
+        partial=gpu.empty((rows, parts, 2 + columns), working) if parts > 1 else None,
+        **plans,
+        size=rows * columns,
+        width=width,
+        parts=Divisor(parts),
+        columns=Divisor(columns),
+    )
+
+
+def scores_of(
     node: Scored,
-    shape: Shape,
-    outs: tuple[Plan, ...],
     q: Plan,
     k: Plan,
     v: Plan,
     mask: Plan | None,
     lengths: Plan | None = None,
 ) -> Struct:
-    """Describe the scores of ``node``, and the tiles of a result of ``shape``."""
+    """Describe the operands and the scores of ``node``."""
     (queries, depth), (keys, width) = node.q.shape[-2:], node.v.shape[-2:]
     scores = (*node.q.shape[:-1], keys)
     if mask is None or node.mask is None or not keys:
         mask = constant(np.True_, math.prod(scores))
     else:
         mask = stretched(mask, node.mask.shape, scores)
-    down, across = -(-shape[-2] // _ROWS), -(-shape[-1] // _COLUMNS)
     if lengths is None:
         lengths = constant(np.int64(keys), math.prod(scores[:-3]))
     plans = {"q": q, "k": k, "v": v, "mask": mask, "lengths": lengths}
-    plans |= zip(("out", "unrounded", "statistics"), outs, strict=True)
     return Struct(
-        SOURCE,
-        "Attention",
+        _SCORES,
+        "Scores",
         *plans.values(),
         **plans,
         scale=accumulator(node.dtype).type(node.scale),
         softcap=accumulator(node.dtype).type(node.softcap or 0),
-        tasks=math.prod(shape[:-2]) * down * across,
         queries=queries,
         keys=keys,
         depth=depth,
@@ -69,8 +109,6 @@ def attention_struct(
         diagonal=node.diagonal,
         window=node.window or 0,
         follows_lengths=int(node._follows_lengths),
-        row_tiles=Divisor(down),
-        column_tiles=Divisor(across),
         heads_per_key=Divisor(node._heads_per_key()),
         heads=Divisor(math.prod(node.q.shape[-3:-2])),
     )

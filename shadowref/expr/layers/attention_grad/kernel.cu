@@ -1,126 +1,122 @@
-// Attention's gradients, a tile of scores at a time: see fast.pyx. A block owns 32
-// tokens and up to 128 columns of their result, and a team of 8 threads owns one token.
-// `Forward` is attention/kernel.cu's struct, which has the operands and the scores.
-template <class Forward, class Grad, class Statistics, class Mean, int WANTED>
+#include "backends/cuda/parts.cu"
+#include "expr/layers/attention/scores.cu"
+
+// Attention's gradients, a tile of scores at a time: see fast.pyx. A block owns 64
+// tokens and up to 128 columns of their result. One launch owns queries, and gives the
+// gradient at q. Another owns keys, and gives those at k and at v from the same scores.
+template <
+    class Scores, class Grad, class Statistics, class Mean, class Matched, class Values,
+    bool OWNS_KEYS, bool WANTS_MATCHED, bool WANTS_VALUES>
 struct Backward {
-    using T = typename Forward::T;
-    using Shared = typename Forward::Shared;
-    using Rows = typename Forward::Rows;
-    static constexpr int SIDE = Forward::SIDE, TEAM = Forward::TEAM,
-                         EACH = Forward::EACH, PANELS = Forward::PANELS;
-    enum { AT_Q, AT_K, AT_V };
+    using T = typename Scores::T;
     enum { HIGHEST, TOTAL, COUNT };
-    static constexpr bool OWNS_KEYS = WANTED >= AT_K;
-    Forward f;
+    Scores s;
     Grad grad;
     Statistics statistics;
     Mean mean;
-    Index tokens, columns;
+    Matched at_matched;  // takes the gradient at q, or at k
+    Values at_values;
+    Index tasks;
+    Divisor parts, row_tiles, column_tiles;
 
-    struct Tile {
-        Rows queries, keys;
-    };
-    // What one thread has of one tile: its token against EACH of the others.
-    struct Pairs {
-        T scores[EACH], slopes[EACH];
-        Index query[EACH];
+    // A tile of pairs: a head, and its first query and key.
+    struct Corner {
+        Index head, query, key;
     };
 
     DEVICE void run() const {
-        for (Count t = blockIdx.x; t < Count(f.tasks); t += gridDim.x) {
-            auto [band, across] = f.column_tiles.split(t);
-            auto [head, down] = f.row_tiles.split(band);
-            sweep(head, down * SIDE, across * SIDE * PANELS);
+        for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
+            auto [tile, part] = parts.split(t);
+            auto [band, across] = column_tiles.split(tile);
+            auto [head, down] = row_tiles.split(band);
+            sweep(head, down * TILE, across * COLUMNS, part);
         }
     }
 
-    DEVICE void sweep(Index head, Index own, Index column) const {
-        __shared__ Shared left, right;
-        T sums[PANELS][EACH] = {};
-        Index heads = OWNS_KEYS ? f.heads_per_key.value : 1;
+    DEVICE void sweep(Index head, Index own, Index column, Index part) const {
+        Tile<T> matched[WIDE], values[WIDE];
+        Index heads = OWNS_KEYS ? s.heads_per_key.value : 1;
         // Tiles that `causal` hides are skipped.
-        Index first = OWNS_KEYS ? most<Index>(own - f.diagonal, 0) : 0;
-        Index end = OWNS_KEYS ? f.queries : least(own + SIDE + f.diagonal, f.keys);
+        Span seen = OWNS_KEYS ? Span{most<Index>(own - s.diagonal, 0), s.queries}
+                              : Span{0, least(own + TILE + s.diagonal, s.keys)};
+        Span others = part_of(seen, part, parts, TILE);
         for (Index h = head * heads; h < (head + 1) * heads; ++h)
-            for (Index other = first; other < end; other += SIDE) {
-                Tile tile = {
-                    {h, f.queries, OWNS_KEYS ? other : own},
-                    {f.heads_per_key.into(h), f.keys, OWNS_KEYS ? own : other}
-                };
-                Pairs pairs = pairs_of(tile, left, right);
-                mix(sums, pairs, tile, column, left, right);
+            for (Index other = others.first; other < others.end; other += TILE) {
+                Corner at = {h, OWNS_KEYS ? other : own, OWNS_KEYS ? own : other};
+                add_tile(matched, values, at, column);
             }
-        if (own + Index(threadIdx.x / TEAM) < tokens)
-            store(head * tokens + own + threadIdx.x / TEAM, column, sums);
+        Index all = OWNS_KEYS ? s.keys : s.queries;
+        Tokens rows = {head * all + own, all - own};
+        if (WANTS_MATCHED)
+            store(at_matched, part, matched, rows, s.depth, column, s.scale);
+        if (WANTS_VALUES) store(at_values, part, values, rows, s.width, column, 1);
     }
 
-    DEVICE Pairs pairs_of(Tile tile, Shared& left, Shared& right) const {
-        Pairs p = {};
-        Index terms = WANTED == AT_V ? 0 : f.width;
-        if constexpr (OWNS_KEYS) {
-            f.match(p.scores, f.k, tile.keys, f.q, tile.queries, f.depth, left, right);
-            f.match(p.slopes, f.v, tile.keys, grad, tile.queries, terms, left, right);
-        } else {
-            f.match(p.scores, f.q, tile.queries, f.k, tile.keys, f.depth, left, right);
-            f.match(p.slopes, grad, tile.queries, f.v, tile.keys, terms, left, right);
-        }
-#pragma unroll
-        for (int j = 0; j < EACH; ++j) {
-            int own = threadIdx.x / TEAM, other = threadIdx.x % TEAM + j * TEAM;
-            Index i = tile.queries.first + (OWNS_KEYS ? other : own);
-            Index key = tile.keys.first + (OWNS_KEYS ? own : other);
-            p.scores[j] = f.masked(p.scores[j], tile.queries.matrix, i, key);
-            p.query[j] = tile.queries.matrix * f.queries + i;
-        }
-        return p;
-    }
-
-    // The gradient at a score, or for v the weight.
-    DEVICE T weight(const Pairs& p, int j) const {
-        Index at = p.query[j] * COUNT;
-        T power = exp(p.scores[j] - statistics.eval(at + HIGHEST));
-        T share = power / statistics.eval(at + TOTAL);
-        return WANTED == AT_V ? share : share * (p.slopes[j] - mean.eval(p.query[j]));
-    }
-
-    // Adds the others' rows, times their weights, to the sums.
-    DEVICE void
-    mix(T (&sums)[PANELS][EACH], const Pairs& p, Tile tile, Index column,
-        Shared& weights, Shared& rows) const {
-        __shared__ bool seen[SIDE][SIDE];
-        int y = threadIdx.x / TEAM, x = threadIdx.x % TEAM;
-#pragma unroll
-        for (int j = 0; j < EACH; ++j)
-            if ((seen[y][x + j * TEAM] = p.scores[j] != lowest<T>()))
-                weights[y][x + j * TEAM] = weight(p, j);
-#pragma unroll
-        for (int panel = 0; panel < PANELS; ++panel, column += SIDE) {
-            if (column >= columns) continue;
-            if constexpr (WANTED == AT_Q)
-                f.fetch(rows, f.k, tile.keys, columns, column);
-            if constexpr (WANTED == AT_K)
-                f.fetch(rows, f.q, tile.queries, columns, column);
-            if constexpr (WANTED == AT_V)
-                f.fetch(rows, grad, tile.queries, columns, column);
-            __syncthreads();
-            T parts[EACH] = {};
-#pragma unroll 8
-            for (int n = 0; n < SIDE; ++n)
-                if (seen[y][n])  // a masked row may hold NaN, which 0 does not cancel
-#pragma unroll
-                    for (int j = 0; j < EACH; ++j)
-                        parts[j] += weights[y][n] * rows[n][x + j * TEAM];
-#pragma unroll
-            for (int j = 0; j < EACH; ++j) sums[panel][j] += parts[j];
-            __syncthreads();
+    DEVICE void add_tile(
+        Tile<T> (&matched)[WIDE], Tile<T> (&values)[WIDE], Corner at, Index column
+    ) const {
+        Tokens queries = {at.head * s.queries + at.query, s.queries - at.query};
+        Tokens keys = {
+            s.heads_per_key.into(at.head) * s.keys + at.key, s.keys - at.key
+        };
+        Tile<T> weights = pairs(s.q, queries, s.k, keys, s.depth);
+        for_each_pair(at, [&](int i, int j, Index query, Index key) {
+            weights.sums[i][j] = weight(weights.sums[i][j], at.head, query, key);
+        });
+        if constexpr (WANTS_VALUES)
+            for_each_tile(values, column, s.width, [&](Tile<T>& to, Index first) {
+                mix(to, weights, grad, queries, s.width, first);
+            });
+        if constexpr (WANTS_MATCHED) {
+            Tile<T> slopes = pairs(grad, queries, s.v, keys, s.width);
+            for_each_pair(at, [&](int i, int j, Index query, Index) {
+                T& w = weights.sums[i][j];  // which becomes the gradient at the score
+                if (!is_seen(w)) return;
+                T centre = mean.eval(at.head * s.queries + query);
+                w = weight_unless(false, w * (slopes.sums[i][j] - centre));
+            });
+            for_each_tile(matched, column, s.depth, [&](Tile<T>& to, Index first) {
+                if constexpr (OWNS_KEYS) mix(to, weights, s.q, queries, s.depth, first);
+                else mix(to, weights, s.k, keys, s.depth, first);
+            });
         }
     }
 
-    DEVICE void store(Index row, Index column, const T (&sums)[PANELS][EACH]) const {
-        T scale = WANTED == AT_V ? 1 : f.scale;
-#pragma unroll
-        for (int n = 0; n < PANELS * EACH; ++n)
-            if (Index e = column + threadIdx.x % TEAM + n * TEAM; e < columns)
-                f.out.put(row * columns + e, sums[n / EACH][n % EACH] * scale);
+    // The tile's rows are the tokens that this block owns.
+    template <class A, class B>
+    static DEVICE Tile<T>
+    pairs(const A& a, Tokens queries, const B& b, Tokens keys, Index terms) {
+        if constexpr (OWNS_KEYS) return match<T>(b, keys, a, queries, terms);
+        else return match<T>(a, queries, b, keys, terms);
+    }
+
+    template <class Visit> static DEVICE void for_each_pair(Corner at, Visit visit) {
+        for_each_sum([&](int i, int j) {
+            int y = own_row() + i, x = own_column() + j;
+            visit(i, j, at.query + (OWNS_KEYS ? x : y), at.key + (OWNS_KEYS ? y : x));
+        });
+    }
+
+    DEVICE T weight(T product, Index head, Index query, Index key) const {
+        T score = s.masked(product, head, s.keys, query, key);
+        if (score == lowest<T>()) return weight_unless(true, score);
+        Index at = (head * s.queries + query) * COUNT;
+        return exp(score - statistics.eval(at + HIGHEST)) / statistics.eval(at + TOTAL);
+    }
+
+    template <class Sink>
+    static DEVICE void store(
+        const Sink& sink, Index part, Tile<T> (&sums)[WIDE], Tokens rows, Index width,
+        Index column, T scale
+    ) {
+        for_each_tile(sums, column, width, [&](Tile<T>& tile, Index first) {
+            for_each_sum([&](int i, int j) {
+                Index y = own_row() + i, x = first + own_column() + j;
+                if (y < rows.count && x < width)
+                    sink.put(
+                        part, (rows.first + y) * width + x, tile.sums[i][j] * scale
+                    );
+            });
+        });
     }
 };

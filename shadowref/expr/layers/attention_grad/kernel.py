@@ -1,12 +1,17 @@
-"""Launches kernel.cu once for each gradient, with a block for each tile of it."""
+"""Launches kernel.cu for the queries' gradient, and for those of keys and values."""
+
+import math
 
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
-from shadowref.backends.cuda.plans import Plan, in_memory, source_beside
-from shadowref.backends.cuda.structs import Struct
-from shadowref.expr.layers.attention.kernel import attention_struct
+from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
+from shadowref.backends.cuda.plans import Plan, source_beside
+from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.core.dtypes import accumulator
+from shadowref.expr.layers.attention.kernel import COLUMNS, scores_of
 from shadowref.expr.layers.attention_grad.reference import Backward
+from shadowref.expr.products.dot.kernel import TILE
 
 SOURCE = source_beside(__file__)
 
@@ -23,18 +28,40 @@ def launch(
     statistics: Plan,
     mean: Plan,
 ) -> None:
-    nowhere = out.optional("none", statistics.dtype)
-    plans = {"grad": grad, "statistics": statistics, "mean": mean}
-    for name, array in out.arrays.items():
-        outs = out.rounding(in_memory(array)), nowhere, nowhere
-        forward = attention_struct(node, array.shape, outs, q, k, v, mask)
-        kernel = Struct(
-            SOURCE,
-            "Backward",
-            *(forward, *plans.values(), "qkv".index(name)),
-            f=forward,
-            **plans,
-            tokens=array.shape[-2],
-            columns=array.shape[-1],
-        )
-        gpu.launch(kernel, forward.fields["tasks"] * BLOCK)
+    inputs = {"s": scores_of(node, q, k, v, mask), "grad": grad}
+    inputs |= {"statistics": statistics, "mean": mean}
+    if "q" in out.arrays:
+        _launch(gpu, node, out, inputs, ("q", "nothing"))
+    if out.arrays.keys() & {"k", "v"}:
+        _launch(gpu, node, out, inputs, ("k", "v"))
+
+
+def _launch(
+    gpu: Gpu,
+    node: Backward,
+    out: Output,
+    inputs: dict[str, Struct],
+    names: tuple[str, str],
+) -> None:
+    owns_keys, working = "k" in names, accumulator(node.dtype)
+    own, other = (node.k, node.q) if owns_keys else (node.q, node.k)
+    width = max(out.arrays[name].shape[-1] for name in names if name in out.arrays)
+    down, across = -(-own.shape[-2] // TILE), -(-width // COLUMNS)
+    blocks = math.prod(own.shape[:-2]) * down * across
+    parts = count_parts(blocks, other.shape[-2], TILE)
+    outs = [out.rounding(out.optional(name, node.dtype)) for name in names]
+    sinks = [parts_of(gpu, working, x, x.size, parts if x.size else 1) for x in outs]
+    wanted = [name in out.arrays for name in names]
+    kernel = Struct(
+        SOURCE,
+        "Backward",
+        *(*inputs.values(), *sinks, owns_keys, *wanted),
+        **inputs,
+        at_matched=sinks[0],
+        at_values=sinks[1],
+        tasks=blocks * parts,
+        parts=Divisor(parts),
+        row_tiles=Divisor(down),
+        column_tiles=Divisor(across),
+    )
+    launch_in_parts(gpu, kernel, blocks * parts * BLOCK, sinks)

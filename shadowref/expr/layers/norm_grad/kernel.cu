@@ -1,4 +1,4 @@
-#include "backends/cuda/team.cu"
+#include "backends/cuda/rows.cu"
 
 // A team of threads keeps a row in registers, and gives its gradient: see fast.pyx.
 // It also leaves the row's statistics, for the sum at the weight, which runs down the
@@ -25,31 +25,52 @@ struct NormGradient {
         auto weighted = [&](Index x) {
             return grad.eval(row.y * row.width + x) * weight.eval(first + area.into(x));
         };
-        double plain = 0, product = 0;
-        row.each([&](Index x, T value) {
+        Pair sums = row.template fold<SumOfPairs>([&](Index x, T value) {
             T g = weighted(x);
-            plain += g;
-            product += g * standard(value);
+            return Pair{g, g * standard(value)};
         });
-        T shift = CENTRED ? T(fold_team<Sum<double>>(plain, row.team) / row.width) : 0;
-        T slope = T(fold_team<Sum<double>>(product, row.team) / row.width);
+        T shift = CENTRED ? T(sums.first / row.width) : 0,
+          slope = T(sums.second / row.width);
         row.write(out, [&](Index x, T value) {
             return (weighted(x) - shift - standard(value) * slope) * standard.scale;
         });
     }
 };
 
-// The terms of the sum at the weight: the gradient times the standardised source.
-template <class Src, class Grad, class Statistics> struct WeightTerms {
+// The terms of the sums at the weight and at the bias, side by side, so that one
+// reduction gives both. Each image has `sums` copies of its shape, from number `first`
+// on.
+template <class Src, class Grad, class Statistics> struct ParameterTerms {
     using Value = typename Src::Value;
+    enum { AT_WEIGHT, AT_BIAS };
     Src src;
     Grad grad;
     Statistics statistics;
-    Divisor width;
+    Divisor width, image, sums;
+    Index first;
 
-    DEVICE Value eval(Index i) const {
-        Index at = width.into(i) * 3;
+    DEVICE Value eval(Index n) const {
+        auto [copy, place] = image.split(n);
+        auto [outer, which] = sums.split(copy);
+        Index i = outer * image.value + place, at = width.into(i) * 3;
+        if (first + which == AT_BIAS) return grad.eval(i);
         Value distance = src.eval(i) - statistics.eval(at) - statistics.eval(at + 1);
         return grad.eval(i) * (distance * statistics.eval(at + 2));
+    }
+};
+
+// Two outputs of one length, end to end.
+template <class First, class Second> struct EndToEnd {
+    using Value = typename First::Value;
+    First first;
+    Second second;
+    Index length;
+
+    DEVICE Value eval(Index i) const {
+        return i < length ? first.eval(i) : second.eval(i - length);
+    }
+    DEVICE void put(Index i, Value value) const {
+        if (i < length) first.put(i, value);
+        else second.put(i - length, value);
     }
 };

@@ -13,7 +13,7 @@ from shadowref.backends.cuda.plans import (
     or_constant,
     source_beside,
 )
-from shadowref.backends.cuda.reduction import Reduction, value_sink
+from shadowref.backends.cuda.reduction import Reduction, plan_sink
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core.reducers import SUM
 from shadowref.expr.layers.norm_grad.reference import RowNormGradExp
@@ -21,6 +21,7 @@ from shadowref.expr.layers.norm_grad.reference import RowNormGradExp
 SOURCE = source_beside(__file__)
 #: The mean in two parts, and the scale.
 _STATISTICS = 3
+_PARAMETERS = "weight", "bias"
 
 
 def launch(
@@ -50,12 +51,32 @@ def launch(
         channels=channels,
     )
     if out.arrays.keys() != {"bias"}:
-        layers.launch_rows(gpu, rule, out.optional("src", node.dtype), src, rows)
-    plans = {"src": src, "grad": grad, "statistics": found}
+        sink, folds = out.optional("src", node.dtype), 2 + node.centred
+        layers.launch_rows(gpu, rule, sink, src, rows, folds=folds)
+    _sum_at_parameters(gpu, node, out, {"src": src, "grad": grad, "statistics": found})
+
+
+def _sum_at_parameters(
+    gpu: Gpu, node: RowNormGradExp, out: Output, plans: dict[str, Plan]
+) -> None:
+    names = [name for name in _PARAMETERS if name in out.arrays]
+    if not names:
+        return
+    groups, channels, area = node._row_shape()
+    size, image = plans["src"].size, groups * channels * area
     terms = Plan(
-        SOURCE, "WeightTerms", *plans.values(), **plans, width=Divisor(channels * area)
-    )
-    sums = {"weight": terms.giving(node.dtype, src.size), "bias": grad}
-    for name in filter(out.arrays.__contains__, sums):
-        total = Reduction(gpu, folding(SUM, node.dtype), value_sink(out.arrays[name]))
-        total.axes(sums[name], (rows // groups, groups * channels, area), (0, 2))
+        SOURCE,
+        "ParameterTerms",
+        *plans.values(),
+        **plans,
+        width=Divisor(channels * area),
+        image=Divisor(image),
+        sums=Divisor(len(names)),
+        first=_PARAMETERS.index(names[0]),
+    ).giving(node.dtype, len(names) * size)
+    first, second = (in_memory(out.arrays[name]) for name in (names[0], names[-1]))
+    fields = {"first": first, "second": second, "length": first.size}
+    both = Plan(SOURCE, "EndToEnd", first, second, **fields)
+    sink = plan_sink(both.giving(node.dtype, len(names) * first.size))
+    shape = size // image, len(names) * groups * channels, area
+    Reduction(gpu, folding(SUM, node.dtype), sink).axes(terms, shape, (0, 2))

@@ -62,6 +62,7 @@ class PagedAttentionExp(CompositeExp):
         self.k_pages = call.operand("k_pages", k_pages, axes)
         self.v_pages = call.operand("v_pages", v_pages, axes)
         self.table = call.operand("table", table, "batch, pages")
+        lengths = call.operand("lengths", lengths)  # which attention may go without
         _check_pages(call, self, len(queries))
         k, v = (
             full(_InOrder(x, self.table).shape, 0, x.dtype)

@@ -19,4 +19,6 @@ def launch(
 ) -> None:
     factor = or_constant(weight, 1, node)
     rule = Struct(SOURCE, "RmsNorm", factor, weight=factor, eps=np.float64(node.eps))
-    layers.launch_rows(gpu, rule, out.sink(node), src, math.prod(node.shape[:-1]))
+    layers.launch_rows(
+        gpu, rule, out.sink(node), src, math.prod(node.shape[:-1]), folds=1
+    )

@@ -1,49 +1,22 @@
 #include "backends/cuda/team.cu"
 
-// A block owns one row. It keeps as much of the row as fits in shared memory, so that
-// only a very long one is read more than once.
-template <class Out, class Src> struct Softmax {
-    using T = Wide<typename Src::Value>;
-    static constexpr int KEPT = (32 << 10) / sizeof(T);
-    Out out;
-    Src src;
-    Index rows, width;
-
-    DEVICE void run() const {
-        __shared__ T kept[KEPT];
-        for (Count y = blockIdx.x; y < Count(rows); y += gridDim.x)
-            normalise(y * width, kept, threadIdx.x);
-    }
-
-    // Each thread reads back only what it kept itself, so no barrier is needed here.
-    DEVICE void normalise(Index first, T* kept, int me) const {
-        T highest = lowest<T>();
-#pragma unroll 8
-        for (Index x = me; x < width; x += BLOCK) {
-            T score = cast<T>(src.eval(first + x));
-            if (x < KEPT) kept[x] = score;
-            highest = larger(highest, score);
-        }
-        highest = fold_team<Maximum<T>>(highest, BLOCK);
-
-        double sum = 0;  // a thread may add millions of terms
-        for (Index x = me; x < width; x += BLOCK) {
-            T weight =
-                exp((x < KEPT ? kept[x] : cast<T>(src.eval(first + x))) - highest);
-            if (x < KEPT) kept[x] = weight;
-            sum += weight;
-        }
-        T total = fold_team<Sum<double>>(sum, BLOCK);
-
-        for (Index x = me; x < width; x += BLOCK) {
-            T weight = x < KEPT ? kept[x] : exp(cast<T>(src.eval(first + x)) - highest);
-            out.put(first + x, cast<typename Out::Value>(weight / total));
-        }
+// The plain rule, for long rows: the highest score, the sum of the weights, and then
+// each weight's share.
+struct Softmax {
+    template <class Row, class Out>
+    DEVICE void apply(const Row& row, const Out& out, bool) const {
+        using T = typename Row::T;
+        T top = row.template fold<Maximum<T>>([](Index, T score) { return score; });
+        T total = row.sum([&](T score) { return exp(score - top); });
+        row.write(out, [&](Index, T score) {
+            return cast<typename Out::Value>(exp(score - top) / total);
+        });
     }
 };
 
-// A short row would leave most of a block idle. Here a team just large enough owns it,
-// and each thread keeps its PACKS packs of N scores in registers. N divides the width.
+// A short row fits in registers, and its weights do too. A team just large enough owns
+// it, and each thread keeps its PACKS packs of N scores in registers. N divides the
+// width.
 template <class Out, class Src, int N, int PACKS> struct ShortSoftmax {
     using T = Wide<typename Src::Value>;
     Out out;

@@ -1,6 +1,6 @@
-"""Launches kernel.cu, with a block for each long row and a team for each short one."""
+"""Launches kernel.cu's rule on long rows, and a team for each short one."""
 
-from shadowref.backends.cuda import sizes
+from shadowref.backends.cuda import layers, sizes
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
@@ -18,7 +18,6 @@ def launch(gpu: Gpu, node: SoftmaxExp, out: Output, src: Plan) -> None:
     width, target = node.shape[-1], in_memory(out.array)
     rows = node.size // width
     fields = {"out": target, "src": src, "rows": rows, "width": width}
-    plain = Struct(SOURCE, "Softmax", target, src, **fields)
     # A source with a loop in it is not copied once for each register.
     scores = 1 if src.loops else _SCORES
     team_bits = (-(-width // scores) - 1).bit_length()
@@ -30,9 +29,10 @@ def launch(gpu: Gpu, node: SoftmaxExp, out: Output, src: Plan) -> None:
         )
         for length in (1, src.pack_length)
     )
-    family = [plain, single, packed]
+    rule = Struct(SOURCE, "Softmax")
     if width > min(scores * BLOCK, sizes.max_short_row):
-        gpu.launch(plain, rows * BLOCK, family)
+        layers.launch_rows(gpu, rule, target, src, rows, others=[single, packed])
     else:
+        family = [single, packed, layers.rows_kernel(rule, target, src, rows)]
         short = single if width % src.pack_length else packed
         gpu.launch(short, rows << team_bits, family)

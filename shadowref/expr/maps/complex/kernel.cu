@@ -1,9 +1,10 @@
 // A real operand is a number whose imaginary part is never looked at.
-template <class T> struct Parts {
+template <class T> struct RealAndImaginary {
     T re, im;
 };
 
-template <class T> DEVICE Parts<T> quotient(Parts<T> x, Parts<T> y) {
+template <class T>
+DEVICE RealAndImaginary<T> quotient(RealAndImaginary<T> x, RealAndImaginary<T> y) {
     // Scaling the divisor to about 1 keeps its square from overflowing or vanishing.
     T scale = larger(fabs(y.re), fabs(y.im)), c = y.re / scale, d = y.im / scale;
     T norm = c * c + d * d;
@@ -26,7 +27,8 @@ enum Name {
     complex_sum_real_imag
 };
 
-template <Name F, class T> DEVICE Parts<T> of(Parts<T> x, Parts<T> y) {
+template <Name F, class T>
+DEVICE RealAndImaginary<T> of(RealAndImaginary<T> x, RealAndImaginary<T> y) {
     if constexpr (F == complex_mul_cc)
         return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
     else if constexpr (F == complex_mul_cr) return {x.re * y.re, x.im * y.re};
@@ -47,7 +49,7 @@ template <class Src, int PARTS> struct Numbers {
     using T = Wrapping<typename Src::Value>;
     Src src;
 
-    DEVICE Parts<T> number(Index n) const {
+    DEVICE RealAndImaginary<T> number(Index n) const {
         return {
             cast<T>(src.eval(n * PARTS)),
             PARTS == 2 ? cast<T>(src.eval(n * 2 + 1)) : T(0)

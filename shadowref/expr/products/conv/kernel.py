@@ -1,86 +1,98 @@
-"""Launches the tiled product over kernel.cu's patches, or its direct loop."""
+"""Launches kernel.cu's plain loop, or its tiled product."""
 
 import math
+from typing import NamedTuple
 
 from shadowref.backends.cuda import layers
+from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
-from shadowref.backends.cuda.plans import (
-    Plan,
-    or_constant,
-    source_beside,
-    strided,
-    sum_dtype,
-)
+from shadowref.backends.cuda.parts import launch_in_parts, parts_of
+from shadowref.backends.cuda.plans import Plan, or_constant, source_beside, sum_dtype
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.products.conv.reference import ConvExp, Filtered
-from shadowref.expr.products.dot.kernel import Product
+from shadowref.expr.products.dot.kernel import tiling_of
 
 SOURCE = source_beside(__file__)
-#: With fewer in a group, the direct loop does less work than a tile of the product.
-_FEW_FILTERS = 4
+#: With fewer in a group, the plain loop does less work than a tile of the product.
+FEW_FILTERS = 4
+
+
+class Phases(NamedTuple):
+    """How many there are over all axes, and the most windows and taps of one."""
+
+    number: int
+    windows: int
+    taps: int
 
 
 def launch(
     gpu: Gpu, node: ConvExp, out: Output, src: Plan, weight: Plan, bias: Plan | None
 ) -> None:
-    convolve(
-        gpu, node, layers.volume(node.windows), out.sink(node), (src, weight, bias)
+    filters, channels, *sizes = node.weight.shape
+    taps, area = math.prod(sizes), math.prod(w.number for w in node.windows)
+    steps = channels * taps, taps
+    stored = filters_of(weight, node.groups, filters // node.groups, channels, steps)
+    windows, sink = layers.volume(node.windows), biased(node, out.sink(node), bias)
+    convolve(gpu, node, (src, stored, windows), Phases(1, area, taps), sink)
+
+
+def filters_of(
+    weight: Plan, groups: int, filters: int, channels: int, steps: tuple[int, int]
+) -> Struct:
+    """Describe each group's filters. ``steps`` lead to the next one, and channel."""
+    return Struct(
+        SOURCE,
+        "Filters",
+        weight,
+        weight=weight,
+        channels=channels,
+        count=Divisor(filters),
+        groups=Divisor(groups),
+        group_step=weight.size // groups,
+        filter_step=steps[0],
+        channel_step=steps[1],
     )
+
+
+def biased(node: Filtered, out: Plan, bias: Plan | None) -> Struct:
+    """Return what adds the bias to a sum, on its way to ``out``."""
+    channels, *extents = node.shape[-1 - len(node.windows) :]
+    shift = or_constant(bias, 0, node)
+    fields = {"area": Divisor(math.prod(extents)), "channels": Divisor(channels)}
+    return Struct(SOURCE, "Biased", out, shift, out=out, bias=shift, **fields)
 
 
 def convolve(
     gpu: Gpu,
     node: Filtered,
-    windows: Struct,
-    out: Plan,
-    operands: tuple[Plan, Plan, Plan | None],
+    operands: tuple[Plan, Struct, Struct],
+    phases: Phases,
+    out: Struct,
 ) -> None:
-    """The weight's plan must have the axes (filters, channels of a group, taps)."""
-    src, weight, bias = operands
-    spatial = len(node.windows)
-    all_filters, area = node.shape[-1 - spatial], math.prod(node.shape[-spatial:])
-    images, filters = node.size // (all_filters * area), all_filters // node.groups
-    terms, axis = weight.size // all_filters, windows.fields["x"]
-    shift = or_constant(bias, 0, node)
-    sink = Struct(
-        SOURCE,
-        "Biased",
-        out,
-        shift,
-        out=out,
-        bias=shift,
-        area=Divisor(area),
-        channels=Divisor(all_filters),
+    """Launch the kernel that suits the source, the filters and the windows."""
+    src, filters, windows = operands
+    fields = {"src": src, "filters": filters, "windows": windows}
+    types = src, filters.fields["weight"], windows.fields["x"]
+    rows, terms = (
+        filters.fields["count"].value,
+        filters.fields["channels"] * phases.taps,
     )
-    if filters < _FEW_FILTERS:
+    if rows < FEW_FILTERS:
         total = sum_dtype(node.dtype, terms)
         kernel = Struct(
-            SOURCE,
-            "Direct",
-            *(total, src, weight, axis, sink),
-            src=src,
-            weight=weight,
-            windows=windows,
-            out=sink,
-            size=node.size,
-            channels=node.src.shape[-1 - spatial] // node.groups,
-            filters=Divisor(filters),
-            all_filters=Divisor(all_filters),
+            SOURCE, "Direct", total, *types, out, **fields, out=out, size=node.size
         )
         gpu.launch(kernel, node.size)
         return
-    stack = images * node.groups
-    patches = patches_of(src, windows, stack * terms * area)
-    for_each_image = strided(weight, (images, weight.size), (0, 1))
-    product = Product(for_each_image, patches, (stack, filters, terms, area))
-    gpu.launch(*product.tiled(accumulator(node.dtype), sink))
-
-
-def patches_of(src: Plan, windows: Struct, size: int) -> Plan:
-    """Return the plan of the patches, as (images * channels, taps, outputs)."""
-    patches = Plan(
-        SOURCE, "Patches", src, windows.fields["x"], src=src, windows=windows
+    images = math.prod(node.shape[: -1 - len(node.windows)])
+    tiling = tiling_of(
+        node.groups * phases.number, rows, terms, images * phases.windows
     )
-    return patches.giving(src.dtype, size)
+    total = accumulator(node.dtype)
+    sink = parts_of(gpu, total, out, node.size, tiling.fields["parts"].value)
+    kernel = Struct(
+        SOURCE, "Convolve", total, *types, sink, **fields, sink=sink, tiling=tiling
+    )
+    launch_in_parts(gpu, kernel, tiling.fields["tasks"] * BLOCK, [sink])

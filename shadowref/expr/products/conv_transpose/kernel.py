@@ -1,21 +1,22 @@
-"""Launches conv's kernels, with kernel.cu's axes and the filters transposed."""
+"""Launches conv's kernels, with kernel.cu's axes."""
 
 import math
 
 from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
-from shadowref.backends.cuda.plans import Plan, source_beside, strided
+from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import Windows
-from shadowref.core.indices import row_major_strides
-from shadowref.expr.products.conv.kernel import convolve
+from shadowref.expr.products.conv.kernel import Phases, biased, convolve, filters_of
 from shadowref.expr.products.conv_transpose.reference import ConvTransposeExp
 
 SOURCE = source_beside(__file__)
 
 
 def _stamped(along: Windows) -> Struct:
+    common = math.gcd(along.stride, along.dilation)
+    period = along.stride // common
     return Struct(
         SOURCE,
         "Stamped",
@@ -26,6 +27,13 @@ def _stamped(along: Windows) -> Struct:
         dilation=along.dilation,
         before=along.before,
         reach=layers.reach(along),
+        phases=Divisor(min(along.stride, along.extent)),
+        windows=Divisor(-(-along.extent // along.stride)),
+        few=Divisor(along.size // period),
+        many=Divisor(-(-along.size // period)),
+        common=Divisor(common),
+        period=period,
+        inverse=pow(along.dilation // common, -1, period),
     )
 
 
@@ -38,16 +46,14 @@ def launch(
     bias: Plan | None,
 ) -> None:
     channels, filters, *sizes = node.weight.shape
-    per_group, taps = channels // node.groups, math.prod(sizes)
-    by_group, by_channel, by_filter, _ = row_major_strides(
-        (node.groups, per_group, filters, taps)
+    steps = math.prod(sizes), filters * math.prod(sizes)
+    stored = filters_of(weight, node.groups, filters, channels // node.groups, steps)
+    windows = layers.volume(node.windows, _stamped)
+    phases = Phases(
+        *(
+            math.prod(axis.fields[name].value for axis in windows.fields.values())
+            for name in ("phases", "windows", "many")
+        )
     )
-    transposed = strided(
-        weight,
-        (node.groups, filters, per_group, taps),
-        (by_group, by_filter, by_channel, 1),
-    )
-    sink = out.sink(node)
-    convolve(
-        gpu, node, layers.volume(node.windows, _stamped), sink, (src, transposed, bias)
-    )
+    sink = biased(node, out.sink(node), bias)
+    convolve(gpu, node, (src, stored, windows), phases, sink)

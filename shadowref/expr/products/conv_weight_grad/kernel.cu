@@ -1,14 +1,112 @@
-// The tiled product of dot/kernel.cu, of the gradient and conv's matrix of patches.
-// Both are read with the images joined into the long axis of the sum.
+#include "expr/products/conv/kernel.cu"
 
-// Exchanges the images with the rows: (images, rows, area) as (rows, images, area).
-struct ImagesInside {
-    Divisor area, images;
-    Index rows;
+// A weight's gradient is a long sum, over every window of every image, of the gradient
+// there times the pixel that the weight met.
+template <class Total, class Src, class Grad> struct Meetings {
+    Src src;
+    Grad grad;
+    Volume<Dilated> windows;
+    Index groups, channels, filters;  // the last two are those of one group
+    Index terms;
+    Divisor area;
 
-    DEVICE Index source(Index i) const {
-        auto [plane, place] = area.split(i);
-        auto [row, image] = images.split(plane);
-        return (image * rows + row) * area.value + place;
+    DEVICE Spot corner(Index group, Index term) const {
+        auto at = windows.place(term);
+        auto start = [](const Dilated& axis, Index i) {
+            return i * axis.stride - axis.before;
+        };
+        return {
+            (at.outer * groups + group) * channels, start(windows.z, at.z),
+            start(windows.y, at.y), start(windows.x, at.x)
+        };
+    }
+
+    // The spot of one of a filter's weights.
+    DEVICE Spot tap(Index weight) const {
+        auto [row, kx] = windows.x.size.split(weight);
+        auto [slice, ky] = windows.y.size.split(row);
+        auto [channel, kz] = windows.z.size.split(slice);
+        return {
+            channel < channels ? channel : NO_PLANE, kz * windows.z.dilation.value,
+            ky * windows.y.dilation.value, kx * windows.x.dilation.value
+        };
+    }
+
+    // Where a term's gradient lies, for the group's first filter.
+    DEVICE Index gradient_place(Index group, Index term) const {
+        auto [image, place] = area.split(term);
+        return (image * groups + group) * filters * area.value + place;
+    }
+
+    DEVICE Total gradient(Index filter, Index place) const {
+        if (filter >= filters) return 0;
+        return cast<Total>(grad.eval(filter * area.value + place));
+    }
+
+    DEVICE Total pixel(Spot a, Spot b) const {
+        return pixel_at<Total>(src, windows, a, b);
+    }
+};
+
+// The plain kernel, for groups of few filters, as in depthwise. A block takes a part of
+// the terms of a few neighbouring weights, and its threads share those out.
+template <class Total, class Terms, class Sink, int WEIGHTS> struct DirectWeightGrad {
+    Terms m;
+    Sink sink;
+    Index tasks, weights;  // of one filter
+    Divisor parts, chunks, filters;
+
+    DEVICE void run() const {
+        for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
+            auto [task, part] = parts.split(t);
+            auto [row, chunk] = chunks.split(task);
+            add_up(row, chunk * WEIGHTS, part);
+        }
+    }
+
+    DEVICE void add_up(Index row, Index first, Index part) const {
+        auto [group, filter] = filters.split(row);
+        Span own = part_of({0, m.terms}, part, parts, BLOCK);
+        Spot taps[WEIGHTS];
+        Total sums[WEIGHTS] = {};
+#pragma unroll
+        for (int n = 0; n < WEIGHTS; ++n) taps[n] = m.tap(first + n);
+        for (Index term = own.first + threadIdx.x; term < own.end; term += BLOCK) {
+            Total g = m.gradient(filter, m.gradient_place(group, term));
+            Spot corner = m.corner(group, term);
+#pragma unroll
+            for (int n = 0; n < WEIGHTS; ++n)
+                sums[n] = multiply_add(g, m.pixel(corner, taps[n]), sums[n]);
+        }
+#pragma unroll
+        for (int n = 0; n < WEIGHTS; ++n) {
+            Total total = fold_team<Sum<Total>>(sums[n], BLOCK);
+            if (threadIdx.x == 0 && first + n < weights)
+                sink.put(part, row * weights + first + n, total);
+        }
+    }
+};
+
+// Otherwise it is a tiled product for each group, of the gradient and conv's patches.
+template <class Total, class Terms, class Sink> struct WeightGrad {
+    Terms m;
+    Sink sink;
+    Tiling tiling;
+
+    DEVICE void run() const {
+        tiling.for_each([&](Tiling::Task task) {
+            auto gradients = gathered<Total>(
+                Share(true), [&](int line) { return task.row + line; },
+                [&](Index term) { return m.gradient_place(task.matrix, term); },
+                [&](Index filter, Index place) { return m.gradient(filter, place); }
+            );
+            auto patches = gathered<Total>(
+                Share(true), [&](int line) { return m.tap(task.column + line); },
+                [&](Index term) { return m.corner(task.matrix, term); },
+                [&](Spot tap, Spot corner) { return m.pixel(corner, tap); }
+            );
+            Span own = tiling.terms_of(task, m.terms);
+            tiling.write(product_of<Total>(gradients, patches, own), task, sink);
+        });
     }
 };

@@ -1,41 +1,76 @@
-"""Launches the tiled product, which cuts its few long sums into parts."""
+"""Launches kernel.cu's plain loop or its tiled product, with the sums in parts."""
 
 import math
 
-from shadowref.backends.cuda import layers
+from shadowref.backends.cuda import layers, sizes
+from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
-from shadowref.backends.cuda.plans import Plan, constant, remapped, source_beside
+from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
+from shadowref.backends.cuda.plans import Plan, constant, source_beside
+from shadowref.backends.cuda.reduction import value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct
-from shadowref.expr.products.conv.kernel import patches_of
+from shadowref.core.dtypes import accumulator
+from shadowref.expr.products.conv.kernel import FEW_FILTERS
 from shadowref.expr.products.conv_weight_grad.reference import ConvWeightGradExp
-from shadowref.expr.products.dot.kernel import Product
+from shadowref.expr.products.dot.kernel import tiling_of
 
 SOURCE = source_beside(__file__)
+#: The weights that a thread of the plain kernel sums at once: a filter of 3x3.
+_WEIGHTS = 9
 
 
 def launch(
-    gpu: Gpu,
-    node: ConvWeightGradExp,
-    out: Output,
-    src: Plan,
-    grad: Plan,
+    gpu: Gpu, node: ConvWeightGradExp, out: Output, src: Plan, grad: Plan
 ) -> None:
     if not grad.size:
         gpu.save(constant(node.dtype.type(0), node.size), out.array)
         return
-    images, filters, *extents = node.grad.shape
-    area, terms = math.prod(extents), node.size // filters
-
-    def by_row(plan: Plan) -> Plan:
-        rows = plan.size // (images * area)
-        fields = {"area": Divisor(area), "images": Divisor(images), "rows": rows}
-        return remapped(Struct(SOURCE, "ImagesInside", **fields), plan, plan.size)
-
-    size = images * node.groups * terms * area
-    patches = patches_of(src, layers.volume(node.windows), size)
-    shape = node.groups, filters // node.groups, images * area, terms
-    product = Product(
-        by_row(grad), by_row(patches), shape, (False, True), may_store=False
+    images, rows, *extents = node.grad.shape
+    total, filters = accumulator(node.dtype), rows // node.groups
+    terms, weights = images * math.prod(extents), node.size // rows
+    meetings = Struct(
+        *(SOURCE, "Meetings", total, src, grad),
+        src=src,
+        grad=grad,
+        windows=layers.volume(node.windows),
+        groups=node.groups,
+        channels=node.shape[1],
+        filters=filters,
+        terms=terms,
+        area=Divisor(math.prod(extents)),
     )
-    product.write(gpu, out.array, 0)
+    if filters < FEW_FILTERS:
+        kernel, blocks = _direct(gpu, out, meetings, rows, weights)
+    else:
+        tiling = tiling_of(node.groups, filters, terms, weights)
+        sink = _sink(gpu, out, tiling.fields["parts"].value)
+        fields = {"m": meetings, "sink": sink, "tiling": tiling}
+        kernel = Struct(SOURCE, "WeightGrad", total, meetings, sink, **fields)
+        blocks = tiling.fields["tasks"]
+    launch_in_parts(gpu, kernel, blocks * BLOCK, [kernel.fields["sink"]])
+
+
+def _sink(gpu: Gpu, out: Output, parts: int) -> Struct:
+    total, finish = accumulator(out.array.dtype), value_sink(out.array)(None)
+    return parts_of(gpu, total, finish, out.array.size, parts)
+
+
+def _direct(
+    gpu: Gpu, out: Output, meetings: Struct, rows: int, weights: int
+) -> tuple[Struct, int]:
+    chunks, terms = -(-weights // _WEIGHTS), meetings.fields["terms"]
+    for_accuracy = terms // (BLOCK * sizes.run_length)
+    parts = max(count_parts(rows * chunks, terms, BLOCK), for_accuracy)
+    sink, total = _sink(gpu, out, parts), meetings.parameters[0]
+    kernel = Struct(
+        *(SOURCE, "DirectWeightGrad", total, meetings, sink, _WEIGHTS),
+        m=meetings,
+        sink=sink,
+        tasks=rows * chunks * parts,
+        weights=weights,
+        parts=Divisor(parts),
+        chunks=Divisor(chunks),
+        filters=Divisor(meetings.fields["filters"]),
+    )
+    return kernel, kernel.fields["tasks"]

@@ -1,106 +1,130 @@
-// A tiled matrix product of any two plans, for what cuBLAS cannot read: integers, and
-// lazy factors that are not stored. A block owns a 64x64 tile of the output and each
-// thread 4x4 of that, so every element fetched into shared memory serves 64
-// multiplications.
+#include "backends/cuda/team.cu"
+#include "backends/cuda/tile.cu"
+#include "backends/cuda/parts.cu"
 
-constexpr int TILE = 64, DEPTH = 16, OWNED = 4, SPREAD = TILE / OWNED;
+// Matrix products of any two plans, for what cuBLAS cannot read: integers, and lazy
+// factors that are not stored. The results are laid out as (stack, rows, columns).
 
 // One operand, as lines (rows of the left, columns of the right) of terms.
-template <class Total, class Src> struct Factor {
+template <class Src> struct Factor {
     Src src;
     Index lines, line_step, term_step, stack_step;
+    Index along_terms;  // whether the memory below is contiguous that way
 
-    // Fetches DEPTH terms of TILE lines. Threads run along whichever lies together.
-    DEVICE void fetch(
-        Total (&tile)[DEPTH][TILE + 1], Index matrix, Index line, Index term, Index end
-    ) const {
-#pragma unroll
-        for (int i = threadIdx.x; i < DEPTH * TILE; i += BLOCK) {
-            int k = term_step == 1 ? i % DEPTH : i / TILE;
-            int n = term_step == 1 ? i / DEPTH : i % TILE;
-            Total value = 0;
-            if (line + n < lines && term + k < end)
-                value = cast<Total>(src.eval(
-                    matrix * stack_step + (line + n) * line_step +
-                    (term + k) * term_step
-                ));
-            tile[k][n] = value;
-        }
+    DEVICE auto at(Index matrix, Index line, Index term) const {
+        return src.eval(matrix * stack_step + line * line_step + term * term_step);
+    }
+
+    template <class Total>
+    DEVICE Matrix<Total, Src> from(Index matrix, Index line) const {
+        Index corner = matrix * stack_step + line * line_step;
+        return {src, corner, lines - line, line_step, term_step, Share(along_terms)};
     }
 };
 
-// A long sum with a small output is cut into parts, so that there are enough blocks.
-// The results are laid out as (parts, stack, rows, columns).
-template <class Total, class Lhs, class Rhs, class Out> struct Gemm {
-    Factor<Total, Lhs> lhs;
-    Factor<Total, Rhs> rhs;
-    Out sink;
-    Index tasks, terms, part_length;
-    Divisor stack, tiles_down, tiles_across;
+// The plain kernel, for a few rows: a warp takes one column, and its lanes share out
+// the terms. So the right factor is computed once, and 4-bit weights are never stored
+// as floats.
+template <class Total, class Lhs, class Rhs, class Sink, int ROWS> struct FewRows {
+    Factor<Lhs> lhs;
+    Factor<Rhs> rhs;
+    Sink sink;
+    Index tasks, terms;
+    Divisor parts, columns;
 
     DEVICE void run() const {
+        int lane = threadIdx.x % WARP;
+        for (Count t = first_thread() / WARP; t < Count(tasks);
+             t += all_threads() / WARP) {
+            auto [line, part] = parts.split(t);
+            auto [matrix, column] = columns.split(line);
+            Span own = part_of({0, terms}, part, parts, WARP);
+            Total sums[ROWS] = {};
+            for (Index k = own.first + lane; k < own.end; k += WARP) {
+                Total b = cast<Total>(rhs.at(matrix, column, k));
+                for_rows([&](int i) {
+                    sums[i] =
+                        multiply_add(cast<Total>(lhs.at(matrix, i, k)), b, sums[i]);
+                });
+            }
+            for_rows([&](int i) {
+                Total total = fold_lanes<Sum<Total>>(sums[i], WARP);
+                Index row = matrix * lhs.lines + i;
+                if (lane == 0) sink.put(part, row * rhs.lines + column, total);
+            });
+        }
+    }
+
+    template <class Visit> DEVICE void for_rows(Visit visit) const {
+#pragma unroll
+        for (int i = 0; i < ROWS; ++i)
+            if (i < lhs.lines) visit(i);
+    }
+};
+
+// Summing a run at a time keeps a long float sum accurate.
+template <class Total, class Left, class Right>
+DEVICE Tile<Total> product_of(const Left& lhs, const Right& rhs, Span terms) {
+    constexpr int RUN = 1024;
+    Tile<Total> total;
+    for (Index term = terms.first; term < terms.end; term += RUN) {
+        Tile<Total> run;
+        run.add_product(lhs, rhs, term, least<Index>(term + RUN, terms.end));
+        for_each_sum([&](int i, int j) {
+            total.sums[i][j] = add(total.sums[i][j], run.sums[i][j]);
+        });
+    }
+    return total;
+}
+
+// The tiles of a stack of products. A block takes one part of the terms of one tile.
+struct Tiling {
+    Index tasks, rows, columns;
+    Divisor parts, tiles_down, tiles_across;
+
+    struct Task {
+        Index matrix, row, column, part;
+    };
+
+    template <class Visit> DEVICE void for_each(Visit visit) const {
         for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
-            auto [band, across] = tiles_across.split(t);
-            auto [layer, down] = tiles_down.split(band);
-            auto [part, matrix] = stack.split(layer);
-            Index first = part * part_length,
-                  end = first + least(part_length, terms - first);
-            Total totals[OWNED][OWNED] = {};
-            // Summing a run at a time keeps a long float sum accurate.
-            for (Index term = first; term < end; term += 1024)
-                add_run(
-                    totals, matrix, down * TILE, across * TILE, term,
-                    least<Index>(term + 1024, end)
+            auto [tile, part] = parts.split(t);
+            auto [band, across] = tiles_across.split(tile);
+            auto [matrix, down] = tiles_down.split(band);
+            visit(Task{matrix, down * TILE, across * TILE, part});
+        }
+    }
+
+    DEVICE Span terms_of(Task task, Index terms) const {
+        return part_of({0, terms}, task.part, parts, DEPTH);
+    }
+
+    template <class Total, class Sink>
+    DEVICE void write(const Tile<Total>& tile, Task task, const Sink& sink) const {
+        for_each_sum([&](int i, int j) {
+            Index y = task.row + own_row() + i, x = task.column + own_column() + j;
+            if (y < rows && x < columns)
+                sink.put(
+                    task.part, (task.matrix * rows + y) * columns + x, tile.sums[i][j]
                 );
-            write(totals, layer, down * TILE, across * TILE);
-        }
+        });
     }
+};
 
-    DEVICE void add_run(
-        Total (&totals)[OWNED][OWNED], Index matrix, Index row, Index column,
-        Index first, Index end
-    ) const {
-        __shared__ Total left[DEPTH][TILE + 1], right[DEPTH][TILE + 1];
-        int y = threadIdx.x / SPREAD, x = threadIdx.x % SPREAD;
-        Total sums[OWNED][OWNED] = {};
-        for (Index term = first; term < end; term += DEPTH) {
-            lhs.fetch(left, matrix, row, term, end);
-            rhs.fetch(right, matrix, column, term, end);
-            __syncthreads();
-#pragma unroll
-            for (int k = 0; k < DEPTH; ++k)
-#pragma unroll
-                for (int n = 0; n < OWNED * OWNED; ++n) {
-                    int i = n / OWNED, j = n % OWNED;
-                    sums[i][j] = multiply_add(
-                        left[k][y + i * SPREAD], right[k][x + j * SPREAD], sums[i][j]
-                    );
-                }
-            __syncthreads();
-        }
-#pragma unroll
-        for (int n = 0; n < OWNED * OWNED; ++n) {
-            int i = n / OWNED, j = n % OWNED;
-            totals[i][j] = add(totals[i][j], sums[i][j]);
-        }
-    }
+// With more rows, each number is worth keeping for many sums: see tile.cu.
+template <class Total, class Lhs, class Rhs, class Sink> struct Gemm {
+    Factor<Lhs> lhs;
+    Factor<Rhs> rhs;
+    Sink sink;
+    Index terms;
+    Tiling tiling;
 
-    DEVICE void
-    write(Total (&totals)[OWNED][OWNED], Index layer, Index row, Index column) const {
-#pragma unroll
-        for (int n = 0; n < OWNED * OWNED; ++n) {
-            int i = n / OWNED, j = n % OWNED;
-            Index y = row + threadIdx.x / SPREAD + i * SPREAD;
-            Index x = column + threadIdx.x % SPREAD + j * SPREAD;
-            if (y < lhs.lines && x < rhs.lines)
-                sink.put((layer * lhs.lines + y) * rhs.lines + x, totals[i][j]);
-        }
-    }
-
-    // Kernels are compiled without FMA contraction, so a product asks for it by name.
-    static DEVICE Total multiply_add(Total a, Total b, Total c) {
-        if constexpr (same<Total, float>) return fmaf(a, b, c);
-        else if constexpr (same<Total, double>) return fma(a, b, c);
-        else return add(multiply(a, b), c);
+    DEVICE void run() const {
+        tiling.for_each([&](Tiling::Task task) {
+            auto left = lhs.template from<Total>(task.matrix, task.row);
+            auto right = rhs.template from<Total>(task.matrix, task.column);
+            Span own = tiling.terms_of(task, terms);
+            tiling.write(product_of<Total>(left, right, own), task, sink);
+        });
     }
 };

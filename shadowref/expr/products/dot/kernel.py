@@ -6,9 +6,10 @@ from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.commands import Gemm
 from shadowref.backends.cuda.cublas import Matrices
-from shadowref.backends.cuda.device import BLOCK
+from shadowref.backends.cuda.device import BLOCK, WARP
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
+from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
 from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_beside
 from shadowref.backends.cuda.reduction import Reduction, value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct, number
@@ -21,7 +22,10 @@ from shadowref.expr.maps.typecast.kernel import cast
 from shadowref.expr.products.dot.reference import DotExp
 
 SOURCE = source_beside(__file__)
-_TILE = 64
+#: The side of a block's tile, and the terms that it takes at a time. See tile.cu.
+TILE, DEPTH = 64, 16
+#: The sums that a thread of the plain kernel has registers for.
+_MOST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,28 @@ class Product:
         elif self._suits_blas(out.dtype) and gpu.blas_multiplies(out.dtype):
             self._write_by_blas(gpu, out, sign)
         else:
-            self._write_tiled(gpu, out, sign)
+            self._write_ourselves(gpu, out, sign)
 
     def _factors(self) -> list[tuple[Plan, int, int, bool]]:
         _, rows, terms, columns = self.extents
         left, right = self.transposes
         return [(self.lhs, rows, terms, left), (self.rhs, terms, columns, right)]
 
+    @property
+    def _may_have_few_rows(self) -> bool:
+        return self.transposes[1] or self.rhs.may_transpose
+
+    @property
+    def _has_few_rows(self) -> bool:
+        """Tell whether the plain kernel suits: it reads along the right one's terms."""
+        _, rows, terms, columns = self.extents
+        suits = _is_along_terms(self.rhs, columns, terms, self.transposes[1])
+        return self._may_have_few_rows and suits and rows <= sizes.few_rows <= terms
+
     def _suits_blas(self, dtype: DType) -> bool:
         storable = sizes.max_stored_factor // dtype.itemsize if self.may_store else 0
+        if self._has_few_rows and self.rhs.memory is None:
+            return False  # storing it would take longer than the product
         return (
             is_float(dtype)
             and 0 < min(self.extents) <= max(self.extents) < 2**31
@@ -81,62 +98,77 @@ class Product:
 
     def _write_inner(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         """Multiply two vectors. That is one long sum, which tiles would not help."""
-        reduction = self._reduction(gpu, out, sign)
+        sink = value_sink(out, self.scale, sign)
+        reduction = Reduction(gpu, folding(SUM, out.dtype), sink)
         wide = reduction.total
         terms = apply(ops.mul, wide, cast(self.lhs, wide), cast(self.rhs, wide))
         reduction.axis(terms, 1, terms.size, 1)
 
-    def _reduction(self, gpu: Gpu, out: DeviceArray, sign: int) -> Reduction:
-        sink = value_sink(out, self.scale, sign)
-        return Reduction(gpu, folding(SUM, out.dtype), sink)
-
-    def _write_tiled(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
+    def _write_ourselves(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         stack, rows, terms, columns = self.extents
-        reduction = self._reduction(gpu, out, sign)
-        tiles = stack * -(-rows // _TILE) * -(-columns // _TILE)
-        parts = max(
-            min(sizes.enough_tiles // tiles, terms // (4 * sizes.run_length)), 1
-        )
-        partial = gpu.empty((parts * out.size,), reduction.total) if parts > 1 else None
-        kernel, threads = self.tiled(reduction.total, reduction.sink(partial), parts)
-        family = [kernel, *reduction.later_kernels()]
-        gpu.launch(kernel, threads, family)
-        if partial:
-            reduction.finish(in_memory(partial), 1, parts, out.size, family)
-
-    def tiled(self, total: DType, sink: Struct, parts: int = 1) -> tuple[Struct, int]:
-        """Return the kernel that puts each sum, cut into ``parts``, and its threads."""
-        stack, rows, terms, columns = self.extents
-        down, across = -(-rows // _TILE), -(-columns // _TILE)
-        tasks = parts * stack * down * across
-        kernel = Struct(
-            SOURCE,
-            "Gemm",
-            *(total, self.lhs, self.rhs, sink),
-            lhs=_factor(total, self.lhs, rows, terms, not self.transposes[0]),
-            rhs=_factor(total, self.rhs, columns, terms, self.transposes[1]),
-            sink=sink,
-            tasks=tasks,
+        tiling = tiling_of(stack, rows, terms, columns)
+        count = tiling.fields["parts"].value
+        if self._has_few_rows:
+            count = count_parts(stack * columns * WARP / BLOCK, terms // WARP)
+            count = max(count, terms // (WARP * sizes.run_length))  # for accuracy
+        total, finish = accumulator(out.dtype), value_sink(out, self.scale, sign)(None)
+        sink = parts_of(gpu, total, finish, out.size, count)
+        types = total, self.lhs, self.rhs, sink
+        fields = {
+            "lhs": _factor(self.lhs, rows, terms, not self.transposes[0]),
+            "rhs": _factor(self.rhs, columns, terms, self.transposes[1]),
+            "sink": sink,
+        }
+        tiled = Struct(SOURCE, "Gemm", *types, **fields, terms=terms, tiling=tiling)
+        plain = Struct(
+            *(SOURCE, "FewRows", *types, _MOST_ROWS),
+            **fields,
+            tasks=stack * columns * count,
             terms=terms,
-            part_length=-(-terms // parts),
-            stack=Divisor(stack),
-            tiles_down=Divisor(down),
-            tiles_across=Divisor(across),
+            parts=Divisor(count),
+            columns=Divisor(columns),
         )
-        return kernel, tasks * BLOCK
+        chosen = tiled, tiling.fields["tasks"] * BLOCK
+        if self._has_few_rows:
+            chosen = plain, plain.fields["tasks"] * WARP
+        family = [plain, tiled] if self._may_have_few_rows else [tiled]
+        launch_in_parts(gpu, *chosen, [sink], family)
 
 
-def _factor(total: DType, src: Plan, lines: int, terms: int, by_lines: bool) -> Struct:
+def tiling_of(stack: int, rows: int, terms: int, columns: int) -> Struct:
+    """Cut a stack of products into tiles, and if those are few, their sums too."""
+    down, across = -(-rows // TILE), -(-columns // TILE)
+    parts = count_parts(stack * down * across, terms, DEPTH)
+    return Struct(
+        SOURCE,
+        "Tiling",
+        tasks=stack * down * across * parts,
+        rows=rows,
+        columns=columns,
+        parts=Divisor(parts),
+        tiles_down=Divisor(down),
+        tiles_across=Divisor(across),
+    )
+
+
+def _factor(src: Plan, lines: int, terms: int, by_lines: bool) -> Struct:
     return Struct(
         SOURCE,
         "Factor",
-        total,
         src,
         src=src,
         lines=lines,
         line_step=terms if by_lines else 1,
         term_step=1 if by_lines else lines,
         stack_step=lines * terms,
+        along_terms=int(_is_along_terms(src, lines, terms, by_lines)),
+    )
+
+
+def _is_along_terms(src: Plan, lines: int, terms: int, by_lines: bool) -> bool:
+    """Tell whether a line's terms lie together in the memory that ``src`` reads."""
+    return by_lines != (
+        src.transposed == ((lines, terms) if by_lines else (terms, lines))
     )
 
 

@@ -113,4 +113,7 @@ def _check_fit(call: Call, name: str, shape: Shape, grid: Shape, blocked: int) -
     )
     if not fits or not blocked <= len(shape) <= len(grid):
         needs = "have an element for each block:" if blocked else "broadcast to"
-        raise call.error(f"{name} has shape {shape}, but must {needs} {grid}")
+        hint = (
+            "" if blocked else ". For a scale in each block, pass its length as block"
+        )
+        raise call.error(f"{name} has shape {shape}, but must {needs} {grid}{hint}")

@@ -46,6 +46,8 @@ def draw_quantize(d: Drawer) -> Arguments:
     block = cases.drawn_block(d, "block", d.given("scale"), shape)
     scale = cases.drawn_scale(d, "scale", shape, block)
     zero = cases.drawn_zero_point(d, "zero_point", scale, dtype)
+    is_fractional = zero is not None and is_float(zero.dtype)
+    d.require(is_float(dtype) or not is_fractional, "zero_point must be of integers")
     if src is None and d.chance(0.25):
         src = d.array(shape, numbers)
     elif src is None:
@@ -81,7 +83,12 @@ def bound_quantize(node: QuantizeExp, known: Known) -> Bounded:
     scale, zero = cases.for_each_element(node, node.scale, known), bounded(0.0)
     if node.zero_point is not None:
         zero = cases.for_each_element(node, node.zero_point, known)
-    quotient = monotone(np.divide, cast(known[node.src], np.dtype(float)), scale)
+
+    def nonzero(x: Array) -> Array:
+        return np.asarray(np.where(x == 0, np.copysign(node._least_scale(), x), x))
+
+    divisor = monotone(nonzero, scale)
+    quotient = monotone(np.divide, cast(known[node.src], np.dtype(float)), divisor)
     slack = rules.passing().error(quotient.value)
     if not rules.strict:
         is_exact = quanta(scale.value) == abs(scale.value)  # a power of two
@@ -138,6 +145,10 @@ def _slips(node: QuantizeExp) -> Iterator[Convention]:
         away = partial(_otherwise, node, lambda x: ops.trunc(x + ops.copysign(0.5, x)))
         yield "it rounds a tie away from 0, and not to even", away
         yield "it truncates, and does not round", partial(_otherwise, node, ops.trunc)
+    if node.zero_point is not None and not is_float(node.dtype):
+        zero = node._spread(node.zero_point).astype(np.float32)
+        early = partial(_otherwise, node, lambda x: ops.round(x + zero) - zero)
+        yield "it adds the zero point before it rounds, which moves a tie", early
     yield from cases.scale_slips(node)
 
 

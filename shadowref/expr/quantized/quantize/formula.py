@@ -13,7 +13,9 @@ def formula(node: QuantizeExp) -> Exp:
 def encoded(node: QuantizeExp, src: Exp, scale: Exp, zero: Exp | None = None) -> Exp:
     """Build ``node`` from other operands of the same shapes."""
     working = node._working_dtype()
-    steps = in_dtype(src, working) / node._spread(in_dtype(scale, working))
+    scale = in_dtype(scale, working)
+    least = ops.copysign(working.type(node._least_scale()), scale)
+    steps = in_dtype(src, working) / node._spread(ops.where(scale == 0, least, scale))
     if not is_float(node.dtype):
         steps = ops.round(steps)
     if zero is not None:

@@ -36,7 +36,7 @@ class QuantizeExp(BlockScaled):
         call = Call("quantize")
         self.src, element = (
             call.operand("src", src),
-            dtypes.supported(dtype, "quantize"),
+            dtypes.any_dtype(dtype, "quantize"),
         )
         if element.itemsize > 2 or element.kind == "b" or element == dtypes.EXPONENTS:
             raise call.dtype_error(
@@ -44,13 +44,18 @@ class QuantizeExp(BlockScaled):
             )
         number = self.src.dtype if is_float(self.src.dtype) else np.dtype(np.float32)
         self._take_scales(call, self.src.shape, number, scale, zero_point, block)
+        if not is_float(element) and _is_fractional(call, zero_point):
+            raise call.dtype_error(
+                f"zero_point is a code, so for {element} it must be of integers. Round "
+                "it, and cast it."
+            )
         super().__init__(self.src.shape, element)
 
     def _at(self, index: Index) -> Scalar:
         working = self._working_dtype().type
-        steps = working(self.src.at(*index)) / working(
-            self._of_block(self.scale, index)
-        )
+        scale = working(self._of_block(self.scale, index))
+        scale = scale or working(math.copysign(self._least_scale(), scale))
+        steps = working(self.src.at(*index)) / scale
         if not is_float(self.dtype):
             steps = np.rint(steps)
         if self.zero_point is not None:
@@ -63,12 +68,20 @@ class QuantizeExp(BlockScaled):
         """Return the dtype of the quotient: float32, unless an operand needs more."""
         return dtypes.promoted(self.src.dtype, self.scale.dtype, np.dtype(np.float32))
 
+    def _least_scale(self) -> float:
+        """Return what stands in for a scale of 0, so that 0 / 0 is not NaN."""
+        return dtypes.float_format(self._working_dtype()).smallest_denormal
+
     def _range(self) -> tuple[float, float]:
         """Return the lowest and the highest finite code."""
         if not is_float(self.dtype):
             return dtypes.limits(self.dtype)
         largest = float(dtypes.float_format(self.dtype).largest)
         return -largest, largest
+
+
+def _is_fractional(call: Call, value: Operand | None) -> bool:
+    return value is not None and is_float(call.operand("zero_point", value).dtype)
 
 
 def quantize(
@@ -85,7 +98,7 @@ def quantize(
 
     For integers the quotient is rounded first, with a tie going to the even one, and
     NaN gives the code 0. The result *saturates*: beyond the finite codes it is the last
-    of them.
+    of them. A block of zeros may have a scale of 0.
 
     Parameters
     ----------
