@@ -8,10 +8,13 @@ COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py\b' setup.py)
 # Each worker has a core. The idle threads of NumPy's BLAS would spin on the other's.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 # The longest of the tests that CI runs. Without them, `make test` stays under eight minutes.
-LONG_TESTS := tests/checker/test_sharpness.py tests/checker/test_zoo.py \
-	tests/gradients/test_torch_operators.py \
-	tests/expressions/test_hostile.py tests/project/test_examples.py \
-	tests/cpu/test_instruction_sets.py
+LONG_TESTS := \
+	$(patsubst %,tests/checker/test_%.py,zoo sharpness options command programs) \
+	$(patsubst %,tests/core/test_%.py,compile_state growth programs) \
+	$(patsubst %,tests/expressions/test_%.py,hostile trees) \
+	$(patsubst %,tests/gradients/test_%.py,torch_operators rules backward) \
+	tests/cpu/test_instruction_sets.py tests/planning/test_narrowing.py \
+	tests/project/test_examples.py
 # The files with tests that `make test` skips unless PyTorch, JAX or ONNX Runtime is there.
 PEER_TESTS := $(shell grep -lE 'importorskip|find_spec' tests/*/test_*.py)
 

@@ -45,8 +45,8 @@ def _ratio_to_engines(times: dict[str, float]) -> float | None:
 def header(libraries: list[str]) -> str:
     names = [
         "workload",
-        *libraries,
         "ratio",
+        *libraries,
         "bandwidth",
         "peak",
         "extra MB",
@@ -60,11 +60,11 @@ def line(row: Row, libraries: list[str]) -> str:
     results = row["libraries"]
     cells = [
         row["workload"].replace("*", r"\*"),
+        f"{row['ratio']:.2f}",
         *(
             _ms(results[name]["seconds"]) if name in results else ""
             for name in libraries
         ),
-        f"{row['ratio']:.2f}",
         f"{row['share_of_bandwidth']:.0%}",
         f"{row['share_of_peak']:.0%}" if row["share_of_peak"] else "",
         f"{results['shadowref']['extra_bytes'] / 1e6:.1f}",
