@@ -54,6 +54,7 @@ AROUND_THE_KERNELS = [
     "tests/core/test_extending.py",
     "tests/core/test_methods.py",
     "tests/core/test_prototypes.py",
+    "tests/core/test_spare_memory.py",
     "tests/core/test_updates.py",
     "tests/core/test_viz.py::test_a_narrowed_tree_shows_the_shapes_that_run",
     "tests/gradients/test_cuts.py",

@@ -68,6 +68,19 @@ def test_no_more_is_kept_than_the_limit():
     assert (kept // MIB, released // MIB) == (8, 0)
 
 
+def test_all_is_given_back_when_memory_runs_out():
+    tracemalloc.start()
+    try:
+        filled(1, 32)
+        assert tracemalloc.get_traced_memory()[0] > 32 * MIB
+        with pytest.raises(MemoryError):
+            filled(1, 2**40)
+        kept = tracemalloc.take_snapshot().traces
+        assert not any(trace.size // MIB == 32 for trace in kept)
+    finally:
+        tracemalloc.stop()
+
+
 def test_threads_never_get_the_same_block():
     def stays(value):
         return all((filled(value, 1).numpy() == value).all() for _ in range(20))

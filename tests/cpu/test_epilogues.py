@@ -48,6 +48,15 @@ def test_the_destination_may_be_read(formula, order, fast_backend):
     np.testing.assert_array_equal(target.numpy(), formula(t, w))
 
 
+@pytest.mark.parametrize("block", [64, 2048])
+@pytest.mark.parametrize("width", [150, 700, 3001])
+def test_a_bias_for_each_long_row(width, block):
+    a, b, bias = whole_numbers((37, 7), (7, width), (37, 1))
+    with sizes.scaled_down(block):
+        found = op.relu(sr.Tensor(a) @ b + bias).numpy("cython")
+    np.testing.assert_array_equal(found, np.maximum(a @ b + bias, 0))
+
+
 def test_maps_after_a_reshaped_layer_join_its_pass(fast_backend):
     x, w, bias = whole_numbers((2, 3, 4, 5), (6, 3, 1, 1), (120,))
     e = op.relu(sr.conv(x, w).reshape(2, 120) + bias)

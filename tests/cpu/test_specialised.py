@@ -120,6 +120,31 @@ def test_few_gradients_for_each_row_of_a_table(rows):
     np.testing.assert_array_equal(found, wanted)
 
 
+def test_whole_rows_are_added_at_repeated_indices():
+    index = np.array([3, 0, 3, 5, 3])[:, None]
+    assert_right(sr.scatter_add(noise(6, 40), index, noise(5, 40), 0))
+
+
+def test_ranks_are_written_to_an_array_with_gaps():
+    rows = np.random.default_rng(0).permutation(60).reshape(3, 20).astype("f4")
+    values, places = np.zeros((3, 40), "f4"), np.zeros((3, 40), "i8")
+    sr.sort(rows).eval("cython", out=values[:, ::2])
+    sr.argsort(rows).eval("cython", out=places[:, ::2])
+    np.testing.assert_array_equal(values[:, ::2], np.sort(rows))
+    np.testing.assert_array_equal(places[:, ::2], np.argsort(rows))
+
+
+def test_the_log_of_a_sum_of_nothing():
+    assert sr.logsumexp(noise(3, 0)).numpy("cython").tolist() == [-np.inf] * 3
+
+
+def test_deeply_overlapping_windows_are_spread_one_axis_at_a_time():
+    x = sr.Tensor(noise(2, 2, 15, 17))
+    y = sr.pool(x, "sum", 6, 1)
+    assert_right(sr.grad(y, x, noise(*y.shape)))
+    assert_right(sr.unpool(x, y, noise(*y.shape), "sum", 6, 1))
+
+
 def test_a_fraction_is_no_index():
     with pytest.raises(IndexError, match=r"holds 0\.5"):
         sr.take([1.0, 0.5], noise(2, 3)).eval("cython")

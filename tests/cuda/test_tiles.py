@@ -58,6 +58,8 @@ def test_every_phase_of_a_transposed_convolution(assert_right, stride, dilation,
         ((1, 70, 7, 7), (67, 70, 3, 3), {"padding": 1}),
         ((3, 8, 13, 11), (10, 4, 3, 2), {"stride": 2, "groups": 2, "padding": 2}),
         ((5, 3, 30, 30), (6, 1, 5, 5), {"groups": 3, "dilation": 2}),
+        ((1, 101, 6, 7), (2, 101, 4, 4), {"padding": 1}),
+        ((1, 2, 6, 7), (101, 2, 4, 4), {"stride": 2}),
         ((2, 5, 4, 5, 6), (4, 5, 2, 3, 2), {"stride": (1, 2, 3), "padding": 1}),
     ],
 )
@@ -77,6 +79,12 @@ def test_attention_and_its_gradients(assert_right, queries, keys, depth, width, 
     v = normal(2, 1, keys, width)[1:]
     y = sr.attention(q, k, v, causal=causal)
     assert_right(y, *sr.grad(y, [q, k, v], normal(1, *y.shape)[0]))
+
+
+def test_heads_that_share_their_keys_are_cut_among_blocks(assert_right):
+    q, (k, v) = normal(1, 10, 70, 4), normal(2, 1, 2, 80, 4)
+    y = sr.attention(q, k, v, causal=True)
+    assert_right(*sr.grad(y, [k, v], normal(1, *y.shape)[0]))
 
 
 @pytest.mark.parametrize("queries", [2, 70])

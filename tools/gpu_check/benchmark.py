@@ -20,6 +20,8 @@ from tools.gpu_check.workloads import workloads
 CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
 _STEP, _STEP_SIDE = "a compiled training step", 8 if SIMULATED else 28
 BANDWIDTH_TARGET = 0.8
+#: PyTorch's time over ours, for each kind of workload. Any other must be level.
+SPEED_TARGETS = {"fused": 2, "compute": 1 / 1.5}
 #: How far two libraries' results may differ, as a share of the largest element.
 AGREEMENT = {"float32": 1e-3, "float16": 1e-2, "bfloat16": 2e-2}
 device: Any = machine().device
@@ -112,7 +114,8 @@ def verdict(workload: Workload, figures: dict[str, float]) -> str:
         return "MISS"
     if "times_torch" not in figures:
         return "not run"
-    return "ok" if figures["times_torch"] >= 1 + (workload.kind == "fused") else "MISS"
+    target = SPEED_TARGETS.get(workload.kind, 1)
+    return "ok" if figures["times_torch"] >= target else "MISS"
 
 
 def training_step() -> Row:

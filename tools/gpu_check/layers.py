@@ -35,10 +35,19 @@ def _their_gradients(forward: Recipe, wrt: slice) -> Recipe:
 
 
 def _backward(
-    layer: Workload, name: str, wrt: slice, result: Shape, work: float
+    layer: Workload,
+    name: str,
+    wrt: slice,
+    result: Shape,
+    work: float,
+    theirs: Recipe | None = None,
 ) -> Workload:
-    """``work`` is the multiply-adds, as a multiple of the forward pass's."""
-    recipes = _gradients(layer.ours, wrt), _their_gradients(layer.torch, wrt)
+    """``work`` is the multiply-adds, as a multiple of the forward pass's.
+
+    Unless ``theirs`` is given, PyTorch's time includes its forward pass. That is fair
+    where ours needs the statistics of one.
+    """
+    recipes = _gradients(layer.ours, wrt), theirs or _their_gradients(layer.torch, wrt)
     shapes, needed = (*layer.shapes, result), work * layer.multiply_adds
     return Workload(
         f"{layer.name}, {name}", "compute", shapes, *recipes, multiply_adds=needed
@@ -60,13 +69,24 @@ def _conv(
         lambda t, x, w: t.conv2d(x, w, **options),
         multiply_adds=math.prod(result) * math.prod(weight[1:]),
     )
-    parts = {"at x": slice(1), "at w": slice(1, 2)}
-    return [layer, *(_backward(layer, k, v, result, 1) for k, v in parts.items())]
+
+    def at_x(torch: Any, _: Any, w: Any, grad: Any) -> Any:
+        return torch.nn.grad.conv2d_input(image, w, grad, **options)
+
+    def at_w(torch: Any, x: Any, _: Any, grad: Any) -> Any:
+        return torch.nn.grad.conv2d_weight(x, weight, grad, **options)
+
+    return [
+        layer,
+        _backward(layer, "at x", slice(1), result, 1, at_x),
+        _backward(layer, "at w", slice(1, 2), result, 1, at_w),
+    ]
 
 
 def _convolutions(long: Scaled) -> list[Workload]:
     return [
         _conv("conv 512x7x7", (1, long(512), 7, 7), long(512))[0],
+        _conv("conv to one channel", (1, long(512), 30, 30), 1)[0],
         *_conv("conv 3x3/2", (long(8), 64, 56, long(56)), 64, stride=2),
         *_conv("depthwise", (long(8), 96, 56, long(56)), 96, groups=96),
     ]

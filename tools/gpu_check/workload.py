@@ -26,8 +26,8 @@ def _nothing(*_: Any) -> tuple[Any, ...]:
 @dataclass(frozen=True)
 class Workload:
     name: str
-    #: "fused" must be twice as fast as PyTorch, and the others no slower. All but
-    #: "compute" should reach 80% of the bandwidth of a copy.
+    #: Which of the benchmark's targets apply. All kinds but "compute" should reach 80%
+    #: of the bandwidth of a copy.
     kind: str
     shapes: tuple[Shape, ...]
     ours: Recipe

@@ -20,7 +20,7 @@ template <class Visit> DEVICE void for_each_sum(Visit visit) {
 
 // DEPTH terms of TILE *lines*: rows of the left factor, or columns of the right.
 template <class T> struct Panel {
-    // The spare pack puts the terms of one line in different banks.
+    // The spare pack spreads the terms of one line over more of the memory's banks.
     Pack<T, OWNED> packs[DEPTH][ACROSS + 1];
 
     DEVICE T& at(int term, int line) {

@@ -39,12 +39,15 @@ struct Backward {
         // Tiles that `causal` hides are skipped.
         Span seen = OWNS_KEYS ? Span{most<Index>(own - s.diagonal, 0), s.queries}
                               : Span{0, least(own + TILE + s.diagonal, s.keys)};
-        Span others = part_of(seen, part, parts, TILE);
-        for (Index h = head * heads; h < (head + 1) * heads; ++h)
-            for (Index other = others.first; other < others.end; other += TILE) {
-                Corner at = {h, OWNS_KEYS ? other : own, OWNS_KEYS ? own : other};
-                add_tile(matched, values, at, column);
-            }
+        // A key's sum runs over the queries of every head that shares it.
+        Index tiles = (most<Index>(seen.end - seen.first, 0) + TILE - 1) / TILE;
+        Span steps = part_of({0, heads * tiles}, part, parts, 1);
+        for (Index step = steps.first; step < steps.end; ++step) {
+            Index h = head * heads + step / tiles;
+            Index other = seen.first + step % tiles * TILE;
+            Corner at = {h, OWNS_KEYS ? other : own, OWNS_KEYS ? own : other};
+            add_tile(matched, values, at, column);
+        }
         Index all = OWNS_KEYS ? s.keys : s.queries;
         Tokens rows = {head * all + own, all - own};
         if (WANTS_MATCHED)

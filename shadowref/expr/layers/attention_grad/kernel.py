@@ -48,7 +48,8 @@ def _launch(
     width = max(out.arrays[name].shape[-1] for name in names if name in out.arrays)
     down, across = -(-own.shape[-2] // TILE), -(-width // COLUMNS)
     blocks = math.prod(own.shape[:-2]) * down * across
-    parts = count_parts(blocks, other.shape[-2], TILE)
+    heads = node._heads_per_key() if owns_keys else 1
+    parts = count_parts(blocks, heads * other.shape[-2], TILE)
     outs = [out.rounding(out.optional(name, node.dtype)) for name in names]
     sinks = [parts_of(gpu, working, x, x.size, parts if x.size else 1) for x in outs]
     wanted = [name in out.arrays for name in names]

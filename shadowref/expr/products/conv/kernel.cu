@@ -25,40 +25,49 @@ template <class Weight> struct Filters {
     }
 };
 
+// A place in the image.
+struct Spot {
+    Index plane, z, y, x;
+};
+
 // The plain kernel: a thread loops over the taps of one output. It runs where a group
-// has so few filters, as in depthwise, that a tile would be nearly empty.
-template <class Total, class Src, class Weight, class Axis, class Out> struct Direct {
+// has so few filters, as in depthwise, that a tile would be nearly empty. Where outputs
+// are few too, a thread takes only a part of the channels.
+template <class Total, class Src, class Weight, class Axis, class Sink> struct Direct {
     Src src;
     Filters<Weight> filters;
     Volume<Axis> windows;
-    Out out;
-    Index size;
+    Sink sink;
+    Divisor size, parts;
 
     DEVICE void run() const {
-        for (Count i = first_thread(); i < Count(size); i += all_threads()) {
-            auto at = windows.place(i);
-            auto [planes, filter] = filters.count.split(at.outer);
-            Index tap = filters.start(filters.groups.split(planes).remainder, filter);
-            Total total = 0;
-            for (Index kz = 0; kz < windows.z.size.value; ++kz)
-                for (Index ky = 0; ky < windows.y.size.value; ++ky) {
-                    Index z = windows.z.source(at.z, kz),
-                          y = windows.y.source(at.y, ky);
-                    for (Index kx = 0; kx < windows.x.size.value; ++kx, ++tap)
-                        if (Index x = windows.x.source(at.x, kx); (z | y | x) >= 0)
-                            total = with_tap(
-                                total, planes * filters.channels, z, y, x, tap
-                            );
-                }
-            out.put(i, total);
+        Count tasks = Count(size.value) * parts.value;
+        for (Count t = first_thread(); t < tasks; t += all_threads()) {
+            auto [part, i] = size.split(t);
+            sink.put(part, i, sum(i, part_of({0, filters.channels}, part, parts, 1)));
         }
     }
 
-    DEVICE Total
-    with_tap(Total total, Index plane, Index z, Index y, Index x, Index tap) const {
-        for (Index c = 0; c < filters.channels; ++c)
+    DEVICE Total sum(Index output, Span channels) const {
+        auto at = windows.place(output);
+        auto [planes, filter] = filters.count.split(at.outer);
+        Index tap = filters.start(filters.groups.split(planes).remainder, filter);
+        Index plane = planes * filters.channels;
+        Total total = 0;
+        for (Index kz = 0; kz < windows.z.size.value; ++kz)
+            for (Index ky = 0; ky < windows.y.size.value; ++ky) {
+                Index z = windows.z.source(at.z, kz), y = windows.y.source(at.y, ky);
+                for (Index kx = 0; kx < windows.x.size.value; ++kx, ++tap)
+                    if (Index x = windows.x.source(at.x, kx); (z | y | x) >= 0)
+                        total = with_tap(total, channels, {plane, z, y, x}, tap);
+            }
+        return total;
+    }
+
+    DEVICE Total with_tap(Total total, Span channels, Spot at, Index tap) const {
+        for (Index c = channels.first; c < channels.end; ++c)
             total = multiply_add(
-                cast<Total>(src.eval(windows.position(plane + c, z, y, x))),
+                cast<Total>(src.eval(windows.position(at.plane + c, at.z, at.y, at.x))),
                 cast<Total>(filters.weight.eval(tap + c * filters.channel_step)), total
             );
         return total;
@@ -66,12 +75,9 @@ template <class Total, class Src, class Weight, class Axis, class Out> struct Di
 };
 
 // Otherwise it is a tiled product, of the filters and the matrix of patches. That is
-// never stored. Its element lies at the sum of two *spots* in the image: a window's and
-// a tap's. A thread finds the spots of its four lines once, and then one for each
-// panel.
-struct Spot {
-    Index plane, z, y, x;
-};
+// never stored. Its element lies at the sum of two spots: a window's and a tap's. A
+// thread finds the spots of its four lines once, and then one for each panel.
+
 // The plane of a line or a term that does not exist.
 constexpr Index NO_PLANE = -1;
 

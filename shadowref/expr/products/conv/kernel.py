@@ -7,7 +7,7 @@ from shadowref.backends.cuda import layers
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
-from shadowref.backends.cuda.parts import launch_in_parts, parts_of
+from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
 from shadowref.backends.cuda.plans import Plan, or_constant, source_beside, sum_dtype
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core.dtypes import accumulator
@@ -17,6 +17,8 @@ from shadowref.expr.products.dot.kernel import tiling_of
 SOURCE = source_beside(__file__)
 #: With fewer in a group, the plain loop does less work than a tile of the product.
 FEW_FILTERS = 4
+#: The plain loop waits for two loads at each term, so its parts may be shorter.
+_SLOWER = 4
 
 
 class Phases(NamedTuple):
@@ -80,11 +82,14 @@ def convolve(
         filters.fields["channels"] * phases.taps,
     )
     if rows < FEW_FILTERS:
-        total = sum_dtype(node.dtype, terms)
+        parts = count_parts(node.size / BLOCK, _SLOWER * terms, _SLOWER * phases.taps)
+        total = sum_dtype(node.dtype, terms / parts + parts - 1)
+        sink = parts_of(gpu, total, out, node.size, parts)
+        cuts = {"size": Divisor(node.size), "parts": Divisor(parts)}
         kernel = Struct(
-            SOURCE, "Direct", total, *types, out, **fields, out=out, size=node.size
+            SOURCE, "Direct", total, *types, sink, **fields, sink=sink, **cuts
         )
-        gpu.launch(kernel, node.size)
+        launch_in_parts(gpu, kernel, node.size * parts, [sink])
         return
     images = math.prod(node.shape[: -1 - len(node.windows)])
     tiling = tiling_of(
