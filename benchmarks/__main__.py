@@ -126,12 +126,14 @@ def main() -> None:
 
 def run_suite(suite: str, chosen: dict[int, Any], options: argparse.Namespace) -> None:
     libraries = columns(suite, options.without)
+    machine = limits.measured(options.threads)
     workers = {name: Worker(name, options.threads) for name in libraries}
     print(f"Times are in milliseconds.\n\n{report.header(libraries)}")
     rows = []
     for number, workload in chosen.items():
         results = measure(workers, suite, number, options.rounds)
-        machine = limits.measured(options.threads)
+        # A measurement that a busy core spoils is too low, so the best is kept.
+        machine = limits.Limits(*map(max, machine, limits.measured(options.threads)))
         rows.append(report.summarised(workload.name, results, machine))
         print(report.line(rows[-1], libraries), flush=True)
     print(f"\n{report.conclusion(rows, libraries)}")
