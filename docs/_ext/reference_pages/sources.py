@@ -162,7 +162,9 @@ def pages() -> dict[str, str]:
     groups = {
         "Definitions": {file_of(cls) for cls in records.classes()},
         "Shared by the Cython plans": {*CPU.glob("*/*.pyx"), CPU / "plans/plan.pxd"},
-        "Shared by the CUDA plans": set(CUDA.glob("*.cu")),
+        "Shared by the CUDA plans": {
+            path for path in PACKAGE.rglob("*.cu") if path.name != "kernel.cu"
+        },
     }
     made, listed = {}, []
     for title, paths in groups.items():

@@ -1,7 +1,7 @@
-#include "backends/cuda/tile.cu"
-
 // What attention and its gradients share: the operands, and how scores are made of
 // them.
+#include "backends/cuda/tile.cu"
+
 template <class Q, class K, class V, class Mask, class Lengths> struct Scores {
     using T = Wide<typename Q::Value>;
     Q q;
