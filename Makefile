@@ -25,8 +25,9 @@ all: $(VENV)/.built
 demo: all
 	$(BIN)/python tutorials/05_convnet.py
 
+# Without -a, a second build drops the unchanged pages' index entries from the search.
 docs: all $(VENV)/.docs
-	$(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
+	$(BIN)/sphinx-build -a -q -W --keep-going -b html docs docs/_build/html
 
 test: all
 	$(PYTEST) $(addprefix --ignore=,$(LONG_TESTS))

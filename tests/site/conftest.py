@@ -59,6 +59,7 @@ def browser(_driver):
 @pytest.fixture
 def visit(browser):
     """Opens a page from disk, as a reader with no server does."""
+    browser.get("about:blank")  # a reload would keep the last test's settings
     return lambda page: browser.get((SITE / f"{page}.html").as_uri())
 
 
