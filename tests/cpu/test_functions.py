@@ -46,11 +46,11 @@ def test_zero_keeps_its_sign(name, dtype):
     assert np.signbit(found).tolist() == [False, True]
 
 
-def test_float32_gelu_is_accurate_far_below_zero():
+def test_float32_gelu_is_accurate_far_below_zero(fast_backend):
     x = np.concatenate([arguments(np.float32), np.linspace(-15, 0, 10**5, dtype="f4")])
     exact = np.array([v * math.erfc(-v / math.sqrt(2)) / 2 for v in x.tolist()])
     with np.errstate(over="ignore"):
-        ulps = abs(sr.op.gelu(x).numpy("cython") - exact) / np.spacing(
+        ulps = abs(sr.op.gelu(x).numpy(fast_backend) - exact) / np.spacing(
             np.float32(abs(exact))
         )
     assert ulps.max() <= 8

@@ -203,7 +203,15 @@ struct silu {
     template <class T> static DEVICE T of(T x) { return gated(x, sigmoid::of(x)); }
 };
 struct gelu {
-    template <class T> static DEVICE T of(T x) { return gated(x, ::normcdf(x)); }
+    // x / 2 * erfc(t), at t = -x / sqrt(2). For a large t, erfc falls by 2 t of itself
+    // for each unit, which magnifies the rounding of t. So what that lost is put back.
+    template <class T> static DEVICE T of(T x) {
+        constexpr double root_half = 0.7071067811865476, its_error = 4.8336466567e-17;
+        T high = root_half, low = root_half - high - its_error;
+        T t = -x * high, lost = multiply_add(-x, high, -t) - x * low;
+        T correction = t > T(1) ? T(1) - T(2) * t * lost : T(1);
+        return gated(x * T(0.5) * correction, ::erfc(t));
+    }
 };
 struct gelu_tanh {
     template <class T> static DEVICE T of(T x) {

@@ -51,14 +51,12 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 namespace sim::math {
 // clang-format off
 SIM_UNARY(exp) SIM_UNARY(expm1) SIM_UNARY(log) SIM_UNARY(log1p) SIM_UNARY(sin)
-SIM_UNARY(cos) SIM_UNARY(tanh) SIM_UNARY(erf) SIM_UNARY(sqrt)
+SIM_UNARY(cos) SIM_UNARY(tanh) SIM_UNARY(erf) SIM_UNARY(erfc) SIM_UNARY(sqrt)
 SIM_UNARY(fabs) SIM_UNARY(floor) SIM_UNARY(ceil) SIM_UNARY(rint)
 SIM_UNARY(trunc) SIM_UNARY(exp2) SIM_UNARY(log2)
 SIM_BINARY(pow) SIM_BINARY(fmod) SIM_BINARY(copysign)
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 // clang-format on
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
-inline double normcdf(double x) { return __builtin_erfc(x * -0.7071067811865476) / 2; }
-inline float normcdf(float x) { return normcdf(double(x)); }
 }  // namespace sim::math
 using namespace sim::math;
