@@ -19,6 +19,8 @@ from tools.gpu_check.stand_in import SIMULATED
 
 #: The gradients that have kernels of their own.
 GRADIENTS = [("conv", "weight"), *(("attention", wrt) for wrt in "qkv")]
+#: For the functions that have no float32 form.
+_DTYPES = {"quantize": "int8", "pack_bits": "int4", "unpack_bits": "int4"}
 
 
 def moved(value: Any) -> Any:
@@ -43,7 +45,7 @@ def check(spec: Spec, examples: int) -> Row:
     @given(
         cases(
             spec,
-            dtype="float32",
+            dtype=_DTYPES.get(spec.name, "float32"),
             min_extent=2,
             vary=list(spec.parameters),
             **sizes,

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 import shadowref as sr
-from tools.gpu_check.report import SIMULATED
+from tools.gpu_check.stand_in import SIMULATED
 
 _SEES_A_GPU = {
     "torch": lambda torch: torch.cuda.is_available(),

@@ -76,8 +76,8 @@ def _filled(shape: Shape, dtype: str, seed: int, device: str) -> sr.Tensor:
     )
     spaced = np.linspace(*ends, min(size, _PERIOD), dtype=element)
     values = np.random.default_rng(seed).permutation(spaced)
-    if size <= _PERIOD:
-        return sr.Tensor(values.reshape(shape)).to(device)
+    if size <= _PERIOD or device == "cpu":  # where the kernels may not be built
+        return sr.Tensor(np.resize(values, shape)).to(device)
     repeated = sr.repmat(sr.Tensor(values).to(device), size // _PERIOD + 1)
     return sr.reshape(sr.reshape(repeated, (-1,))[:size], shape).eval()
 
