@@ -9,12 +9,13 @@ COMPILED := $(shell grep -o 'shadowref/[a-z/]*\.py\b' setup.py)
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 # The longest of the tests that CI runs. Without them, `make test` stays under eight minutes.
 LONG_TESTS := \
-	$(patsubst %,tests/checker/test_%.py,zoo sharpness options command programs) \
+	$(filter-out %/test_check.py %/test_exported.py,$(wildcard tests/checker/test_*.py)) \
 	$(patsubst %,tests/core/test_%.py,compile_state growth programs) \
+	$(patsubst %,tests/cpu/test_%.py,instruction_sets interrupts process) \
 	$(patsubst %,tests/expressions/test_%.py,hostile trees) \
 	$(patsubst %,tests/gradients/test_%.py,torch_operators rules backward) \
-	tests/cpu/test_instruction_sets.py tests/planning/test_narrowing.py \
-	tests/project/test_examples.py
+	$(patsubst %,tests/planning/test_%.py,narrowing steps long_loops) \
+	$(patsubst %,tests/project/test_%.py,examples guides install ecosystem)
 # The files with tests that `make test` skips unless PyTorch, JAX or ONNX Runtime is there.
 PEER_TESTS := $(shell grep -lE 'importorskip|find_spec' tests/*/test_*.py)
 

@@ -24,12 +24,15 @@ BANDWIDTH_TARGET = 0.8
 SPEED_TARGETS = {"fused": 2, "compute": 1 / 1.5}
 #: How far two libraries' results may differ, as a share of the largest element.
 AGREEMENT = {"float32": 1e-3, "float16": 1e-2, "bfloat16": 2e-2}
-device: Any = machine().device
+
+
+def _device() -> Any:
+    return machine().device
 
 
 def seconds(call: Callable[[], Any]) -> float:
     """Return the time per call in a stream of them. All use the default stream."""
-    best = math.inf
+    best, device = math.inf, _device()
     for _ in range(ROUNDS):
         with device.current():
             call()  # keeps the GPU busy while Python prepares the first timed call
@@ -45,7 +48,7 @@ def seconds(call: Callable[[], Any]) -> float:
 
 def copy_bandwidth() -> float:
     """Return the bytes per second, read plus written, of the driver's own copy."""
-    size = 2**16 if SIMULATED else 2**30
+    size, device = 2**16 if SIMULATED else 2**30, _device()
     a, b = device.allocate(size), device.allocate(size)
     return (
         2 * size / seconds(lambda: device.cuda.memcpy_dtod(a.address, b.address, size))
@@ -142,7 +145,7 @@ def main() -> None:
     if "torch" in libraries:  # or its convolutions would round their operands
         libraries["torch"].backends.cudnn.allow_tf32 = False
     said = "MEANINGLESS TIMINGS: " * SIMULATED + f"{bandwidth / 1e9:.0f} GB/s"
-    Row("benchmark", f"copy on {device.model}", "ok", said).emit()
+    Row("benchmark", f"copy on {_device().model}", "ok", said).emit()
     for workload in workloads(SMALL if SIMULATED else LARGE):
         try:
             measure(workload, bandwidth, libraries).emit()
