@@ -117,7 +117,8 @@ def test_scatter_add_has_the_same_bits_on_any_threads(shape):
 def test_scatter_add_of_whole_rows(backend):
     src, values = np.arange(200.0).reshape(5, 40), np.arange(280.0).reshape(7, 40)
     rows = np.array([4, 0, 4, 2, 4, 0, 3])
-    found = sr.scatter_add(src, rows[:, None], values).numpy(backend)
+    index = np.broadcast_to(rows[:, None], values.shape)
+    found = sr.scatter_add(src, index, values).numpy(backend)
     np.add.at(src, rows, values)
     np.testing.assert_array_equal(found, src)
 
