@@ -120,7 +120,7 @@ def test_few_gradients_for_each_row_of_a_table(rows):
     np.testing.assert_array_equal(found, wanted)
 
 
-def test_whole_rows_are_added_at_repeated_indices():
+def test_an_index_of_one_column_adds_to_that_column_alone():
     index = np.array([3, 0, 3, 5, 3])[:, None]
     assert_right(sr.scatter_add(noise(6, 40), index, noise(5, 40), 0))
 
