@@ -3,7 +3,10 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,8 @@ from tools.gpu_check.workloads import workloads
 
 CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
 _STEP, _STEP_SIDE = "a compiled training step", 8 if SIMULATED else 28
+#: The bytes of a copy, and the copies that take as long as queueing a round of calls.
+_COPIED, _DELAYING_COPIES = (2**16, 1) if SIMULATED else (2**30, 40)
 BANDWIDTH_TARGET = 0.8
 #: PyTorch's time over ours, for each kind of workload. Any other must be level.
 SPEED_TARGETS = {"fused": 2, "compute": 1 / 1.5}
@@ -30,12 +35,12 @@ def _device() -> Any:
     return machine().device
 
 
-def seconds(call: Callable[[], Any]) -> float:
+def seconds(call: Callable[[], Any], first: Callable[[], Any] | None = None) -> float:
     """Return the time per call in a stream of them. All use the default stream."""
     best, device = math.inf, _device()
     for _ in range(ROUNDS):
         with device.current():
-            call()  # keeps the GPU busy while Python prepares the first timed call
+            (first or call)()  # keeps the GPU busy while Python prepares the next
             start, end = device.cuda.Event(), device.cuda.Event()
             start.record()
             for _ in range(CALLS):
@@ -48,11 +53,22 @@ def seconds(call: Callable[[], Any]) -> float:
 
 def copy_bandwidth() -> float:
     """Return the bytes per second, read plus written, of the driver's own copy."""
-    size, device = 2**16 if SIMULATED else 2**30, _device()
-    a, b = device.allocate(size), device.allocate(size)
-    return (
-        2 * size / seconds(lambda: device.cuda.memcpy_dtod(a.address, b.address, size))
-    )
+    device = _device()
+    a, b = device.allocate(_COPIED), device.allocate(_COPIED)
+    copy = partial(device.cuda.memcpy_dtod, a.address, b.address, _COPIED)
+    return 2 * _COPIED / seconds(copy)
+
+
+def device_seconds(call: Callable[[], Any]) -> float:
+    """Return the GPU's own time for a call: copies hold it up until all are queued."""
+    device = _device()
+    a, b = device.allocate(_COPIED), device.allocate(_COPIED)
+
+    def delay() -> None:
+        for _ in range(_DELAYING_COPIES):
+            device.cuda.memcpy_dtod_async(a.address, b.address, _COPIED)
+
+    return seconds(call, delay)
 
 
 def host_seconds(call: Callable[[], Any]) -> float:
@@ -140,7 +156,17 @@ def training_step() -> Row:
     return Row("benchmark", _STEP, "ok", "MEANINGLESS TIMINGS: " * SIMULATED + detail)
 
 
+def compile_kernels(number: int) -> None:
+    """Leave a workload's kernels in the disk cache. ``measure`` reports any failure."""
+    workload = workloads(SMALL)[number]
+    with suppress(Exception):
+        result = workload.run(workload.inputs("cuda"))
+        check_agreement(result, result, "itself")
+
+
 def main() -> None:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        list(pool.map(compile_kernels, range(len(workloads(SMALL)))))
     bandwidth, libraries = copy_bandwidth(), peers("torch", "cupy")
     if "torch" in libraries:  # or its convolutions would round their operands
         libraries["torch"].backends.cudnn.allow_tf32 = False

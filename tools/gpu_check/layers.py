@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import shadowref as sr
@@ -18,6 +19,31 @@ def layers(sizes: Sizes) -> list[Workload]:
 
     groups = _convolutions, _attentions, _norms, _products, _selections
     return [workload for group in groups for workload in group(long)]
+
+
+def full_layers(sizes: Sizes) -> list[Workload]:
+    """List layers with work enough to fill a GPU, which is too much to simulate."""
+    batch, side, tokens = (max(n // sizes.shrink, 4) for n in (64, 56, 2048))
+    heads, square = (max(batch // 16, 1), 16, tokens, 64), sizes.matrix
+    causal = _attention("full attention", heads, tokens, True, "float32")
+    full = _conv("full conv", (batch, 128, side, side), 128)
+    return [
+        *full,
+        replace(full[0], name="full bfloat16 conv", dtypes=("bfloat16",) * 2),
+        *_conv("full depthwise", (batch, 192, side, side), 192, groups=192),
+        causal,
+        _backward(causal, "gradients", slice(3), heads, 7 / 2),
+        _attention("full bfloat16 attention", heads, tokens, True, "bfloat16"),
+        _attention("full decoding", (batch // 4, 32, 1, 128), tokens, False, "float32"),
+        Workload(
+            "full product of lazy factors",
+            "compute",
+            (square, square),
+            lambda _, a, b: sr.implicit_dot(op.relu(a), b),
+            lambda _, a, b: a.relu() @ b,
+            multiply_adds=math.prod(square) * square[0],
+        ),
+    ]
 
 
 def _gradients(forward: Recipe, wrt: slice) -> Recipe:

@@ -42,6 +42,14 @@ def main() -> None:
         sr.grad(sr.conv(x, depthwise, groups=17).sum(), depthwise),
         *sr.grad(convolved, [x, filters], convolved.eval()),
         *sr.grad(attended, [q, k], attended.eval()),
+        sr.grad(sr.layer_norm(x), x, x),
+        sr.cumsum(x, 1),
+        sr.cumsum(x, 3),
+        sr.sort(ones(3, 1031)),
+        *sr.top_k(ones(3, 9001), 50),
+        sr.scatter_add(x, sr.tcast(x, "int64"), x, 3),
+        sr.dequantize(sr.quantize(x, 0.25, dtype="int8"), 0.25),
+        sr.dropout(x, 0.1, 0),
     ):
         assert np.isfinite(e.numpy()).all()
 

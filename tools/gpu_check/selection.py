@@ -4,6 +4,8 @@ from collections.abc import Generator
 
 import pytest
 
+from tools.gpu_check.report import Row
+
 
 def _needs_only_a_gpu(item: pytest.Item) -> bool:
     parameters = getattr(getattr(item, "callspec", None), "params", {})
@@ -25,3 +27,11 @@ def pytest_runtest_makereport() -> Generator[
     if report.skipped:
         report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
     return report
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """Tell of a failure at once, since the time limit may cut off the summary."""
+    if report.failed:
+        print()
+        name, output = report.nodeid.partition("::")[2], report.longreprtext
+        Row("tests", name, "FAIL", figures={"output": output[-3000:]}).emit()

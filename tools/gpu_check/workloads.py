@@ -4,14 +4,14 @@ from typing import Any
 
 import shadowref as sr
 from shadowref import op
-from tools.gpu_check.layers import layers
-from tools.gpu_check.workload import Recipe, Sizes, Workload
+from tools.gpu_check.layers import full_layers, layers
+from tools.gpu_check.workload import INTEGERS, Recipe, Sizes, Workload
 
 
 def workloads(sizes: Sizes) -> list[Workload]:
     """List the workloads. They compile to the same kernels at every size."""
     groups = [_maps, _windows, _gradients, _moves, _reductions, _products]
-    groups += [_norms, layers]
+    groups += [_norms, layers, full_layers]
     return [workload for group in groups for workload in group(sizes)]
 
 
@@ -84,6 +84,13 @@ def _windows(sizes: Sizes) -> list[Workload]:
             (x,),
             lambda _, v: sr.pooling_layer(v, _layer("AVG", 1)),
             lambda t, v: t.nn.functional.avg_pool2d(v, 3, 1, 1),
+        ),
+        Workload(
+            "max_pool 3x3/2, padded",
+            "single",
+            (x,),
+            lambda _, v: sr.max_pool(v, (3, 3), 2, padding=1),
+            lambda t, v: t.max_pool2d(v, 3, 2, 1),
         ),
     ]
 
@@ -169,6 +176,27 @@ def _moves(sizes: Sizes) -> list[Workload]:
             lambda _, a: a.T.contiguous(),
             lambda cp, a: cp.ascontiguousarray(a.T),
         ),
+        Workload(
+            "concatenate",
+            "single",
+            (sizes.planes(56),) * 3,
+            *[lambda lib, *x: lib.concatenate(x, 1)] * 3,
+        ),
+        Workload(
+            "pad_axes",
+            "single",
+            (sizes.planes(112),),
+            lambda _, v: sr.pad_axes(v, ((0, 0), (0, 0), (1, 1), (1, 1))),
+            lambda t, v: t.nn.functional.pad(v, (1, 1, 1, 1)),
+        ),
+        Workload(
+            "take_along_axis",
+            "single",
+            (sizes.rows(INTEGERS),) * 2,
+            lambda _, a, index: sr.take_along_axis(a, index, 1),
+            lambda _, a, index: a.gather(1, index),
+            dtypes=("float32", "int64"),
+        ),
     ]
 
 
@@ -188,6 +216,18 @@ def _reductions(sizes: Sizes) -> list[Workload]:
             (x, x),
             lambda _, v, w: sr.sumall_except_dim(v * w, 1),
             *[lambda _, v, w: (v * w).sum((0, 2, 3))] * 2,
+        ),
+        Workload(
+            "sum of columns",
+            "single",
+            (sizes.square,),
+            *[lambda _, a: a.sum(0)] * 3,
+        ),
+        Workload(
+            "cumsum, rows of 1000",
+            "single",
+            (sizes.rows(1000),),
+            *[lambda lib, a: lib.cumsum(a, 1)] * 3,
         ),
         *(
             Workload(
