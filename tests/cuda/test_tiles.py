@@ -7,6 +7,7 @@ import pytest
 from agreement import assert_within
 
 import shadowref as sr
+from shadowref.backends.cuda import sizes
 from shadowref.casekit.bounds.evaluate import expected
 
 
@@ -81,20 +82,55 @@ def test_attention_and_its_gradients(assert_right, queries, keys, depth, width, 
     assert_right(y, *sr.grad(y, [q, k, v], normal(1, *y.shape)[0]))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(70, 250), (250, 30), (30, 70), (9, 130)]
+)
+def test_every_shape_of_tile(assert_right, monkeypatch, rows, columns, dtype):
+    monkeypatch.setattr(sizes, "min_large_product", 0)
+    x, w = (sr.tcast(whole(n, 37), dtype) for n in (rows, columns))
+    assert_right(sr.implicit_dot(x, w.T))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_convolutions_in_large_tiles(assert_right, monkeypatch, dtype):
+    monkeypatch.setattr(sizes, "min_large_product", 0)
+    shapes = (2, 66, 13, 9), (70, 66, 3, 2), (2, 70, 7, 5)
+    x, w, g = (sr.tcast(whole(*shape), dtype).eval() for shape in shapes)
+    y = sr.conv(x, w, stride=2, padding=1)
+    assert_right(y, *sr.grad(y, [x, w], g))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "width"),
+    [(150, 400, 40, 64), (70, 131, 128, 136), (130, 70, 72, 8), (17, 9, 5, 3)],
+)
+def test_attention_in_16_bits(assert_right, queries, keys, depth, width, dtype):
+    shapes = (2, queries, depth), (1, keys, depth), (1, 1, keys, width)
+    q, k, v = (sr.tcast(normal(*shape), dtype).eval() for shape in shapes)
+    for options in {}, {"causal": True}, {"softcap": 2.0, "causal": True, "window": 90}:
+        assert_right(sr.attention(q, k, v[0], **options))
+    y = sr.attention(q, k, v[0], normal(queries, keys).numpy() > 0)
+    assert_right(y, *sr.grad(y, [q, k], sr.tcast(normal(*y.shape), dtype).eval()))
+
+
 def test_heads_that_share_their_keys_are_cut_among_blocks(assert_right):
     q, (k, v) = normal(1, 10, 70, 4), normal(2, 1, 2, 80, 4)
     y = sr.attention(q, k, v, causal=True)
     assert_right(*sr.grad(y, [k, v], normal(1, *y.shape)[0]))
 
 
-@pytest.mark.parametrize("queries", [2, 70])
-def test_a_hidden_key_may_hold_anything(assert_right, queries):
+@pytest.mark.parametrize(
+    ("queries", "dtype"), [(2, "float32"), (70, "float32"), (70, "bfloat16")]
+)
+def test_a_hidden_key_may_hold_anything(assert_right, queries, dtype):
     q, (k, v) = normal(2, 1, queries, 8), normal(2, 2, 1, 500, 8)
     mask = np.arange(500) % 7 > 0
     for x in k.numpy(), v.numpy():
         x[:, :, ~mask], x[1, :, 333:] = np.inf, np.nan
     options = {"causal": "lower_right", "window": 200, "lengths": [500, 333]}
-    y = sr.attention(q, k, v, mask, **options)
+    y = sr.attention(*(sr.tcast(x, dtype) for x in (q, k, v)), mask, **options)
     assert np.isfinite(expected(y).value).all()
     assert_right(y)
 
@@ -105,3 +141,9 @@ def test_rows_that_are_cut_into_segments(assert_right):
     assert_right(y, *sr.grad(y, [x, w, b], normal(1, *y.shape)[0]))
     assert_right(sr.rms_norm(rows), sr.softmax(rows), sr.log_softmax(rows))
     assert_right(sr.logsumexp(rows), sr.cross_entropy(rows, [7, 20_000]))
+
+
+@pytest.mark.parametrize("shape", [(700, 3), (5, 300), (3, 1024), (2, 5000)])
+def test_sorts_of_many_runs_in_a_block_and_of_many_blocks(assert_right, shape):
+    x = whole(*shape)  # with many ties, whose order must be kept
+    assert_right(sr.sort(x), sr.argsort(-x), *sr.top_k(x, 3))

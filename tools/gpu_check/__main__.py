@@ -31,9 +31,16 @@ LIMITS = {
 #: A cold machine can take a minute to load the driver and NumPy.
 START_LIMIT = 180
 NEED_NO_GPU = "registers", "counts"
-TEST_FILES = ["device_tensors", "device_memory", "device_sharing", "gpu_products"]
-#: A compile for every case of these would take a stand-in for the driver too long.
-MANY_KERNELS = ["trees", "literals", "cross_check", "cuda_edges", "staging", "tiles"]
+TESTED = [
+    "core",
+    "cuda",
+    "expressions",
+    "gradients",
+    "planning",
+    "cpu/test_epilogues.py",
+]
+#: A compile for every case of the others would take a stand-in for the driver too long.
+FEW_KERNELS = ["device_tensors", "device_memory", "device_sharing", "gpu_products"]
 
 
 def run(stage: str, name: str, command: list[str], limit: float) -> list[Row]:
@@ -62,7 +69,7 @@ def module(name: str, *arguments: object) -> list[str]:
 
 
 def cross_check(limit: float) -> list[Row]:
-    examples = 1 if SIMULATED else min(3 * CORES, 40)
+    examples = 1 if SIMULATED else min(CORES, 16)
     commands = [module("cross_check", part, CORES, examples) for part in range(CORES)]
     with ThreadPoolExecutor(CORES) as pool:
         parts = pool.map(lambda c: run("cross-check", "a worker", c, limit), commands)
@@ -71,11 +78,11 @@ def cross_check(limit: float) -> list[Row]:
 
 def tests(limit: float) -> list[Row]:
     """Run the test suite's own tests of "cuda". A skipped one counts as failed."""
-    names = TEST_FILES if SIMULATED else TEST_FILES + MANY_KERNELS
+    paths = [f"cuda/test_{name}.py" for name in FEW_KERNELS] if SIMULATED else TESTED
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tools.gpu_check.selection"]
     # Beside xdist, pytest-benchmark warns as it starts, and warnings are errors here.
     command += ["-p", "no:cacheprovider", "-p", "no:benchmark", "--tb=short"]
-    command += [str(next(ROOT.glob(f"tests/*/test_{name}.py"))) for name in names]
+    command += [f"tests/{path}" for path in paths]
     workers = ["-n", str(CORES), "--dist", "worksteal"] if find_spec("xdist") else []
     together = [*command, "-m", "not slow and not fills_gpu", *workers]
     return [

@@ -18,12 +18,14 @@ from tools.gpu_check.peers import peers, release_memory
 from tools.gpu_check.report import Row, failure
 from tools.gpu_check.stand_in import SIMULATED
 from tools.gpu_check.workload import LARGE, SMALL, Workload
-from tools.gpu_check.workloads import workloads
+from tools.gpu_check.workloads import with_the_same_kernels, workloads
 
 CALLS, ROUNDS = (1, 1) if SIMULATED else (20, 4)
 _STEP, _STEP_SIDE = "a compiled training step", 8 if SIMULATED else 28
 #: The bytes of a copy, and the copies that take as long as queueing a round of calls.
 _COPIED, _DELAYING_COPIES = (2**16, 1) if SIMULATED else (2**30, 40)
+#: Below this many seconds Python may be what takes the time, so the GPU's is given too.
+_QUICK = 1e-3
 BANDWIDTH_TARGET = 0.8
 #: PyTorch's time over ours, for each kind of workload. Any other must be level.
 SPEED_TARGETS = {"fused": 2, "compute": 1 / 1.5}
@@ -85,7 +87,7 @@ def measure(workload: Workload, bandwidth: float, libraries: dict[str, Any]) -> 
     inputs = workload.inputs("cuda")
     result = workload.run(workload.inputs("cuda") if workload.in_place else inputs)
     theirs = {
-        name: peer_seconds(workload, name, library, inputs, result)
+        name: peer_call(workload, name, library, inputs, result)
         for name, library in libraries.items()
         if getattr(workload, name)
     }
@@ -96,27 +98,31 @@ def measure(workload: Workload, bandwidth: float, libraries: dict[str, Any]) -> 
     figures = {"ms": ours * 1e3, "host_ms": host_seconds(call) * 1e3}
     if workload.kind != "compute":
         figures["share_of_copy"] = moved / ours / bandwidth
-    figures |= {f"times_{name}": taken / ours for name, taken in theirs.items()}
-    detail = ", ".join(f"{key} {value:.2f}" for key, value in figures.items())
+    figures |= {f"times_{name}": seconds(peer) / ours for name, peer in theirs.items()}
+    if ours < _QUICK and "torch" in theirs:
+        queued = device_seconds(call)
+        figures["gpu_ms"] = queued * 1e3
+        figures["gpu_times_torch"] = device_seconds(theirs["torch"]) / queued
+    detail = ", ".join(f"{key} {value:.3g}" for key, value in figures.items())
     if SIMULATED:
         return Row("benchmark", workload.name, "ok", f"MEANINGLESS TIMINGS: {detail}")
     return Row("benchmark", workload.name, verdict(workload, figures), detail, figures)
 
 
-def peer_seconds(
+def peer_call(
     workload: Workload,
     name: str,
     library: Any,
     inputs: list[sr.Tensor],
     ours: sr.Tensor,
-) -> float:
-    """Check that a peer computes what we did, and time it."""
+) -> Callable[[], Any]:
+    """Return a peer's call, once it has computed what we did."""
     arrays = [library.from_dlpack(t) for t in inputs[: len(workload.shapes)]]
     if name == "torch":
         arrays += workload.torch_saved(library, *arrays)
     call = partial(getattr(workload, name), library, *arrays)
     check_agreement(ours, sr.Tensor(call()), name)
-    return seconds(call)
+    return call
 
 
 def check_agreement(ours: sr.Tensor, theirs: sr.Tensor, name: str) -> None:
@@ -158,21 +164,22 @@ def training_step() -> Row:
 
 def compile_kernels(number: int) -> None:
     """Leave a workload's kernels in the disk cache. ``measure`` reports any failure."""
-    workload = workloads(SMALL)[number]
+    workload = (workloads(SMALL) if SIMULATED else with_the_same_kernels())[number]
     with suppress(Exception):
         result = workload.run(workload.inputs("cuda"))
         check_agreement(result, result, "itself")
 
 
 def main() -> None:
+    chosen = workloads(SMALL if SIMULATED else LARGE)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        list(pool.map(compile_kernels, range(len(workloads(SMALL)))))
+        list(pool.map(compile_kernels, range(len(chosen))))
     bandwidth, libraries = copy_bandwidth(), peers("torch", "cupy")
     if "torch" in libraries:  # or its convolutions would round their operands
         libraries["torch"].backends.cudnn.allow_tf32 = False
     said = "MEANINGLESS TIMINGS: " * SIMULATED + f"{bandwidth / 1e9:.0f} GB/s"
     Row("benchmark", f"copy on {_device().model}", "ok", said).emit()
-    for workload in workloads(SMALL if SIMULATED else LARGE):
+    for workload in chosen:
         try:
             measure(workload, bandwidth, libraries).emit()
         except Exception as error:

@@ -37,7 +37,7 @@ _COUNTED = {
     "return *reinterpret_cast<const Pack<T, N>*>(data + i);": "loads",
     "return (high + Count(n)) >> shift;": "divisions",
     "return fmaf(a, b, c);": "multiply_adds",
-    "return packs[term][line / OWNED];": "shared_loads",
+    "return packs[term][place];": "shared_loads",
 }
 _COUNTERS = list(dict.fromkeys(_COUNTED.values()))
 #: An H100 has this many multiprocessors.
@@ -54,7 +54,7 @@ class Counting(SimulatedDevice):
 
     def compile(self, source: str) -> Any:
         for line, name in _COUNTED.items():
-            is_due = name != "shared_loads" or "struct Panel " in source
+            is_due = name != "shared_loads" or " Panel {" in source
             assert (line in source) == is_due, f"the source no longer has {line!r}"
             source = source.replace(line, f"return ++{name}, {line[len('return ') :]}")
         return super().compile(f"long {', '.join(_COUNTERS)};\n{source}")

@@ -67,6 +67,8 @@ def check(spec: Spec, examples: int) -> Row:
 
 if __name__ == "__main__":
     part, parts, examples = map(int, sys.argv[1:])
-    specs = [*SPECS.values(), *(backward(name, wrt) for name, wrt in GRADIENTS)]
-    for spec in specs[part::parts]:
-        check(spec, examples).emit()
+    # Nearly every case of a gradient compiles several kernels, so they get fewer.
+    work = [(backward(*gradient), -(-examples // 4)) for gradient in GRADIENTS]
+    work += [(spec, examples) for spec in SPECS.values()]
+    for spec, count in work[part::parts]:
+        check(spec, count).emit()

@@ -34,7 +34,11 @@ def full_layers(sizes: Sizes) -> list[Workload]:
         causal,
         _backward(causal, "gradients", slice(3), heads, 7 / 2),
         _attention("full bfloat16 attention", heads, tokens, True, "bfloat16"),
+        _attention(
+            "full bfloat16 heads of 128", (*heads[:3], 128), tokens, True, "bfloat16"
+        ),
         _attention("full decoding", (batch // 4, 32, 1, 128), tokens, False, "float32"),
+        _by_4_bits("full 4-bit weights", 16 * tokens, 8192),
         Workload(
             "full product of lazy factors",
             "compute",
@@ -190,9 +194,7 @@ def _norms(long: Scaled) -> list[Workload]:
     ]
 
 
-def _products(long: Scaled) -> list[Workload]:
-    outputs, stack = long(2048), (long(64), 128, 64)
-
+def _by_4_bits(name: str, outputs: int, terms: int) -> Workload:
     def by_4_bits(_: Any, x: Any, packed: Any, scale: Any) -> Any:
         codes = sr.unpack_bits(packed, "uint4")
         return sr.scaled_matmul(x, codes, rhs_scale=scale, rhs_block=32)
@@ -201,6 +203,19 @@ def _products(long: Scaled) -> list[Workload]:
         codes = torch.stack([packed & 15, packed >> 4], -1).reshape(outputs, -1, 32)
         return x @ (codes * scale[..., None]).flatten(1).T
 
+    return Workload(
+        name,
+        "compute",
+        ((1, terms), (outputs, terms // 2), (outputs, terms // 32)),
+        by_4_bits,
+        by_decoding,
+        dtypes=("float32", "uint8", "float32"),
+        multiply_adds=outputs * terms,
+    )
+
+
+def _products(long: Scaled) -> list[Workload]:
+    stack = long(64), 128, 64
     return [
         Workload(
             "a product of lazy factors",
@@ -217,15 +232,7 @@ def _products(long: Scaled) -> list[Workload]:
             *[lambda lib, a, b: lib.einsum("bqd,bkd->bqk", a, b)] * 2,
             multiply_adds=math.prod(stack) * 128,
         ),
-        Workload(
-            "one token times 4-bit weights",
-            "compute",
-            ((1, 2048), (outputs, 1024), (outputs, 64)),
-            by_4_bits,
-            by_decoding,
-            dtypes=("float32", "uint8", "float32"),
-            multiply_adds=outputs * 2048,
-        ),
+        _by_4_bits("one token times 4-bit weights", long(2048), 2048),
         Workload(
             "quantize and dequantize",
             "fused",

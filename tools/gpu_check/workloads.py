@@ -5,14 +5,20 @@ from typing import Any
 import shadowref as sr
 from shadowref import op
 from tools.gpu_check.layers import full_layers, layers
-from tools.gpu_check.workload import INTEGERS, Recipe, Sizes, Workload
+from tools.gpu_check.workload import INTEGERS, LARGE, SMALL, Recipe, Sizes, Workload
 
 
 def workloads(sizes: Sizes) -> list[Workload]:
-    """List the workloads. They compile to the same kernels at every size."""
+    """List the workloads."""
     groups = [_maps, _windows, _gradients, _moves, _reductions, _products]
     groups += [_norms, layers, full_layers]
     return [workload for group in groups for workload in group(sizes)]
+
+
+def with_the_same_kernels() -> list[Workload]:
+    """List the benchmark's workloads, small where the size chooses no kernel."""
+    pairs = zip(workloads(SMALL), workloads(LARGE), strict=True)
+    return [large if large.multiply_adds else small for small, large in pairs]
 
 
 def _maps(sizes: Sizes) -> list[Workload]:

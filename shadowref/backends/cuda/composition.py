@@ -51,18 +51,20 @@ def compose(kernels: Sequence[Struct], bits: int) -> str:
     parts.append("\n".join(lines) + "\n")
     for kernel in kernels:
         alias, size = aliases[kernel.type], len(kernel.packed(bits)[0])
-        parts.append(_entry_point(entry_name(kernels, kernel), alias, size))
+        resident = max(struct.resident for struct in kernel.nested())
+        parts.append(_entry_point(entry_name(kernels, kernel), alias, size, resident))
     return "\n".join(parts)
 
 
-def _entry_point(name: str, struct: str, size: int) -> str:
+def _entry_point(name: str, struct: str, size: int, resident: int) -> str:
     """Take the kernel's struct by value, or if it is too large for that, by address."""
     lines = [f'static_assert(sizeof({struct}) == {size}, "packed differently");']
     taken, call = struct, "kernel.run()"
     if size > MAX_ARGUMENTS:
         taken, call = f"{name}_address", "kernel->run()"
         lines.append(f"using {taken} = const {struct}*;")
-    lines.append('extern "C" __global__ void __launch_bounds__(BLOCK)')
+    bounds = f"BLOCK, {resident}" if resident else "BLOCK"
+    lines.append(f'extern "C" __global__ void __launch_bounds__({bounds})')
     lines.append(f"{name}(const __grid_constant__ {taken} kernel) {{ {call}; }}\n")
     return "\n".join(lines)
 

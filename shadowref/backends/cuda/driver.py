@@ -30,6 +30,8 @@ T = TypeVar("T")
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 _NO_TIMING = 2  # CU_EVENT_DISABLE_TIMING, which makes an event cheaper
 _OLDEST_FOR_CUDA_13 = 7, 5  # a compute capability
+#: Even the shortest sleep takes longer than many kernels, so a wait starts without.
+_SPIN_SECONDS = 1e-3
 _INSTEAD = "With no GPU, backend='cuda-sim' runs the same kernels on the CPU."
 
 
@@ -184,7 +186,8 @@ class CudaDevice:
             done, began = self.cuda.Event().record(), time.perf_counter()
             try:
                 while not done.query():
-                    time.sleep(min((time.perf_counter() - began) / 20, 0.01))
+                    if (waited := time.perf_counter() - began) > _SPIN_SECONDS:
+                        time.sleep(min(waited / 20, 0.01))
             finally:
                 del done
 

@@ -17,6 +17,7 @@ template <class T, class Out, class Maps> struct Epilogue {
     Maps maps;
 
     template <class Wider> DEVICE void put(Index i, Wider value) const {
+        if constexpr (same<Maps, Latest<T>>) return out.put(i, cast<T>(value));
         Latest<T>::slot() = cast<T>(value);
         out.put(i, maps.eval(i));
     }

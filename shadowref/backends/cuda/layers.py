@@ -56,6 +56,11 @@ def launch_rows(
         gpu.launch(kernel, threads, [*others, kernel])
 
 
+def folds_to_standardise(src: Plan, *, centred: bool = True) -> int:
+    """Return the folds that ``standardiser`` makes."""
+    return 2 if centred and src.dtype == _FLOAT64 else 1
+
+
 def rows_kernel(
     rule: Struct, out: Plan, src: Plan, rows: int, cut: Segments | None = None
 ) -> Struct:
@@ -97,4 +102,4 @@ def volume(
 ) -> Struct:
     """Return one to three axes of windows."""
     z, y, x = map(axis, (*[_UNIT] * (3 - len(windows)), *windows))
-    return Struct(TAPS, "Volume", x, z=z, y=y, x=x)
+    return Struct(TAPS, "Volume", x, len(windows) == 3, z=z, y=y, x=x)

@@ -14,7 +14,7 @@ _SOURCE = Path(__file__).with_name("parts.cu")
 def count_parts(blocks: float, terms: int, unit: int = 1) -> int:
     """Say how to cut ``terms``, in whole ``unit``s, if ``blocks`` work on each part."""
     wanted = min(sizes.enough_blocks / max(blocks, 1e-3), terms / sizes.run_length)
-    length = -(-terms // max(round(wanted), 1))
+    length = -(-terms // max(int(wanted), 1))
     return -(-terms // (-(-length // unit) * unit)) if terms else 1
 
 

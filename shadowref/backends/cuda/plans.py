@@ -37,6 +37,8 @@ class Plan(Struct):
     #: ``(rows, columns)`` if the memory below is contiguous down the rows of
     #: ``(outer, rows, columns)``, and not along the columns.
     transposed: tuple[int, int] | None = None
+    #: The plan below, if this one only swaps its last two axes.
+    untransposed: "Plan | None" = None
     #: Whether it repeats a much smaller source, which stays in the cache.
     is_small: bool = False
     #: The elements, if they simply lie in memory. cuBLAS can read those.

@@ -19,6 +19,13 @@ DEVICE Index clamped(Index i, Index end) { return least(most<Index>(i, 0), end);
 // Whether 0 <= i < end. As unsigned, a negative number is too large, so one test does.
 DEVICE bool within(Index i, Index end) { return Count(i) < Count(end); }
 
+// Calls visit(0) to visit(N - 1) in straight-line code. Registers cannot be indexed at
+// run time, so every loop over an array that is kept in them must be unrolled.
+template <int N, class Visit> DEVICE void unrolled(Visit visit) {
+#pragma unroll
+    for (int n = 0; n < N; ++n) visit(n);
+}
+
 struct Span {
     Index first, end;
 };

@@ -47,10 +47,19 @@ template <class Src, int KEPT> struct Row {
 
     // Calls visit(column, element) for this thread's share.
     template <class Visit> DEVICE void each(Visit visit) const {
-#pragma unroll
-        for (int k = 0; k < KEPT; ++k)
+        unrolled<KEPT>([&](int k) {
             if (column(k) < own.end) visit(column(k), kept[k]);
-        for (Index x = column(KEPT); x < own.end; x += team) visit(x, at(x));
+        });
+        constexpr int BATCH = (KEPT + 3) / 4;  // loads that are in flight at once
+        for (Index x = column(KEPT); x < own.end; x += BATCH * team) {
+            T more[BATCH];
+            unrolled<BATCH>([&](int k) {
+                if (x + k * team < own.end) more[k] = at(x + k * team);
+            });
+            unrolled<BATCH>([&](int k) {
+                if (x + k * team < own.end) visit(x + k * team, more[k]);
+            });
+        }
     }
 
     // Folds term(column, element) over the whole row.
@@ -94,11 +103,23 @@ template <class Src, int KEPT> struct Row {
         DEVICE T operator()(T value) const { return (value - high - low) * scale; }
     };
 
+    // One fold sums the distances from an origin, and their squares, in float64. That
+    // has bits to spare for floats, so any element will do. Doubles first find their
+    // mean.
     DEVICE Standardiser standardiser(double eps, bool is_centred = true) const {
-        double mean = is_centred ? sum([](T value) { return value; }) / width : 0;
-        Standardiser centred = {T(mean), T(mean - T(mean)), 1};
-        double squares = sum([&](T value) { return centred(value) * centred(value); });
-        return {centred.high, centred.low, T(1 / sqrt(squares / width + eps))};
+        double origin = 0;
+        if (is_centred && same<T, double>)
+            origin = sum([](T value) { return value; }) / width;
+        else if (is_centred && y < rows) origin = at(0);
+        Pair sums = fold<SumOfPairs>([&](Index, T value) {
+            return Pair{value - origin, (value - origin) * (value - origin)};
+        });
+        double each = 1.0 / width, shift = is_centred ? sums.first * each : 0;
+        double variance = sums.second * each - shift * shift;
+        T high = origin + shift;
+        return {
+            high, T(origin - high + shift), T(1 / sqrt(larger(variance, 0.0) + eps))
+        };
     }
 
     // The highest score, and the logarithm of the sum of exp(score - highest).

@@ -16,6 +16,8 @@ run_length = 128
 #: A kernel cuts its sums into parts until it has about this many blocks: two for each
 #: multiprocessor of an H100.
 enough_blocks = 264
+#: From this many multiply-adds on, a product fills a GPU even with tiles of 128x128.
+min_large_product = 2**30
 #: With no more rows or queries than this, a tile would be nearly empty.
 few_rows = 8
 #: A row is cut among blocks only into segments of about this length, or longer.
@@ -24,8 +26,8 @@ min_segment = 4096
 max_stored_factor = 2**30
 #: A softmax keeps no longer a row than this in registers.
 max_short_row = 4096
-#: A sort starts from runs of this many, in which each element looks at all the others.
-sorted_run = 32
+#: A sort starts from runs of this many, which a block sorts in shared memory.
+sorted_run = 1024
 #: A smaller output is done before staging could pay for choosing its spans.
 min_staged_size = 2**14
 #: The outputs in a staged span. With fewer, most of a block's threads would idle.

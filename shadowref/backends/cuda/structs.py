@@ -73,6 +73,10 @@ class Struct:
     NumPy scalar or a ``Number`` itself, and a tuple an array or an inner struct.
     """
 
+    #: How many blocks of a kernel with this struct must fit on one multiprocessor,
+    #: which limits its registers. With 0 the compiler chooses.
+    resident = 0
+
     def __init__(self, source: Path, name: str, /, *parameters: Any, **fields: Any):
         self.source, self.name = source, name
         self.parameters, self.fields = parameters, fields

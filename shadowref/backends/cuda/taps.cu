@@ -51,46 +51,77 @@ struct Dilated {
     }
 };
 
-template <class Axis> struct Volume {
+// Taps are taken in squares of this side, in straight-line code, so that the loads of a
+// square are all in flight at once.
+constexpr int SQUARE = 3;
+
+template <class Visit>
+DEVICE void for_each_square(Index rows, Index columns, Visit visit) {
+#pragma unroll 1
+    for (Index top = 0; top < rows; top += SQUARE)
+#pragma unroll 1
+        for (Index left = 0; left < columns; left += SQUARE) visit(top, left);
+}
+
+// Unless it is DEEP, z has an extent of 1, and the compiler can leave out its sums.
+template <class Axis_, bool DEEP_> struct Volume {
+    using Axis = Axis_;
+    static constexpr bool DEEP = DEEP_;
     Axis z, y, x;
 
     struct Place {
         Index outer, z, y, x;
     };
 
-    // Which window, of which plane, output i is.
-    DEVICE Place place(Index i) const {
-        auto [row, column] = x.number.split(i);
-        auto [slice, line] = y.number.split(row);
-        auto [outer, depth] = z.number.split(slice);
+    static DEVICE Place split(Index i, Divisor deep, Divisor high, Divisor wide) {
+        auto [row, column] = wide.split(i);
+        auto [slice, line] = high.split(row);
+        if (!DEEP) return {slice, 0, line, column};
+        auto [outer, depth] = deep.split(slice);
         return {outer, depth, line, column};
     }
 
+    // Which window, of which plane, output i is.
+    DEVICE Place place(Index i) const { return split(i, z.number, y.number, x.number); }
+
     DEVICE Index position(Index plane, Index depth, Index row, Index column) const {
-        return ((plane * z.extent + depth) * y.extent + row) * x.extent + column;
+        // Unsigned, since the position of a place in the padding may wrap around.
+        Count slice = DEEP ? Count(plane) * z.extent + depth : plane;
+        return (slice * y.extent + row) * x.extent + column;
     }
 
     template <class Reducer, class Src>
     DEVICE auto fold(const Src& src, Place at) const {
         using T = typename Reducer::Value;
-        Taps deep = z.reads(at.z), down = y.reads(at.y), across = x.reads(at.x);
+        Taps deep = depth(at), down = y.reads(at.y), across = x.reads(at.x);
         T result = Reducer::identity();
-        for (Index i = 0; i < deep.count; ++i)
-            for (Index j = 0; j < down.count; ++j) {
-                Index row = position(
-                    at.outer, deep.first + i * deep.step, down.first + j * down.step, 0
-                );
-                for (Index k = 0; k < across.count; ++k) {
-                    T value = cast<T>(src.eval(row + across.first + k * across.step));
-                    result = Reducer::combine(result, value);
-                }
-            }
+        for (Index i = 0; i < deep.count; ++i) {
+            Index corner = position(
+                at.outer, deep.first + i * deep.step, down.first, across.first
+            );
+            for_each_square(down.count, across.count, [&](Index top, Index left) {
+                T values[SQUARE * SQUARE];
+                unrolled<SQUARE * SQUARE>([&](int n) {
+                    Index j = top + n / SQUARE, k = left + n % SQUARE;
+                    values[n] = Reducer::identity();
+                    if (j < down.count && k < across.count)
+                        values[n] = cast<T>(src.eval(
+                            corner + j * down.step * x.extent + k * across.step
+                        ));
+                });
+                unrolled<SQUARE * SQUARE>([&](int n) {
+                    result = Reducer::combine(result, values[n]);
+                });
+            });
+        }
         return result;
     }
 
+    DEVICE Taps depth(Place at) const { return DEEP ? z.reads(at.z) : Taps{0, 1, 0}; }
+
     // How many positions a window meets, or 1 for none.
     DEVICE double divisor(Place at) const {
-        return double(most<Index>(z.reads(at.z).count, 1)) *
+        return double(most<Index>(depth(at).count, 1)) *
                most<Index>(y.reads(at.y).count, 1) *
                most<Index>(x.reads(at.x).count, 1);
     }

@@ -11,10 +11,11 @@ template <class T> DEVICE T from_other_lane(T value, int flip) {
     return value;
 }
 
-template <class Reducer>
+// Among so many neighbouring lanes, folds those that are a multiple of STEP apart.
+template <class Reducer, int STEP = 1>
 DEVICE typename Reducer::Value fold_lanes(typename Reducer::Value value, int lanes) {
 #pragma unroll
-    for (int flip = WARP / 2; flip > 0; flip /= 2)
+    for (int flip = WARP / 2; flip >= STEP; flip /= 2)
         if (flip < lanes) value = Reducer::combine(value, from_other_lane(value, flip));
     return value;
 }

@@ -6,6 +6,7 @@ import numpy as np
 
 from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.array import DeviceArray
+from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.output import Output
 from shadowref.backends.cuda.plans import Plan, in_memory, source_beside
@@ -14,6 +15,8 @@ from shadowref.expr.indexing.sort.reference import SortExp
 
 SOURCE = source_beside(__file__)
 _INT64 = np.dtype(np.int64)
+#: The elements that a thread of the first round keeps.
+_EACH = 4
 
 
 def launch(gpu: Gpu, node: SortExp, out: Output, src: Plan) -> None:
@@ -38,9 +41,7 @@ def _sort(
     *,
     descending: bool = False,
 ) -> None:
-    if src.memory is None:  # each element is read by a whole run
-        src = in_memory(gpu.stored(src, (src.size,)))
-    spans = [min(sizes.sorted_run, length)]
+    spans = [min(sizes.sorted_run, _EACH * BLOCK, length)]
     while spans[-1] < length:
         spans.append(min(2 * spans[-1], length))
     rounds = [_Round(src, length, span, k, descending) for span in spans]
@@ -53,10 +54,11 @@ def _sort(
     family += [first.merging(first, spare[0], out) for out in (outs[0], results)]
     for n, now in enumerate(rounds):
         out = results if now is rounds[-1] else outs[n % 2]
-        kernel = (
-            now.merging(rounds[n - 1], spare[1 - n % 2], out) if n else now.sorting(out)
-        )
-        gpu.launch(kernel, kernel.fields["size"], family)
+        if n:
+            kernel = now.merging(rounds[n - 1], spare[1 - n % 2], out)
+            gpu.launch(kernel, rounds[n - 1].size, family)
+        else:
+            gpu.launch(now.sorting(out), now.blocks * BLOCK, family)
 
 
 class _Round:
@@ -66,23 +68,26 @@ class _Round:
         self, src: Plan, length: int, span: int, k: int, descending: bool
     ) -> None:
         self._src, self._descending = src, int(descending)
-        self._length, self._span = length, span
         count, room = -(-length // span), min(span, k)
         self.runs = length, span, Divisor(count), Divisor(room)
-        self.size = src.size // length * count * room
+        self._span, self._all_runs = span, src.size // length * count
+        self.size = self._all_runs * room
+        self._runs_in_block = max(_EACH * BLOCK // span, 1)
+        #: Those of a first round.
+        self.blocks = -(-self._all_runs // self._runs_in_block)
 
     def sorting(self, out: Any) -> Struct:
         """Return the kernel of a first round."""
         return Struct(
             SOURCE,
             "SortRuns",
-            *(self._src, *out),
+            *(self._src, *out, _EACH),
             src=self._src,
             values=out[0],
             places=out[1],
             runs=self.runs,
-            size=self._src.size,
-            length=Divisor(self._length),
+            all_runs=self._all_runs,
+            runs_in_block=self._runs_in_block,
             span=Divisor(self._span),
             descending=self._descending,
         )

@@ -1,27 +1,9 @@
 #include "backends/cuda/team.cu"
 #include "backends/cuda/parts.cu"
-#include "expr/layers/attention/scores.cu"
+#include "expr/layers/attention/narrow.cu"
 
 // Attention with an online softmax: see fast.pyx. Where queries are few, the keys are
 // cut into parts for different blocks, and a second launch merges those.
-
-// One query's softmax so far.
-template <class T> struct Online {
-    T top = lowest<T>(), total = 0;
-
-    DEVICE T weight(T score) const {
-        return exp(score - (top == lowest<T>() ? 0 : top));
-    }
-
-    // Takes in a new highest score. Returns what rescales the sums so far.
-    DEVICE T raise(T score) {
-        T before = top;
-        top = larger(top, score);
-        T factor = weight(before);
-        total *= factor;
-        return factor;
-    }
-};
 
 // Where the sums go. `unrounded` and `statistics` are for a backward pass.
 template <class T, class Out, class Unrounded, class Statistics> struct Merged {
@@ -61,8 +43,10 @@ template <class T, class Out, class Unrounded, class Statistics> struct Merged {
             auto [row, column] = columns.split(i);
             Online<T> softmax;
             T sum = 0;
+#pragma unroll 8
             for (Index part = 0; part < parts.value; ++part)
                 softmax.top = larger(softmax.top, part_of_row(row, part)[0]);
+#pragma unroll 8
             for (Index part = 0; part < parts.value; ++part) {
                 const T* own = part_of_row(row, part);
                 T factor = softmax.weight(own[0]);
@@ -76,10 +60,10 @@ template <class T, class Out, class Unrounded, class Statistics> struct Merged {
 
 // The plain kernel, for a few queries, as in decoding. A warp takes one query through
 // some keys, and its lanes share out the features.
-template <class Scores, class Sink> struct FewQueries {
+template <class Scores, class Sink, int WIDE> struct FewQueries {
     using T = typename Scores::T;
     // Scoring several keys at once lets their loads overlap.
-    static constexpr int KEYS = 4, EACH = COLUMNS / WARP;
+    static constexpr int KEYS = 4, EACH = WIDE * TILE / WARP;
     Scores s;
     Sink sink;
     Index tasks;
@@ -90,7 +74,7 @@ template <class Scores, class Sink> struct FewQueries {
              t += all_threads() / WARP) {
             auto [tile, part] = sink.parts.split(t);
             auto [row, across] = column_tiles.split(tile);
-            attend(row, across * COLUMNS + threadIdx.x % WARP, part);
+            attend(row, across * WIDE * TILE + threadIdx.x % WARP, part);
         }
     }
 
@@ -152,50 +136,83 @@ template <class Scores, class Sink> struct FewQueries {
 };
 
 // With more queries, a block takes 64 of them through tiles of 64 keys: see tile.cu.
-template <class Scores, class Sink> struct Attention {
+// Its *band* is HIGH such tiles of queries, which tensor cores take at once: see
+// narrow.cu.
+template <class Scores, class Sink, int HIGH, int WIDE> struct Attention {
     using T = typename Scores::T;
     Scores s;
     Sink sink;
     Index tasks;
-    Divisor row_tiles, column_tiles;
+    Divisor heads, column_tiles;
+    Index bands;
 
     DEVICE void run() const {
         for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
             auto [tile, part] = sink.parts.split(t);
             auto [band, across] = column_tiles.split(tile);
-            auto [head, down] = row_tiles.split(band);
-            attend(head, down * TILE, across * COLUMNS, part);
+            auto [down, head] = heads.split(band);
+            // Causal attention's last queries have the most to do, so they start first.
+            Index first = (bands - 1 - down) * HIGH * TILE;
+            Index end = least<Index>(first + HIGH * TILE, s.queries);
+            // Tiles that are hidden from all these queries are skipped.
+            Index length = s.length_of(head), column = across * WIDE * TILE;
+            Span seen = {
+                s.seen_by(first, length).first, s.seen_by(end - 1, length).end
+            };
+            Span own = part_of(seen, part, sink.parts, TILE);
+            if constexpr (HAS_TENSOR_CORES && HIGH > 1)
+                if (attend_narrow(head, first, column, part, own)) continue;
+            for (Index query = first; query < end; query += TILE)
+                attend(head, query, column, part, own);
         }
     }
 
-    DEVICE void attend(Index head, Index query, Index column, Index part) const {
+    // Tells whether it has done the work. A tensor core would spread the NaN of a
+    // hidden token, so a band with a result that is not finite is left to `attend`.
+    DEVICE bool
+    attend_narrow(Index head, Index first, Index column, Index part, Span own) const {
+        using Narrow = NarrowAttention<Scores, WIDE * TILE>;
+        if (!Narrow::suits(s)) return false;
+        Narrow warp = {
+            s, head, s.length_of(head), first + Index(threadIdx.x / WARP * FRAGMENT)
+        };
+        warp.attend(column, own);
+        bool is_finite = true;
+        warp.for_each_sum([&](Index, Index, Online<T>, T sum) {
+            is_finite &= fabs(sum) < highest<T>();
+        });
+        if (__syncthreads_or(!is_finite)) return false;
+        warp.for_each_sum([&](Index y, Index x, Online<T> softmax, T sum) {
+            sink.put(part, head * s.queries + y, column + x, softmax, sum);
+        });
+        return true;
+    }
+
+    DEVICE void
+    attend(Index head, Index query, Index column, Index part, Span own) const {
         Index length = s.length_of(head), start = s.heads_per_key.into(head) * s.keys;
         Tokens queries = {head * s.queries + query, s.queries - query};
-        // Tiles that are hidden from all these queries are skipped.
-        Index last = query + least<Index>(queries.count, TILE) - 1;
-        Span seen = {s.seen_by(query, length).first, s.seen_by(last, length).end};
-        Span own = part_of(seen, part, sink.parts, TILE);
         Online<T> softmax[OWNED];
         Tile<T> sums[WIDE];
         for (Index key = own.first; key < own.end; key += TILE) {
             Tokens keys = {start + key, own.end - key};
             Tile<T> tile = match<T>(s.q, queries, s.k, keys, s.depth);
-            for_each_sum([&](int i, int j) {
-                Index y = query + own_row() + i, x = key + own_column() + j;
+            Tile<T>::for_each([&](int i, int j) {
+                Index y = query + own_row(i), x = key + own_column(j);
                 tile.sums[i][j] = s.masked(tile.sums[i][j], head, length, y, x);
             });
-            for_owned([&](int i) { weigh(tile.sums[i], softmax[i], sums, i); });
+            unrolled<OWNED>([&](int i) { weigh(tile.sums[i], softmax[i], sums, i); });
             for_each_tile(sums, column, s.width, [&](Tile<T>& to, Index first) {
                 mix(to, tile, s.v, keys, s.width, first);
             });
         }
         for_each_tile(
             sums, column, sink.columns.value, [&](Tile<T>& tile, Index first) {
-                for_each_sum([&](int i, int j) {
-                    if (Index y = own_row() + i; y < queries.count)
+                Tile<T>::for_each([&](int i, int j) {
+                    if (Index y = own_row(i); y < queries.count)
                         sink.put(
-                            part, queries.first + y, first + own_column() + j,
-                            softmax[i], tile.sums[i][j]
+                            part, queries.first + y, first + own_column(j), softmax[i],
+                            tile.sums[i][j]
                         );
                 });
             }
@@ -206,15 +223,15 @@ template <class Scores, class Sink> struct Attention {
     static DEVICE void
     weigh(T (&scores)[OWNED], Online<T>& softmax, Tile<T> (&sums)[WIDE], int row) {
         T top = lowest<T>(), total = 0;
-        for_owned([&](int j) { top = larger(top, scores[j]); });
-        T factor = softmax.raise(fold_lanes<Maximum<T>>(top, ACROSS));
-        for_owned([&](int j) {
+        unrolled<OWNED>([&](int j) { top = larger(top, scores[j]); });
+        T factor = softmax.raise(fold_lanes<Maximum<T>, 2>(top, WARP));
+        unrolled<OWNED>([&](int j) {
             scores[j] =
                 weight_unless(scores[j] == lowest<T>(), softmax.weight(scores[j]));
             total += scores[j];
 #pragma unroll
             for (Tile<T>& tile : sums) tile.sums[row][j] *= factor;
         });
-        softmax.total += fold_lanes<Sum<T>>(total, ACROSS);
+        softmax.total += fold_lanes<Sum<T>, 2>(total, WARP);
     }
 };

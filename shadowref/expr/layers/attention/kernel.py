@@ -13,46 +13,55 @@ from shadowref.backends.cuda.output import Output
 from shadowref.backends.cuda.parts import count_parts, launch_in_parts
 from shadowref.backends.cuda.plans import Plan, constant, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.cuda.tiling import TILE, resident_tiles
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.layers.attention.reference import Scored
 from shadowref.expr.layout.broadcast_with_axis.kernel import stretched
-from shadowref.expr.products.dot.kernel import TILE
 
 SOURCE, _SCORES = source_beside(__file__), Path(__file__).with_name("scores.cu")
-#: The columns of the result that one block, or one warp, sums.
-COLUMNS = 2 * TILE
 #: A warp's part of the keys may be this many times shorter than a block's.
 _SHORTER = 4
+#: Warps only wait for memory, so they need this many times the blocks to keep it busy.
+_CROWDING = 2
 
 
 def launch(gpu: Gpu, node: Scored, out: Output, *operands: Any) -> None:
     *stack, queries, _ = node.q.shape
     heads, keys = math.prod(stack), node.k.shape[-2]
-    down, across = -(-queries // TILE), -(-max(node.v.shape[-1], 1) // COLUMNS)
+    high = 2 if node.q.dtype.itemsize == 2 else 1  # for tensor cores
+    down, (wide, across) = -(-queries // (high * TILE)), column_tiles(node.v.shape[-1])
     warps, blocks = heads * queries * across, heads * down * across
     if are_few := queries <= sizes.few_rows:
-        parts = count_parts(warps * WARP / BLOCK, _SHORTER * keys)
+        parts = count_parts(warps * WARP / BLOCK / _CROWDING, _SHORTER * keys)
         parts = max(parts, keys // (_SHORTER * sizes.run_length))  # for accuracy
     else:
         parts = count_parts(blocks, keys, TILE)
     both = scores_of(node, *operands), _merged(gpu, node, out, parts)
     fields = dict(zip(("s", "sink"), both, strict=True))
     plain = Struct(
-        *(SOURCE, "FewQueries", *both),
+        *(SOURCE, "FewQueries", *both, wide),
         **fields,
         tasks=warps * parts,
         queries=Divisor(queries),
         column_tiles=Divisor(across),
     )
     tiled = Struct(
-        *(SOURCE, "Attention", *both),
+        *(SOURCE, "Attention", *both, high, wide),
         **fields,
         tasks=blocks * parts,
-        row_tiles=Divisor(down),
+        heads=Divisor(heads),
         column_tiles=Divisor(across),
+        bands=down,
     )
+    if min(high, wide) == 1:  # a band of wide sums needs all the registers
+        tiled.resident = resident_tiles(accumulator(node.dtype))
     kernel, threads = (plain, warps * WARP) if are_few else (tiled, blocks * BLOCK)
     launch_in_parts(gpu, kernel, threads * parts, both[1:], [plain, tiled])
+
+
+def column_tiles(width: int) -> tuple[int, int]:
+    """Return the tiles that a block sums side by side, and the blocks for ``width``."""
+    return (1, 1) if width <= TILE else (2, -(-width // (2 * TILE)))
 
 
 def _merged(gpu: Gpu, node: Scored, out: Output, parts: int) -> Struct:

@@ -6,7 +6,7 @@
 // gradient at q. Another owns keys, and gives those at k and at v from the same scores.
 template <
     class Scores, class Grad, class Statistics, class Mean, class Matched, class Values,
-    bool OWNS_KEYS, bool WANTS_MATCHED, bool WANTS_VALUES>
+    int WIDE, bool OWNS_KEYS, bool WANTS_MATCHED, bool WANTS_VALUES>
 struct Backward {
     using T = typename Scores::T;
     enum { HIGHEST, TOTAL, COUNT };
@@ -17,7 +17,8 @@ struct Backward {
     Matched at_matched;  // takes the gradient at q, or at k
     Values at_values;
     Index tasks;
-    Divisor parts, row_tiles, column_tiles;
+    Divisor parts, owners, column_tiles;  // the owners are heads
+    Index row_tiles;
 
     // A tile of pairs: a head, and its first query and key.
     struct Corner {
@@ -28,8 +29,10 @@ struct Backward {
         for (Count t = blockIdx.x; t < Count(tasks); t += gridDim.x) {
             auto [tile, part] = parts.split(t);
             auto [band, across] = column_tiles.split(tile);
-            auto [head, down] = row_tiles.split(band);
-            sweep(head, down * TILE, across * COLUMNS, part);
+            auto [down, head] = owners.split(band);
+            // With `causal`, the first keys and the last queries have the most to do.
+            if (!OWNS_KEYS) down = row_tiles - 1 - down;
+            sweep(head, down * TILE, across * WIDE * TILE, part);
         }
     }
 
@@ -63,8 +66,14 @@ struct Backward {
             s.heads_per_key.into(at.head) * s.keys + at.key, s.keys - at.key
         };
         Tile<T> weights = pairs(s.q, queries, s.k, keys, s.depth);
-        for_each_pair(at, [&](int i, int j, Index query, Index key) {
-            weights.sums[i][j] = weight(weights.sums[i][j], at.head, query, key);
+        for_each_query(at, [&](Index row, auto for_each_key) {
+            T top = statistics.eval(row * COUNT + HIGHEST);
+            T share = 1 / statistics.eval(row * COUNT + TOTAL);
+            for_each_key([&](int i, int j, Index query, Index key) {
+                T score = s.masked(weights.sums[i][j], at.head, s.keys, query, key);
+                weights.sums[i][j] =
+                    weight_unless(score == lowest<T>(), exp(score - top) * share);
+            });
         });
         if constexpr (WANTS_VALUES)
             for_each_tile(values, column, s.width, [&](Tile<T>& to, Index first) {
@@ -72,11 +81,13 @@ struct Backward {
             });
         if constexpr (WANTS_MATCHED) {
             Tile<T> slopes = pairs(grad, queries, s.v, keys, s.width);
-            for_each_pair(at, [&](int i, int j, Index query, Index) {
-                T& w = weights.sums[i][j];  // which becomes the gradient at the score
-                if (!is_seen(w)) return;
-                T centre = mean.eval(at.head * s.queries + query);
-                w = weight_unless(false, w * (slopes.sums[i][j] - centre));
+            for_each_query(at, [&](Index row, auto for_each_key) {
+                T centre = mean.eval(row);
+                for_each_key([&](int i, int j, Index, Index) {
+                    T& w =
+                        weights.sums[i][j];  // which becomes the gradient at the score
+                    w = weight_unless(!is_seen(w), w * (slopes.sums[i][j] - centre));
+                });
             });
             for_each_tile(matched, column, s.depth, [&](Tile<T>& to, Index first) {
                 if constexpr (OWNS_KEYS) mix(to, weights, s.q, queries, s.depth, first);
@@ -93,18 +104,18 @@ struct Backward {
         else return match<T>(a, queries, b, keys, terms);
     }
 
-    template <class Visit> static DEVICE void for_each_pair(Corner at, Visit visit) {
-        for_each_sum([&](int i, int j) {
-            int y = own_row() + i, x = own_column() + j;
-            visit(i, j, at.query + (OWNS_KEYS ? x : y), at.key + (OWNS_KEYS ? y : x));
+    // Calls visit(row, for_each_key) for this thread's queries. One past the last query
+    // is hidden from every key, so any row will do for it.
+    template <class Visit> DEVICE void for_each_query(Corner at, Visit visit) const {
+        unrolled<OWNED>([&](int m) {
+            Index query = at.query + (OWNS_KEYS ? own_column(m) : own_row(m));
+            visit(at.head * s.queries + least(query, s.queries - 1), [&](auto pair) {
+                unrolled<OWNED>([&](int n) {
+                    if (OWNS_KEYS) pair(n, m, query, at.key + own_row(n));
+                    else pair(m, n, query, at.key + own_column(n));
+                });
+            });
         });
-    }
-
-    DEVICE T weight(T product, Index head, Index query, Index key) const {
-        T score = s.masked(product, head, s.keys, query, key);
-        if (score == lowest<T>()) return weight_unless(true, score);
-        Index at = (head * s.queries + query) * COUNT;
-        return exp(score - statistics.eval(at + HIGHEST)) / statistics.eval(at + TOTAL);
     }
 
     template <class Sink>
@@ -113,8 +124,8 @@ struct Backward {
         Index column, T scale
     ) {
         for_each_tile(sums, column, width, [&](Tile<T>& tile, Index first) {
-            for_each_sum([&](int i, int j) {
-                Index y = own_row() + i, x = first + own_column() + j;
+            Tile<T>::for_each([&](int i, int j) {
+                Index y = own_row(i), x = first + own_column(j);
                 if (y < rows.count && x < width)
                     sink.put(
                         part, (rows.first + y) * width + x, tile.sums[i][j] * scale

@@ -8,10 +8,10 @@ from shadowref.backends.cuda.output import Output
 from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
 from shadowref.backends.cuda.plans import Plan, source_beside
 from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.cuda.tiling import TILE, resident_tiles
 from shadowref.core.dtypes import accumulator
-from shadowref.expr.layers.attention.kernel import COLUMNS, scores_of
+from shadowref.expr.layers.attention.kernel import column_tiles, scores_of
 from shadowref.expr.layers.attention_grad.reference import Backward
-from shadowref.expr.products.dot.kernel import TILE
 
 SOURCE = source_beside(__file__)
 
@@ -46,7 +46,7 @@ def _launch(
     owns_keys, working = "k" in names, accumulator(node.dtype)
     own, other = (node.k, node.q) if owns_keys else (node.q, node.k)
     width = max(out.arrays[name].shape[-1] for name in names if name in out.arrays)
-    down, across = -(-own.shape[-2] // TILE), -(-width // COLUMNS)
+    down, (wide, across) = -(-own.shape[-2] // TILE), column_tiles(width)
     blocks = math.prod(own.shape[:-2]) * down * across
     heads = node._heads_per_key() if owns_keys else 1
     parts = count_parts(blocks, heads * other.shape[-2], TILE)
@@ -56,13 +56,16 @@ def _launch(
     kernel = Struct(
         SOURCE,
         "Backward",
-        *(*inputs.values(), *sinks, owns_keys, *wanted),
+        *(*inputs.values(), *sinks, wide, owns_keys, *wanted),
         **inputs,
         at_matched=sinks[0],
         at_values=sinks[1],
         tasks=blocks * parts,
         parts=Divisor(parts),
-        row_tiles=Divisor(down),
+        owners=Divisor(math.prod(own.shape[:-2])),
         column_tiles=Divisor(across),
+        row_tiles=down,
     )
+    if wide == 1:  # wider sums need all the registers
+        kernel.resident = resident_tiles(working)
     launch_in_parts(gpu, kernel, blocks * parts * BLOCK, sinks)

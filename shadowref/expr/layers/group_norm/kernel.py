@@ -33,4 +33,5 @@ def launch(
         area=Divisor(math.prod(node.shape[2:])),
         channels=node.shape[1] // node.groups,
     )
-    layers.launch_rows(gpu, rule, out.sink(node), src, node.shape[0] * node.groups)
+    rows, folds = node.shape[0] * node.groups, layers.folds_to_standardise(src)
+    layers.launch_rows(gpu, rule, out.sink(node), src, rows, folds=folds)

@@ -26,4 +26,5 @@ def launch(
     rule = Struct(
         SOURCE, "LayerNorm", *plans.values(), **plans, eps=np.float64(node.eps)
     )
-    layers.launch_rows(gpu, rule, out.sink(node), src, math.prod(node.shape[:-1]))
+    rows, folds = math.prod(node.shape[:-1]), layers.folds_to_standardise(src)
+    layers.launch_rows(gpu, rule, out.sink(node), src, rows, folds=folds)

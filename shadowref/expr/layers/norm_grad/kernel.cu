@@ -38,24 +38,24 @@ struct NormGradient {
 };
 
 // The terms of the sums at the weight and at the bias, side by side, so that one
-// reduction gives both. Each image has `sums` copies of its shape, from number `first`
-// on.
-template <class Src, class Grad, class Statistics> struct ParameterTerms {
+// reduction gives both. Each image has `sums` copies of its shape. If it WEIGHS, the
+// first is the weight's.
+template <class Src, class Grad, class Statistics, bool WEIGHS> struct ParameterTerms {
     using Value = typename Src::Value;
-    enum { AT_WEIGHT, AT_BIAS };
     Src src;
     Grad grad;
     Statistics statistics;
     Divisor width, image, sums;
-    Index first;
 
     DEVICE Value eval(Index n) const {
         auto [copy, place] = image.split(n);
         auto [outer, which] = sums.split(copy);
         Index i = outer * image.value + place, at = width.into(i) * 3;
-        if (first + which == AT_BIAS) return grad.eval(i);
+        if (!WEIGHS) return grad.eval(i);
         Value distance = src.eval(i) - statistics.eval(at) - statistics.eval(at + 1);
-        return grad.eval(i) * (distance * statistics.eval(at + 2));
+        // With no branch, the loads of several terms are in flight at once.
+        Value standard = distance * statistics.eval(at + 2);
+        return grad.eval(i) * (which ? 1 : standard);
     }
 };
 

@@ -51,7 +51,8 @@ def launch(
         channels=channels,
     )
     if out.arrays.keys() != {"bias"}:
-        sink, folds = out.optional("src", node.dtype), 2 + node.centred
+        sink = out.optional("src", node.dtype)
+        folds = 1 + layers.folds_to_standardise(src, centred=node.centred)
         layers.launch_rows(gpu, rule, sink, src, rows, folds=folds)
     _sum_at_parameters(gpu, node, out, {"src": src, "grad": grad, "statistics": found})
 
@@ -67,12 +68,11 @@ def _sum_at_parameters(
     terms = Plan(
         SOURCE,
         "ParameterTerms",
-        *plans.values(),
+        *(*plans.values(), "weight" in names),
         **plans,
         width=Divisor(channels * area),
         image=Divisor(image),
         sums=Divisor(len(names)),
-        first=_PARAMETERS.index(names[0]),
     ).giving(node.dtype, len(names) * size)
     first, second = (in_memory(out.arrays[name]) for name in (names[0], names[-1]))
     fields = {"first": first, "second": second, "length": first.size}

@@ -7,9 +7,9 @@ struct Softmax {
     DEVICE void apply(const Row& row, const Out& out, bool) const {
         using T = typename Row::T;
         T top = row.template fold<Maximum<T>>([](Index, T score) { return score; });
-        T total = row.sum([&](T score) { return exp(score - top); });
+        T scale = 1 / T(row.sum([&](T score) { return exp(score - top); }));
         row.write(out, [&](Index, T score) {
-            return cast<typename Out::Value>(exp(score - top) / total);
+            return cast<typename Out::Value>(exp(score - top) * scale);
         });
     }
 };

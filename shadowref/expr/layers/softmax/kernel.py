@@ -12,6 +12,8 @@ SOURCE = source_beside(__file__)
 
 #: The scores that one thread keeps in registers.
 _SCORES = 16
+#: If single threads took longer rows than this, a warp's accesses would lie far apart.
+_LONE_WIDTH = 4
 
 
 def launch(gpu: Gpu, node: SoftmaxExp, out: Output, src: Plan) -> None:
@@ -21,6 +23,8 @@ def launch(gpu: Gpu, node: SoftmaxExp, out: Output, src: Plan) -> None:
     # A source with a loop in it is not copied once for each register.
     scores = 1 if src.loops else _SCORES
     team_bits = (-(-width // scores) - 1).bit_length()
+    if width > _LONE_WIDTH:
+        team_bits = max(team_bits, 1)
     single, packed = (
         Struct(
             *(SOURCE, "ShortSoftmax", target, src, length, scores // length),

@@ -19,6 +19,8 @@ def permuted(src: Plan, shape: Shape, axes: Shape, named: tuple[Path, str]) -> P
     )
     result.may_transpose = True
     result.memory = src.memory and src.memory.transpose(axes)
+    if tuple(axes) == (*range(len(axes) - 2), len(axes) - 1, len(axes) - 2):
+        result.untransposed = src
     return result
 
 

@@ -1,5 +1,5 @@
 #include "backends/cuda/taps.cu"
-#include "expr/products/dot/kernel.cu"
+#include "backends/cuda/tiling.cu"
 
 // Adds each output channel's bias to its sums.
 template <class Out, class Bias> struct Biased {
@@ -25,18 +25,14 @@ template <class Weight> struct Filters {
     }
 };
 
-// A place in the image.
-struct Spot {
-    Index plane, z, y, x;
-};
-
 // The plain kernel: a thread loops over the taps of one output. It runs where a group
 // has so few filters, as in depthwise, that a tile would be nearly empty. Where outputs
 // are few too, a thread takes only a part of the channels.
-template <class Total, class Src, class Weight, class Axis, class Sink> struct Direct {
+template <class Total, class Src, class Weight, class Volume, class Sink>
+struct Direct {
     Src src;
     Filters<Weight> filters;
-    Volume<Axis> windows;
+    Volume windows;
     Sink sink;
     Divisor size, parts;
 
@@ -52,77 +48,107 @@ template <class Total, class Src, class Weight, class Axis, class Sink> struct D
         auto at = windows.place(output);
         auto [planes, filter] = filters.count.split(at.outer);
         Index tap = filters.start(filters.groups.split(planes).remainder, filter);
-        Index plane = planes * filters.channels;
+        Index high = windows.y.size.value, wide = windows.x.size.value;
         Total total = 0;
-        for (Index kz = 0; kz < windows.z.size.value; ++kz)
-            for (Index ky = 0; ky < windows.y.size.value; ++ky) {
-                Index z = windows.z.source(at.z, kz), y = windows.y.source(at.y, ky);
-                for (Index kx = 0; kx < windows.x.size.value; ++kx, ++tap)
-                    if (Index x = windows.x.source(at.x, kx); (z | y | x) >= 0)
-                        total = with_tap(total, channels, {plane, z, y, x}, tap);
-            }
+        for (Index kz = 0; kz < (Volume::DEEP ? windows.z.size.value : 1); ++kz) {
+            Index z = Volume::DEEP ? windows.z.source(at.z, kz) : 0;
+            if (z < 0) continue;
+            for_each_square(high, wide, [&](Index top, Index left) {
+                Square square = {
+                    planes * filters.channels, z, tap + (kz * high + top) * wide + left
+                };
+                unrolled<SQUARE>([&](int n) {
+                    square.y[n] = top + n < high ? windows.y.source(at.y, top + n) : -1;
+                    square.x[n] =
+                        left + n < wide ? windows.x.source(at.x, left + n) : -1;
+                });
+#pragma unroll 1
+                for (Index c = channels.first; c < channels.end; ++c)
+                    total = with_square(total, square, c);
+            });
+        }
         return total;
     }
 
-    DEVICE Total with_tap(Total total, Span channels, Spot at, Index tap) const {
-        for (Index c = channels.first; c < channels.end; ++c)
-            total = multiply_add(
-                cast<Total>(src.eval(windows.position(at.plane + c, at.z, at.y, at.x))),
-                cast<Total>(filters.weight.eval(tap + c * filters.channel_step)), total
-            );
+    // The first of some taps, and the rows and columns that they meet, or -1 for none.
+    struct Square {
+        Index plane, z, tap, y[SQUARE], x[SQUARE];
+    };
+
+    DEVICE Total with_square(Total total, const Square& s, Index channel) const {
+        Total pixels[SQUARE * SQUARE] = {}, weights[SQUARE * SQUARE] = {};
+        Index first = s.tap + channel * filters.channel_step;
+        unrolled<SQUARE * SQUARE>([&](int n) {
+            int j = n / SQUARE, k = n % SQUARE;
+            if ((s.y[j] | s.x[k]) < 0) return;
+            Index place = windows.position(s.plane + channel, s.z, s.y[j], s.x[k]);
+            pixels[n] = cast<Total>(src.eval(place));
+            weights[n] =
+                cast<Total>(filters.weight.eval(first + j * windows.x.size.value + k));
+        });
+        unrolled<SQUARE * SQUARE>([&](int n) {
+            total = multiply_add(pixels[n], weights[n], total);
+        });
         return total;
     }
 };
 
 // Otherwise it is a tiled product, of the filters and the matrix of patches. That is
 // never stored. Its element lies at the sum of two spots: a window's and a tap's. A
-// thread finds the spots of its four lines once, and then one for each panel.
+// thread finds the spots of its lines once, and then one for each panel.
+struct Spot {
+    Index position, z, y, x;
+};
 
-// The plane of a line or a term that does not exist.
-constexpr Index NO_PLANE = -1;
+// The spot of a line or a term that does not exist: no sum with it is in the image.
+DEVICE Spot no_spot() { return {0, 0, 0, lowest<Index>() / 2}; }
 
-template <class Total, class Src, class Axis>
-DEVICE Total pixel_at(const Src& src, const Volume<Axis>& image, Spot a, Spot b) {
-    Index z = a.z + b.z, y = a.y + b.y, x = a.x + b.x;
-    bool is_inside = (a.plane | b.plane) >= 0 && within(z, image.z.extent) &&
-                     within(y, image.y.extent) && within(x, image.x.extent);
-    if (!is_inside) return 0;
-    return cast<Total>(src.eval(image.position(a.plane + b.plane, z, y, x)));
+template <class Volume>
+DEVICE Spot spot_at(const Volume& image, Index plane, Index z, Index y, Index x) {
+    return {image.position(plane, z, y, x), z, y, x};
+}
+
+template <class Src, class Volume>
+DEVICE auto pixel_at(const Src& src, const Volume& image, Spot a, Spot b) {
+    bool is_inside = (!Volume::DEEP || within(a.z + b.z, image.z.extent)) &
+                     within(a.y + b.y, image.y.extent) &
+                     within(a.x + b.x, image.x.extent);
+    return is_inside ? src.eval(add(a.position, b.position)) : typename Src::Value{};
 }
 
 // A factor, in the sense of tile.cu, whose element is `read(line, locate(term))`.
-template <class Total, class Line, class Locate, class Read> struct Gathered {
+template <int N, class Line, class Locate, class Read, class Value_> struct Gathered {
+    using Value = Value_;
     Share share;
     Locate locate;
     Read read;
-    Line lines[OWNED];
+    Line lines[N];
 
-    DEVICE Pack<Total, OWNED> fetch(Index term, Index end) const {
-        Pack<Total, OWNED> got = {};
-        if (term + share.term < end) {
-            auto place = locate(term + share.term);
-            for_owned([&](int n) { got.item[n] = read(lines[n], place); });
-        }
-        return got;
+    DEVICE void fetch(Value (&values)[N], Index term, Index end) const {
+        if (term + share.term >= end) return;
+        auto place = locate(term + share.term);
+        unrolled<N>([&](int n) { values[n] = read(lines[n], place); });
     }
 };
 
-template <class Total, class Find, class Locate, class Read>
+template <int N, class Find, class Locate, class Read>
 DEVICE auto gathered(Share share, Find find_line, Locate locate, Read read) {
-    Gathered<Total, decltype(find_line(0)), Locate, Read> factor = {
+    using Value = decltype(read(find_line(0), locate(0)));
+    Gathered<N, decltype(find_line(0)), Locate, Read, Value> factor = {
         share, locate, read
     };
-    for_owned([&](int n) { factor.lines[n] = find_line(share.line(n)); });
+    unrolled<N>([&](int n) { factor.lines[n] = find_line(share.line(n)); });
     return factor;
 }
 
 // One product for each group and *phase* (see taps.cu). Its rows are the filters, its
 // terms the channels and their taps, and its columns the windows of all the images.
-template <class Total, class Src, class Weight, class Axis, class Sink>
+template <class Src, class Weight, class Volume, class Sink, class Tiling>
 struct Convolve {
+    using Place = typename Volume::Place;
     Src src;
     Filters<Weight> filters;
-    Volume<Axis> windows;
+    Volume windows;
     Sink sink;
     Tiling tiling;
 
@@ -131,86 +157,82 @@ struct Convolve {
         Phase z, y, x;
 
         // Which channel, and which of the phase's taps along each axis, a term is.
-        DEVICE Spot tap(Index term) const {
-            auto [row, kx] = x.taps.split(term);
-            auto [slice, ky] = y.taps.split(row);
-            auto [channel, kz] = z.taps.split(slice);
-            return {channel, kz, ky, kx};
+        DEVICE Place tap(Index term) const {
+            return Volume::split(term, z.taps, y.taps, x.taps);
         }
 
         // Which image, and which of the phase's windows along each axis, a column is.
-        DEVICE Spot window(Index column) const {
-            auto [row, i] = x.windows.split(column);
-            auto [slice, j] = y.windows.split(row);
-            auto [image, k] = z.windows.split(slice);
-            return {image, k, j, i};
+        DEVICE Place window(Index column) const {
+            return Volume::split(column, z.windows, y.windows, x.windows);
         }
     };
 
     DEVICE void run() const {
-        tiling.for_each([&](Tiling::Task task) {
+        tiling.for_each([&](Task task) {
             auto [row, x] = windows.x.phase(task.matrix);
             auto [slice, y] = windows.y.phase(row);
             auto [group, z] = windows.z.phase(slice);
             Phases p = {group, z, y, x};
-            Index taps = z.taps.value * y.taps.value * x.taps.value;
-            Span terms = tiling.terms_of(task, filters.channels * taps);
-            auto tile = product_of<Total>(weights(p, task), patches(p, task), terms);
-            for_owned([&](int j) { write(tile, j, p, task); });
+            Index terms = filters.channels * z.taps.value * y.taps.value * x.taps.value;
+            auto tile = tiling.product(weights(p, task), patches(p, task), task, terms);
+            unrolled<Tiling::COLUMNS>([&](int j) { write(tile, j, p, task); });
         });
     }
 
-    DEVICE auto weights(const Phases& p, Tiling::Task task) const {
-        auto filter = [&](int line) -> Index {
-            Index row = task.row + line;
-            return row < tiling.rows ? filters.start(p.group, row) : -1;
-        };
+    DEVICE auto weights(const Phases& p, Task task) const {
         auto offset = [&](Index term) {
-            Spot t = p.tap(term);
+            // A convolution's one phase has every tap, in order.
+            if (same<typename Volume::Axis, Dilated>) return term;
+            Place t = p.tap(term);
             Index row = p.z.tap(t.z) * windows.y.size.value + p.y.tap(t.y);
-            return t.plane * filters.channel_step + row * windows.x.size.value +
+            return t.outer * filters.channel_step + row * windows.x.size.value +
                    p.x.tap(t.x);
         };
-        return gathered<Total>(
-            Share(true), filter, offset, [&](Index start, Index tap) {
-                return start < 0 ? Total(0)
-                                 : cast<Total>(filters.weight.eval(start + tap));
-            }
+        auto read = [&](Index row, Index tap) {
+            if (row >= tiling.rows) return typename Weight::Value{};
+            return filters.weight.eval(filters.start(p.group, row) + tap);
+        };
+        return gathered<Tiling::ROWS>(
+            Share(true), [&](int line) { return task.row + line; }, offset, read
         );
     }
 
-    DEVICE auto patches(const Phases& p, Tiling::Task task) const {
-        auto corner = [&](int line) -> Spot {
-            if (task.column + line >= tiling.columns) return {NO_PLANE};
-            Spot w = p.window(task.column + line);
-            Index plane = (w.plane * filters.groups.value + p.group) * filters.channels;
-            return {plane, p.z.start(w.z), p.y.start(w.y), p.x.start(w.x)};
+    DEVICE auto patches(const Phases& p, Task task) const {
+        auto corner = [&](int line) {
+            if (task.column + line >= tiling.columns) return no_spot();
+            Place w = p.window(task.column + line);
+            Index plane = (w.outer * filters.groups.value + p.group) * filters.channels;
+            return spot_at(
+                windows, plane, p.z.start(w.z), p.y.start(w.y), p.x.start(w.x)
+            );
         };
-        auto offset = [&](Index term) -> Spot {
-            Spot t = p.tap(term);
-            return {
-                t.plane, t.z * p.z.tap_step, t.y * p.y.tap_step, t.x * p.x.tap_step
-            };
+        auto offset = [&](Index term) {
+            Place t = p.tap(term);
+            return spot_at(
+                windows, t.outer, t.z * p.z.tap_step, t.y * p.y.tap_step,
+                t.x * p.x.tap_step
+            );
         };
-        return gathered<Total>(Share(false), corner, offset, [&](Spot a, Spot b) {
-            return pixel_at<Total>(src, windows, a, b);
-        });
+        return gathered<Tiling::COLUMNS>(
+            Share(false), corner, offset,
+            [&](Spot a, Spot b) { return pixel_at(src, windows, a, b); }
+        );
     }
 
     // Stores this thread's column j.
     DEVICE void
-    write(const Tile<Total>& tile, int j, const Phases& p, Tiling::Task task) const {
-        Index column = task.column + own_column() + j;
-        Spot w = p.window(column);
+    write(const typename Tiling::Sums& tile, int j, const Phases& p, Task task) const {
+        Index column = task.column + own_column(j);
+        Place w = p.window(column);
         Index z = p.z.output(w.z), y = p.y.output(w.y), x = p.x.output(w.x);
         Index deep = windows.z.number.value, high = windows.y.number.value,
               wide = windows.x.number.value;
         if (column >= tiling.columns || z >= deep || y >= high || x >= wide) return;
-        for_owned([&](int i) {
-            Index row = task.row + own_row() + i;
+        unrolled<Tiling::ROWS>([&](int i) {
+            Index row = task.row + own_row(i);
             if (row >= tiling.rows) return;
             Index plane =
-                (w.plane * filters.groups.value + p.group) * tiling.rows + row;
+                (w.outer * filters.groups.value + p.group) * tiling.rows + row;
             sink.put(
                 task.part, ((plane * deep + z) * high + y) * wide + x, tile.sums[i][j]
             );

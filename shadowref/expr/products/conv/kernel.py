@@ -10,9 +10,9 @@ from shadowref.backends.cuda.output import Output
 from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
 from shadowref.backends.cuda.plans import Plan, or_constant, source_beside, sum_dtype
 from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.cuda.tiling import tiling_of
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.products.conv.reference import ConvExp, Filtered
-from shadowref.expr.products.dot.kernel import tiling_of
 
 SOURCE = source_beside(__file__)
 #: With fewer in a group, the plain loop does less work than a tile of the product.
@@ -76,7 +76,7 @@ def convolve(
     """Launch the kernel that suits the source, the filters and the windows."""
     src, filters, windows = operands
     fields = {"src": src, "filters": filters, "windows": windows}
-    types = src, filters.fields["weight"], windows.fields["x"]
+    types = src, filters.fields["weight"], windows
     rows, terms = (
         filters.fields["count"].value,
         filters.fields["channels"] * phases.taps,
@@ -92,12 +92,10 @@ def convolve(
         launch_in_parts(gpu, kernel, node.size * parts, [sink])
         return
     images = math.prod(node.shape[: -1 - len(node.windows)])
-    tiling = tiling_of(
-        node.groups * phases.number, rows, terms, images * phases.windows
-    )
-    total = accumulator(node.dtype)
+    total, stack = accumulator(node.dtype), node.groups * phases.number
+    tiling = tiling_of(total, stack, rows, terms, images * phases.windows)
     sink = parts_of(gpu, total, out, node.size, tiling.fields["parts"].value)
     kernel = Struct(
-        SOURCE, "Convolve", total, *types, sink, **fields, sink=sink, tiling=tiling
+        SOURCE, "Convolve", *types, sink, tiling, **fields, sink=sink, tiling=tiling
     )
     launch_in_parts(gpu, kernel, tiling.fields["tasks"] * BLOCK, [sink])

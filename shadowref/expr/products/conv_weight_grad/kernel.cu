@@ -1,11 +1,12 @@
+#include "backends/cuda/team.cu"
 #include "expr/products/conv/kernel.cu"
 
 // A weight's gradient is a long sum, over every window of every image, of the gradient
 // there times the pixel that the weight met.
-template <class Total, class Src, class Grad> struct Meetings {
+template <class Src, class Grad, class Volume> struct Meetings {
     Src src;
     Grad grad;
-    Volume<Dilated> windows;
+    Volume windows;
     Index groups, channels, filters;  // the last two are those of one group
     Index terms;
     Divisor area;
@@ -15,21 +16,20 @@ template <class Total, class Src, class Grad> struct Meetings {
         auto start = [](const Dilated& axis, Index i) {
             return i * axis.stride - axis.before;
         };
-        return {
-            (at.outer * groups + group) * channels, start(windows.z, at.z),
+        return spot_at(
+            windows, (at.outer * groups + group) * channels, start(windows.z, at.z),
             start(windows.y, at.y), start(windows.x, at.x)
-        };
+        );
     }
 
     // The spot of one of a filter's weights.
     DEVICE Spot tap(Index weight) const {
-        auto [row, kx] = windows.x.size.split(weight);
-        auto [slice, ky] = windows.y.size.split(row);
-        auto [channel, kz] = windows.z.size.split(slice);
-        return {
-            channel < channels ? channel : NO_PLANE, kz * windows.z.dilation.value,
-            ky * windows.y.dilation.value, kx * windows.x.dilation.value
-        };
+        auto t = Volume::split(weight, windows.z.size, windows.y.size, windows.x.size);
+        if (t.outer >= channels) return no_spot();
+        return spot_at(
+            windows, t.outer, t.z * windows.z.dilation.value,
+            t.y * windows.y.dilation.value, t.x * windows.x.dilation.value
+        );
     }
 
     // Where a term's gradient lies, for the group's first filter.
@@ -38,14 +38,12 @@ template <class Total, class Src, class Grad> struct Meetings {
         return (image * groups + group) * filters * area.value + place;
     }
 
-    DEVICE Total gradient(Index filter, Index place) const {
-        if (filter >= filters) return 0;
-        return cast<Total>(grad.eval(filter * area.value + place));
+    DEVICE auto gradient(Index filter, Index place) const {
+        if (filter >= filters) return typename Grad::Value{};
+        return grad.eval(filter * area.value + place);
     }
 
-    DEVICE Total pixel(Spot a, Spot b) const {
-        return pixel_at<Total>(src, windows, a, b);
-    }
+    DEVICE auto pixel(Spot a, Spot b) const { return pixel_at(src, windows, a, b); }
 };
 
 // The plain kernel, for groups of few filters, as in depthwise. A block takes a part of
@@ -72,11 +70,12 @@ template <class Total, class Terms, class Sink, int WEIGHTS> struct DirectWeight
 #pragma unroll
         for (int n = 0; n < WEIGHTS; ++n) taps[n] = m.tap(first + n);
         for (Index term = own.first + threadIdx.x; term < own.end; term += BLOCK) {
-            Total g = m.gradient(filter, m.gradient_place(group, term));
+            Total g = cast<Total>(m.gradient(filter, m.gradient_place(group, term)));
             Spot corner = m.corner(group, term);
 #pragma unroll
             for (int n = 0; n < WEIGHTS; ++n)
-                sums[n] = multiply_add(g, m.pixel(corner, taps[n]), sums[n]);
+                sums[n] =
+                    multiply_add(g, cast<Total>(m.pixel(corner, taps[n])), sums[n]);
         }
 #pragma unroll
         for (int n = 0; n < WEIGHTS; ++n) {
@@ -88,25 +87,24 @@ template <class Total, class Terms, class Sink, int WEIGHTS> struct DirectWeight
 };
 
 // Otherwise it is a tiled product for each group, of the gradient and conv's patches.
-template <class Total, class Terms, class Sink> struct WeightGrad {
+template <class Terms, class Sink, class Tiling> struct WeightGrad {
     Terms m;
     Sink sink;
     Tiling tiling;
 
     DEVICE void run() const {
-        tiling.for_each([&](Tiling::Task task) {
-            auto gradients = gathered<Total>(
+        tiling.for_each([&](Task task) {
+            auto gradients = gathered<Tiling::ROWS>(
                 Share(true), [&](int line) { return task.row + line; },
                 [&](Index term) { return m.gradient_place(task.matrix, term); },
                 [&](Index filter, Index place) { return m.gradient(filter, place); }
             );
-            auto patches = gathered<Total>(
+            auto patches = gathered<Tiling::COLUMNS>(
                 Share(true), [&](int line) { return m.tap(task.column + line); },
                 [&](Index term) { return m.corner(task.matrix, term); },
                 [&](Spot tap, Spot corner) { return m.pixel(corner, tap); }
             );
-            Span own = tiling.terms_of(task, m.terms);
-            tiling.write(product_of<Total>(gradients, patches, own), task, sink);
+            tiling.write(tiling.product(gradients, patches, task, m.terms), task, sink);
         });
     }
 };

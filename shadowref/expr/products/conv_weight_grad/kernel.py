@@ -10,10 +10,10 @@ from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
 from shadowref.backends.cuda.plans import Plan, constant, source_beside
 from shadowref.backends.cuda.reduction import value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct
+from shadowref.backends.cuda.tiling import tiling_of
 from shadowref.core.dtypes import accumulator
 from shadowref.expr.products.conv.kernel import FEW_FILTERS
 from shadowref.expr.products.conv_weight_grad.reference import ConvWeightGradExp
-from shadowref.expr.products.dot.kernel import tiling_of
 
 SOURCE = source_beside(__file__)
 #: The weights that a thread of the plain kernel sums at once: a filter of 3x3.
@@ -29,11 +29,12 @@ def launch(
     images, rows, *extents = node.grad.shape
     total, filters = accumulator(node.dtype), rows // node.groups
     terms, weights = images * math.prod(extents), node.size // rows
+    windows = layers.volume(node.windows)
     meetings = Struct(
-        *(SOURCE, "Meetings", total, src, grad),
+        *(SOURCE, "Meetings", src, grad, windows),
         src=src,
         grad=grad,
-        windows=layers.volume(node.windows),
+        windows=windows,
         groups=node.groups,
         channels=node.shape[1],
         filters=filters,
@@ -43,10 +44,10 @@ def launch(
     if filters < FEW_FILTERS:
         kernel, blocks = _direct(gpu, out, meetings, rows, weights)
     else:
-        tiling = tiling_of(node.groups, filters, terms, weights)
+        tiling = tiling_of(total, node.groups, filters, terms, weights)
         sink = _sink(gpu, out, tiling.fields["parts"].value)
         fields = {"m": meetings, "sink": sink, "tiling": tiling}
-        kernel = Struct(SOURCE, "WeightGrad", total, meetings, sink, **fields)
+        kernel = Struct(SOURCE, "WeightGrad", meetings, sink, tiling, **fields)
         blocks = tiling.fields["tasks"]
     launch_in_parts(gpu, kernel, blocks * BLOCK, [kernel.fields["sink"]])
 
@@ -62,7 +63,7 @@ def _direct(
     chunks, terms = -(-weights // _WEIGHTS), meetings.fields["terms"]
     for_accuracy = terms // (BLOCK * sizes.run_length)
     parts = max(count_parts(rows * chunks, terms, BLOCK), for_accuracy)
-    sink, total = _sink(gpu, out, parts), meetings.parameters[0]
+    sink, total = _sink(gpu, out, parts), accumulator(out.array.dtype)
     kernel = Struct(
         *(SOURCE, "DirectWeightGrad", total, meetings, sink, _WEIGHTS),
         m=meetings,

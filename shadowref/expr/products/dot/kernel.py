@@ -13,6 +13,7 @@ from shadowref.backends.cuda.parts import count_parts, launch_in_parts, parts_of
 from shadowref.backends.cuda.plans import Plan, folding, in_memory, source_beside
 from shadowref.backends.cuda.reduction import Reduction, value_sink
 from shadowref.backends.cuda.structs import Divisor, Struct, number
+from shadowref.backends.cuda.tiling import tiling_of
 from shadowref.core import DType, Number, ops
 from shadowref.core.dtypes import accumulator, is_float
 from shadowref.core.reducers import SUM
@@ -22,10 +23,10 @@ from shadowref.expr.maps.typecast.kernel import cast
 from shadowref.expr.products.dot.reference import DotExp
 
 SOURCE = source_beside(__file__)
-#: The side of a block's tile, and the terms that it takes at a time. See tile.cu.
-TILE, DEPTH = 64, 16
 #: The sums that a thread of the plain kernel has registers for.
 _MOST_ROWS = 8
+#: The neighbouring terms that it takes at a time.
+_PACK = 8
 
 
 @dataclass(frozen=True)
@@ -106,22 +107,25 @@ class Product:
 
     def _write_ourselves(self, gpu: Gpu, out: DeviceArray, sign: int) -> None:
         stack, rows, terms, columns = self.extents
-        tiling = tiling_of(stack, rows, terms, columns)
+        total, finish = accumulator(out.dtype), value_sink(out, self.scale, sign)(None)
+        tiling = tiling_of(total, stack, rows, terms, columns)
         count = tiling.fields["parts"].value
         if self._has_few_rows:
             count = count_parts(stack * columns * WARP / BLOCK, terms // WARP)
             count = max(count, terms // (WARP * sizes.run_length))  # for accuracy
-        total, finish = accumulator(out.dtype), value_sink(out, self.scale, sign)(None)
         sink = parts_of(gpu, total, finish, out.size, count)
-        types = total, self.lhs, self.rhs, sink
+        types = self.lhs, self.rhs, sink
         fields = {
             "lhs": _factor(self.lhs, rows, terms, not self.transposes[0]),
             "rhs": _factor(self.rhs, columns, terms, self.transposes[1]),
             "sink": sink,
         }
-        tiled = Struct(SOURCE, "Gemm", *types, **fields, terms=terms, tiling=tiling)
+        tiled = Struct(
+            SOURCE, "Gemm", *types, tiling, **fields, terms=terms, tiling=tiling
+        )
+        pack = 1 if self.lhs.loops or self.rhs.loops else _PACK
         plain = Struct(
-            *(SOURCE, "FewRows", *types, _MOST_ROWS),
+            *(SOURCE, "FewRows", total, *types, _MOST_ROWS, pack),
             **fields,
             tasks=stack * columns * count,
             terms=terms,
@@ -133,22 +137,6 @@ class Product:
             chosen = plain, plain.fields["tasks"] * WARP
         family = [plain, tiled] if self._may_have_few_rows else [tiled]
         launch_in_parts(gpu, *chosen, [sink], family)
-
-
-def tiling_of(stack: int, rows: int, terms: int, columns: int) -> Struct:
-    """Cut a stack of products into tiles, and if those are few, their sums too."""
-    down, across = -(-rows // TILE), -(-columns // TILE)
-    parts = count_parts(stack * down * across, terms, DEPTH)
-    return Struct(
-        SOURCE,
-        "Tiling",
-        tasks=stack * down * across * parts,
-        rows=rows,
-        columns=columns,
-        parts=Divisor(parts),
-        tiles_down=Divisor(down),
-        tiles_across=Divisor(across),
-    )
 
 
 def _factor(src: Plan, lines: int, terms: int, by_lines: bool) -> Struct:
@@ -204,8 +192,10 @@ def _stored(
 
 def product(node: DotExp, lhs: Plan, rhs: Plan) -> Product:
     """Return the product that a node asks for."""
-    factors = cast(lhs, node.dtype), cast(rhs, node.dtype)
     transposes = node.transpose_left, node.transpose_right
+    if rhs.untransposed and rhs.memory is None:  # which can then be read in packs
+        rhs, transposes = rhs.untransposed, (transposes[0], not transposes[1])
+    factors = cast(lhs, node.dtype), cast(rhs, node.dtype)
     return Product(*factors, node._extents(), transposes, node.scale)
 
 

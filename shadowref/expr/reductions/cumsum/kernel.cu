@@ -20,6 +20,8 @@ template <class Reducer, class T> DEVICE T scan_lanes(T& value, int lane, int la
 
 template <class Reducer, class Src, class Out, int LANES> struct Scan {
     using Total = typename Reducer::Value;
+    // A load cannot pass a store, so each batch of loads comes before its stores.
+    static constexpr int BATCH = 8;
     Src src;
     Out out;
     Total* sums;          // if given, each run's sum goes here, and nothing to `out`
@@ -37,15 +39,24 @@ template <class Reducer, class Src, class Out, int LANES> struct Scan {
             Index count = least(run_length, extent - part * run_length);
             Total carry =
                 before && part ? before[t - inner.value] : Reducer::identity();
-#pragma unroll 4
-            for (Index done = 0; done < count; done += LANES) {
-                bool is_live = done + lane < count;
-                Index i = is_live ? first + (done + lane) * inner.value : first;
-                Total terms = is_live ? cast<Total>(src.eval(i)) : Reducer::identity();
-                Total total =
-                    Reducer::combine(carry, scan_lanes<Reducer>(terms, lane, LANES));
-                if (is_live && !sums) out.put(i, cast<typename Out::Value>(total));
-                carry = Reducer::combine(carry, terms);
+            for (Index done = lane; done - lane < count; done += BATCH * LANES) {
+                auto place = [&](int n) {
+                    return first + (done + n * LANES) * inner.value;
+                };
+                Total terms[BATCH];
+                unrolled<BATCH>([&](int n) {
+                    terms[n] = Reducer::identity();
+                    if (done + n * LANES < count)
+                        terms[n] = cast<Total>(src.eval(place(n)));
+                });
+                unrolled<BATCH>([&](int n) {
+                    Total total = Reducer::combine(
+                        carry, scan_lanes<Reducer>(terms[n], lane, LANES)
+                    );
+                    if (done + n * LANES < count && !sums)
+                        out.put(place(n), cast<typename Out::Value>(total));
+                    carry = Reducer::combine(carry, terms[n]);
+                });
             }
             if (sums && lane == 0) sums[t] = carry;
         }

@@ -15,10 +15,10 @@ struct Shares {
 };
 
 // A thread adds up one window.
-template <class Reducer, class Src> struct AdaptiveAvgPool {
+template <class Reducer, class Src, class Volume> struct AdaptiveAvgPool {
     using Value = typename Src::Value;
     Src src;
-    Volume<Shares> windows;
+    Volume windows;
 
     DEVICE Value eval(Index i) const {
         auto at = windows.place(i);

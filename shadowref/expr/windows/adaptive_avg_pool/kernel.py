@@ -30,5 +30,7 @@ def plan(gpu: Gpu, node: AdaptiveAvgPoolExp, src: Plan) -> Plan:
         [Windows(n, 1, 1, 0, number) for n, number in axes], _shares
     )
     reducer = folding(SUM, node.dtype, node._cost())
-    result = Plan(SOURCE, "AdaptiveAvgPool", reducer, src, src=src, windows=windows)
+    result = Plan(
+        SOURCE, "AdaptiveAvgPool", reducer, src, windows, src=src, windows=windows
+    )
     return result.giving(node.dtype, node.size, loops=True)

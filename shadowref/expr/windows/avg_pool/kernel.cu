@@ -2,10 +2,10 @@
 
 // A thread adds up one window. `counted` has the same windows, over the positions that
 // count in the divisor.
-template <class Reducer, class Src> struct AvgPool {
+template <class Reducer, class Src, class Volume> struct AvgPool {
     using Value = typename Src::Value;
     Src src;
-    Volume<Dilated> windows, counted;
+    Volume windows, counted;
 
     DEVICE Value eval(Index i) const {
         auto at = windows.place(i);

@@ -13,6 +13,13 @@ def plan(gpu: Gpu, node: AvgPoolExp, src: Plan) -> Plan:
     reducer = folding(SUM, node.dtype, node._cost())
     windows, counted = layers.volume(node.windows), layers.volume(node._counted())
     result = Plan(
-        SOURCE, "AvgPool", reducer, src, src=src, windows=windows, counted=counted
+        SOURCE,
+        "AvgPool",
+        reducer,
+        src,
+        windows,
+        src=src,
+        windows=windows,
+        counted=counted,
     )
     return result.giving(node.dtype, node.size, loops=True)

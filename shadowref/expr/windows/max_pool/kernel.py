@@ -11,5 +11,5 @@ SOURCE = source_beside(__file__)
 
 def plan(gpu: Gpu, node: MaxPoolExp, src: Plan) -> Plan:
     reducer, windows = folding(MAXIMUM, node.dtype), layers.volume(node.windows)
-    result = Plan(SOURCE, "MaxPool", reducer, src, src=src, windows=windows)
+    result = Plan(SOURCE, "MaxPool", reducer, src, windows, src=src, windows=windows)
     return result.giving(node.dtype, node.size, loops=True)
