@@ -114,8 +114,7 @@ template <class Scores, int FEATURES> struct NarrowAttention {
         mix(scores, v, factors);
     }
 
-    // Turns the products of this lane's row r into weights. Returns what rescales its
-    // sums.
+    // Turns this lane's row r into weights. Returns what rescales the row's sums.
     DEVICE float weigh(Products& scores, int r, Index key) {
         auto each = [&](auto visit) {
             unrolled<KEYS / 4>([&](int m) {
@@ -143,8 +142,7 @@ template <class Scores, int FEATURES> struct NarrowAttention {
         return factor;
     }
 
-    // Rounding a weight to T would cost accuracy, so what that leaves is multiplied
-    // too.
+    // A weight has more bits than T, so it goes in as a high and a low part.
     DEVICE void mix(const Products& weights, const Rows& v, const float (&factors)[2]) {
         Fragment<LEFT> high[KEYS / FRAGMENT], low[KEYS / FRAGMENT];
         unrolled<KEYS / 4>([&](int m) {

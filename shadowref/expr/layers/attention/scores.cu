@@ -114,8 +114,7 @@ mix(Tile<T>& sums, Tile<T> weights, const Rows& rows, Tokens tokens, Index width
             for (int term = 0; term < DEPTH; ++term)
                 part.add_term(panels, term, [](T weight) { return is_seen(weight); });
     }
-    // No barrier is due: the last panels were on side 1, and every call starts on side
-    // 0.
+    // No barrier is due: these panels were on side 1, and the next go on side 0.
     sums.add_tile(part);
 }
 
