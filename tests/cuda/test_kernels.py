@@ -10,6 +10,7 @@ from shadowref import op
 from shadowref.backends.cuda.machine import GpuMachine
 from shadowref.backends.cuda.sim.runner import SimulatedDevice
 from shadowref.backends.cuda.structs import Divisor
+from shadowref.backends.cuda.tiling import tiling_of
 from shadowref.backends.evaluation import run_program
 from shadowref.casekit.bounds.evaluate import expected
 
@@ -97,6 +98,12 @@ def test_new_shapes_and_scalars_compile_nothing(build):
 )
 def test_which_kernels_run(build, kernels):
     assert Watched().kernels_of(build()) == kernels
+
+
+def test_a_large_tile_never_adds_a_long_sum_in_one_run():
+    tiling = tiling_of(np.dtype("float32"), 1, 4096, 10**5, 4096)
+    assert tiling.type == "Tiling<float, 8, 8>"
+    assert 10**5 / tiling.fields["parts"].value <= 8192
 
 
 def test_indices_are_64_bits_only_when_they_must_be():

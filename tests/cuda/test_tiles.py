@@ -147,3 +147,11 @@ def test_rows_that_are_cut_into_segments(assert_right):
 def test_sorts_of_many_runs_in_a_block_and_of_many_blocks(assert_right, shape):
     x = whole(*shape)  # with many ties, whose order must be kept
     assert_right(sr.sort(x), sr.argsort(-x), *sr.top_k(x, 3))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("shape", [(70, 24), (300, 1032), (3, 8008), (1, 20_008)])
+def test_rows_of_whole_packs(assert_right, shape, dtype):
+    x, w = (sr.tcast(normal(*s) + 3, dtype).eval() for s in (shape, shape[1:]))
+    y = sr.layer_norm(x, w, w)
+    assert_right(y * w, sr.rms_norm(x, w), sr.log_softmax(x), *sr.grad(y, [x, w], x))

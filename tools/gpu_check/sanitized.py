@@ -18,6 +18,7 @@ def main() -> None:
     filters, q, k = ones(5, 17, 3, 3), ones(2, 37, 19), ones(2, 45, 19)
     depthwise = ones(17, 1, 3, 3)
     convolved = sr.conv(x, filters, stride=2, padding=1)
+    narrow = [sr.tcast(ones(2, n, 24), "bfloat16").eval() for n in (137, 45, 45)]
     attended = sr.attention(q, k, k, causal=True)
     for e in (
         x[:, :, 1:, 1:] * 2,
@@ -43,6 +44,10 @@ def main() -> None:
         *sr.grad(convolved, [x, filters], convolved.eval()),
         *sr.grad(attended, [q, k], attended.eval()),
         sr.grad(sr.layer_norm(x), x, x),
+        sr.rms_norm(narrow[0]),
+        sr.attention(*narrow, causal=True),
+        sr.conv(*(sr.tcast(one, "float16") for one in (x, filters))),
+        sr.implicit_dot(op.relu(ones(1020, 1031)), ones(1031, 1023)),  # large tiles
         sr.cumsum(x, 1),
         sr.cumsum(x, 3),
         sr.sort(ones(3, 1031)),

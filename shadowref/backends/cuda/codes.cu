@@ -3,6 +3,14 @@
 // What a format does with a number that is too large for it.
 enum class Ends { INFINITY_AND_NAN, NAN_ONLY, NAN_FOR_MINUS_ZERO, SATURATING };
 
+// Reads the bit itself, since a GPU's conversions may drop the sign of a NaN.
+template <class T> DEVICE bool has_sign(T x) {
+    if constexpr (!is_float<T>) return x < T(0);
+    unsigned char bytes[sizeof(T)];
+    __builtin_memcpy(bytes, &x, sizeof(T));
+    return bytes[sizeof(T) - 1] >> 7;
+}
+
 // A float32 with fewer bits in each field.
 template <int EXPONENT_BITS, int FRACTION_BITS, int BIAS, Ends ENDS> struct SmallFloat {
     using Working = float;
@@ -23,8 +31,8 @@ template <int EXPONENT_BITS, int FRACTION_BITS, int BIAS, Ends ENDS> struct Smal
     }
 
     template <class From> static DEVICE SmallFloat of(From from) {
-        float x = round_to_odd(double(from));
-        unsigned sign = __float_as_uint(x) >> 31 ? SIGN : 0;
+        float x = round_to_odd(cast<double>(from));
+        unsigned sign = has_sign(from) ? SIGN : 0;
         unsigned code = rounded(__int_as_float(__float_as_uint(x) & 0x7fffffff));
         if constexpr (ENDS == Ends::NAN_FOR_MINUS_ZERO)
             code = code > LARGEST ? SIGN : code ? code | sign : 0;
@@ -59,7 +67,7 @@ struct Float8E8M0 {
     unsigned char bits;
 
     template <class From> static DEVICE Float8E8M0 of(From from) {
-        unsigned all = __float_as_uint(round_to_odd(double(from)));
+        unsigned all = __float_as_uint(round_to_odd(cast<double>(from)));
         unsigned code = all < HALF + HALF / 2 ? 0 : (all + HALF) >> 23;
         return {(unsigned char)(all == 0 || all >= 0x7f800000 ? NOT_A_NUMBER : code)};
     }

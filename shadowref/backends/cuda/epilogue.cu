@@ -16,10 +16,23 @@ template <class T, class Out, class Maps> struct Epilogue {
     Out out;
     Maps maps;
 
+    template <class Wider> DEVICE auto mapped(Index i, Wider value) const {
+        if constexpr (same<Maps, Latest<T>>) return cast<T>(value);
+        else {
+            Latest<T>::slot() = cast<T>(value);
+            return maps.eval(i);
+        }
+    }
+
     template <class Wider> DEVICE void put(Index i, Wider value) const {
-        if constexpr (same<Maps, Latest<T>>) return out.put(i, cast<T>(value));
-        Latest<T>::slot() = cast<T>(value);
-        out.put(i, maps.eval(i));
+        out.put(i, mapped(i, value));
+    }
+
+    template <int N, class Wider>
+    DEVICE void put_pack(Index i, Pack<Wider, N> values) const {
+        Pack<typename Maps::Value, N> pack;
+        unrolled<N>([&](int n) { pack.item[n] = mapped(i + n, values.item[n]); });
+        out.template put_pack<N>(i, pack);
     }
 };
 
@@ -28,4 +41,5 @@ template <class T> struct Nowhere {
     using Value = T;
 
     DEVICE void put(Index, T) const {}
+    template <int N> DEVICE void put_pack(Index, Pack<T, N>) const {}
 };

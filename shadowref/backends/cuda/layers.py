@@ -11,12 +11,13 @@ from shadowref.backends.cuda.array import DeviceArray
 from shadowref.backends.cuda.device import BLOCK
 from shadowref.backends.cuda.gpu import Gpu
 from shadowref.backends.cuda.plans import Plan
+from shadowref.backends.cuda.staging import PACK_BYTES
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import Windows
 
 _ROWS, TAPS = (Path(__file__).with_name(f"{name}.cu") for name in ("rows", "taps"))
-#: The elements of a row that one thread keeps in registers.
-_KEPT = 16
+#: The elements of a row that one thread keeps in registers, or else the packs.
+_KEPT, _KEPT_PACKS = 16, 4
 _FLOAT64 = np.dtype(np.float64)
 #: An axis that a signal or an image lacks.
 _UNIT = Windows.single(1)
@@ -49,9 +50,10 @@ def launch_rows(
     width = src.size // rows
     count = max(min(-(-sizes.enough_blocks // rows), width // sizes.min_segment), 1)
     shares = gpu.empty((folds, rows, count, 2), _FLOAT64) if count > 1 else None
+    length = -(-width // (count * PACK_BYTES)) * PACK_BYTES if count > 1 else width
     for launch in range(0 if count > 1 else folds, folds + 1):
-        cut = Segments(shares, Divisor(count), -(-width // count), launch, folds)
-        kernel = rows_kernel(rule, out, src, rows, cut)
+        cut = Segments(shares, Divisor(count), length, launch, folds)
+        kernel = rows_kernel(rule, out, src, rows, cut, packs=not others)
         threads = rows * count << kernel.fields["team_bits"]
         gpu.launch(kernel, threads, [*others, kernel])
 
@@ -62,18 +64,29 @@ def folds_to_standardise(src: Plan, *, centred: bool = True) -> int:
 
 
 def rows_kernel(
-    rule: Struct, out: Plan, src: Plan, rows: int, cut: Segments | None = None
+    rule: Struct,
+    out: Plan,
+    src: Plan,
+    rows: int,
+    cut: Segments | None = None,
+    *,
+    packs: bool = False,
 ) -> Struct:
     """Return the kernel of one launch. The rows are whole unless they are ``cut``."""
     width = src.size // rows
     cut = cut or Segments(None, Divisor(1), width)
     # A plan with a loop in it is not copied once for each register.
     plans = [out, src, *(x for x in rule.fields.values() if isinstance(x, Plan))]
-    kept = 1 if any(plan.loops for plan in plans) else _KEPT
-    team_bits = min(max(cut.length - 1, 0) // kept, BLOCK - 1).bit_length()
+    if any(plan.loops for plan in plans):
+        kept = pack = 1
+    elif packs and width % src.pack_length == 0:
+        kept, pack = _KEPT_PACKS, src.pack_length
+    else:
+        kept, pack = _KEPT, 1
+    team_bits = min(max(cut.length - 1, 0) // (kept * pack), BLOCK - 1).bit_length()
     fields = {"rule": rule, "out": out, "src": src, "rows": rows, "width": width}
     fields |= {"team_bits": team_bits, "segments": cut}
-    return Struct(_ROWS, "Rows", rule, out, src, kept, **fields)
+    return Struct(_ROWS, "Rows", rule, out, src, kept, pack, **fields)
 
 
 def dilated(along: Windows) -> Struct:

@@ -131,8 +131,8 @@ template <class T> DEVICE float round_to_odd(T x) {
 template <class To, class From> DEVICE To cast(From x) {
     if constexpr (same<To, From>) return x;
     else if constexpr (is_code<From>) return cast<To>(x.value());
-    else if constexpr (is_narrow<From>) return cast<To>(float(x));
     else if constexpr (is_code<To>) return To::of(x);
+    else if constexpr (is_narrow<From>) return cast<To>(float(x));
     else if constexpr (same<To, Bfloat16>) return To(round_to_odd(x));
     else if constexpr (same<To, __half>) {
         return To(typename Either<same<From, double>, double, float>::Type(x));

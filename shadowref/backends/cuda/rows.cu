@@ -1,7 +1,7 @@
 #include "backends/cuda/team.cu"
 
 // Layers that first sum up each row, and then work on it. A team of threads owns a row.
-// Each keeps its first KEPT elements in registers, so most rows are read only once.
+// Each keeps its first KEPT packs of N in registers, so most rows are read only once.
 
 struct Pair {
     double first, second;
@@ -25,41 +25,52 @@ struct Segments {
     Index length, launch, folds;
 };
 
-template <class Src, int KEPT> struct Row {
+template <class Src, int KEPT, int N> struct Row {
     using T = Wide<typename Src::Value>;
+    using Items = Pack<typename Src::Value, N>;
     const Src& src;
     const Segments& segments;
     Index y, rows, width, segment;
     Span own;
     int lane, team;
     mutable int folds_done;
-    T kept[KEPT];
+    Items kept[KEPT];
 
     DEVICE T at(Index x) const { return cast<T>(src.eval(y * width + x)); }
-    DEVICE Index column(int k) const { return own.first + lane + k * team; }
+    DEVICE Items pack_at(Index x) const { return load<N>(src, y * width + x); }
+    DEVICE Index column(int k) const { return own.first + (lane + k * team) * N; }
     DEVICE bool is_writing() const { return segments.launch == segments.folds; }
 
     DEVICE void fetch() {
-#pragma unroll
-        for (int k = 0; k < KEPT; ++k)
-            if (column(k) < own.end) kept[k] = at(column(k));
+        unrolled<KEPT>([&](int k) {
+            if (column(k) < own.end) kept[k] = pack_at(column(k));
+        });
     }
 
-    // Calls visit(column, element) for this thread's share.
-    template <class Visit> DEVICE void each(Visit visit) const {
+    // Calls visit(first column, pack) for this thread's share.
+    template <class Visit> DEVICE void each_pack(Visit visit) const {
         unrolled<KEPT>([&](int k) {
             if (column(k) < own.end) visit(column(k), kept[k]);
         });
-        constexpr int BATCH = (KEPT + 3) / 4;  // loads that are in flight at once
-        for (Index x = column(KEPT); x < own.end; x += BATCH * team) {
-            T more[BATCH];
+        constexpr int BATCH =
+            N > 1 ? 2 : (KEPT + 3) / 4;  // loads that are in flight at once
+        Index step = team * N;
+        for (Index x = column(KEPT); x < own.end; x += BATCH * step) {
+            Items more[BATCH];
             unrolled<BATCH>([&](int k) {
-                if (x + k * team < own.end) more[k] = at(x + k * team);
+                if (x + k * step < own.end) more[k] = pack_at(x + k * step);
             });
             unrolled<BATCH>([&](int k) {
-                if (x + k * team < own.end) visit(x + k * team, more[k]);
+                if (x + k * step < own.end) visit(x + k * step, more[k]);
             });
         }
+    }
+
+    // Calls visit(column, element).
+    template <class Visit> DEVICE void each(Visit visit) const {
+        each_pack([&](Index x, Items pack) {
+            unrolled<N>([&](int n) { visit(x + n, cast<T>(pack.item[n])); });
+        });
     }
 
     // Folds term(column, element) over the whole row.
@@ -92,8 +103,15 @@ template <class Src, int KEPT> struct Row {
 
     template <class Out, class Rule>
     DEVICE void write(const Out& out, Rule rule) const {
-        if (is_writing())
-            each([&](Index x, T value) { out.put(y * width + x, rule(x, value)); });
+        if (!is_writing()) return;
+        each_pack([&](Index x, Items pack) {
+            Pack<decltype(rule(x, T())), N> results;
+            unrolled<N>([&](int n) {
+                results.item[n] = rule(x + n, cast<T>(pack.item[n]));
+            });
+            if constexpr (N == 1) out.put(y * width + x, results.item[0]);
+            else out.template put_pack<N>(y * width + x, results);
+        });
     }
 
     // Takes an element to its distance from the mean, in standard deviations.
@@ -134,7 +152,7 @@ template <class Src, int KEPT> struct Row {
 };
 
 // `rule.apply(row, out, leads)` does the work of one layer. One thread of a row leads.
-template <class Rule, class Out, class Src, int KEPT> struct Rows {
+template <class Rule, class Out, class Src, int KEPT, int N> struct Rows {
     Rule rule;
     Out out;
     Src src;
@@ -152,8 +170,8 @@ template <class Rule, class Out, class Src, int KEPT> struct Rows {
             Index first = segment * segments.length;
             Span own = {first, y < rows ? least(first + segments.length, width) : 0};
             int lane = threadIdx.x & (team - 1);
-            Row<Src, KEPT> row = {src,     segments, y,    rows, width,
-                                  segment, own,      lane, team};
+            Row<Src, KEPT, N> row = {src,     segments, y,    rows, width,
+                                     segment, own,      lane, team};
             row.fetch();
             rule.apply(row, out, y < rows && segment + lane == 0 && row.is_writing());
         }
