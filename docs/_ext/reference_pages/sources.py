@@ -25,7 +25,10 @@ CUDA_USES = {
     "reduce.cu": "Reduction",
     "team.cu": "fold_team|fold_lanes|launch_rows",
     "rows.cu": "launch_rows",
-    "tile.cu": r"\bTile<|\bconvolve\(",
+    "tile.cu": r"\bTile<|Tiling|\bconvolve\(",
+    "tiling.cu": r"Tiling|\bconvolve\(",
+    "tensor_tile.cu": r"Tiling|\bconvolve\(",
+    "tensor_cores.cu": r"Tiling|TENSOR_CORES|\bconvolve\(",
     "parts.cu": r"launch_in_parts|\bconvolve\(",
     "taps.cu": "Volume|layers.volume",
     "epilogue.cu": r"out\.sink",
@@ -137,7 +140,7 @@ def _shared(paths: list[Path]) -> str:
 
 def _purpose(path: Path) -> str:
     """Return the first sentence of a file's opening comment."""
-    text = path.read_text(encoding="utf-8")
+    text = re.sub(r'^#include ".*\n+', "", path.read_text(encoding="utf-8"), flags=re.M)
     opening = re.match(r'r?"""(?s:.*?)"""|(?://.*\n)+|', text)[0]
     words = re.sub(r'r?"""|//', "", opening).split()
     sentence = re.split(r"(?<=\.) ", " ".join(words))[0]

@@ -1,12 +1,14 @@
 #include "backends/cuda/parts.cu"
 #include "backends/cuda/tensor_tile.cu"
 
+// Sharing out the tiles of a stack of products among blocks.
+
+// What one block multiplies: one part of the terms of the tile at a row and a column.
 struct Task {
     Index matrix, row, column, part;
 };
 
-// The tiles of a stack of products. A block takes one part of the terms of one tile,
-// and each of its threads ROWS x COLUMNS of the sums.
+// Each thread keeps ROWS x COLUMNS sums.
 template <class Total, int ROWS_, int COLUMNS_> struct Tiling {
     static constexpr int ROWS = ROWS_, COLUMNS = COLUMNS_;
     using Sums = Tile<Total, ROWS, COLUMNS>;

@@ -1,5 +1,5 @@
-// A merge sort in which no thread waits for another. Each element works out its own
-// place, by counting the elements that come before it.
+// A merge sort in which each element works out its own place, by counting the elements
+// that come before it.
 //
 // The first launch sorts each *run* of neighbours that fits in a block's shared memory.
 // Each later launch merges the runs in pairs. No run keeps more than k elements, so the

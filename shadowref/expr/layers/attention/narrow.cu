@@ -3,6 +3,8 @@
 #include "backends/cuda/tensor_cores.cu"
 #include "expr/layers/attention/scores.cu"
 
+// Attention in 16-bit floats, on tensor cores.
+
 // Eight 16-bit numbers. A pack of those would be taken apart as soon as it is loaded,
 // which waits for the load. So what lies in memory is read as whole words.
 using Eight = Pack<unsigned, 4>;
@@ -26,10 +28,9 @@ DEVICE Eight eight_of(const Remapped<Formula, Src>& plan, Index i) {
     return eight_of(plan.src, plan.formula.source(i));
 }
 
-// Attention on tensor cores, for 16-bit heads of up to FEATURES. A warp takes 16
-// queries. Its fragments of scores lie just as the next product wants its left factor,
-// so the weights never leave their registers. Only keys and values pass through shared
-// memory.
+// For heads of up to FEATURES. A warp takes 16 queries. Its fragments of scores lie
+// just as the next product wants its left factor, so the weights never leave their
+// registers. Only keys and values pass through shared memory.
 template <class Scores, int FEATURES> struct NarrowAttention {
     using T = typename Scores::Element;
     static constexpr int QUERIES = BLOCK / WARP * FRAGMENT, PACK = 8;
