@@ -222,8 +222,9 @@ for name, same in reused.items():
 # %%
 # Shapes, window sizes and constants are *fields* of those C++ structs: ordinary values
 # that are passed in at each launch. The tree's structure and its dtypes are part of the
-# *types*, so only a change to them needs a new compilation. For example, a learning
-# rate can change at every step of training without anything being recompiled.
+# *types*, so a change to them needs a new compilation. Little else does: :doc:`/gpu`
+# lists the cases. For example, a learning rate can change at every step of training
+# without anything being recompiled.
 #
 # Neighbouring threads should read neighbouring elements
 # ------------------------------------------------------

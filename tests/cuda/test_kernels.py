@@ -100,10 +100,15 @@ def test_which_kernels_run(build, kernels):
     assert Watched().kernels_of(build()) == kernels
 
 
-def test_a_large_tile_never_adds_a_long_sum_in_one_run():
-    tiling = tiling_of(np.dtype("float32"), 1, 4096, 10**5, 4096)
-    assert tiling.type == "Tiling<float, 8, 8>"
-    assert 10**5 / tiling.fields["parts"].value <= 8192
+@pytest.mark.parametrize(
+    ("dtype", "side", "own_sums", "parts"),
+    [("float32", 2048, 8, 8), ("float32", 16384, 4, 1), ("int32", 16384, 8, 1)],
+)
+def test_long_sums_stay_accurate_in_little_memory(dtype, side, own_sums, parts):
+    """A large tile takes 2**14 floats at once, and each part copies the sums."""
+    tiling = tiling_of(np.dtype(dtype), 1, side, 2**17, side)
+    assert tiling.parameters[1:] == (own_sums, own_sums)
+    assert tiling.fields["parts"].value == parts
 
 
 def test_indices_are_64_bits_only_when_they_must_be():

@@ -155,3 +155,14 @@ def test_rows_of_whole_packs(assert_right, shape, dtype):
     x, w = (sr.tcast(normal(*s) + 3, dtype).eval() for s in (shape, shape[1:]))
     y = sr.layer_norm(x, w, w)
     assert_right(y * w, sr.rms_norm(x, w), sr.log_softmax(x), *sr.grad(y, [x, w], x))
+
+
+@pytest.mark.parametrize("row", [[1e200, 2e200, 4e200], [1e200 / 3] * 7])
+def test_a_variance_that_overflows_gives_zeros_as_on_the_cpu(fast_backend, row):
+    assert not sr.layer_norm(np.array([row])).numpy(fast_backend).any()
+
+
+def test_large_tiles_of_integers_with_indices_of_64_bits(assert_right):
+    x, w = (sr.tcast(whole(n, 19), "int32") for n in (70, 250))
+    with sizes.scaled_down(wide=True):
+        assert_right(x @ w.T)

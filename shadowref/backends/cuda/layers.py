@@ -16,8 +16,10 @@ from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import Windows
 
 _ROWS, TAPS = (Path(__file__).with_name(f"{name}.cu") for name in ("rows", "taps"))
-#: The elements of a row that one thread keeps in registers, or else the packs.
+#: What one thread keeps of a row in registers: single elements, or whole packs.
 _KEPT, _KEPT_PACKS = 16, 4
+#: The elements in the longest pack, which is one of bytes.
+_LONGEST_PACK = PACK_BYTES
 _FLOAT64 = np.dtype(np.float64)
 #: An axis that a signal or an image lacks.
 _UNIT = Windows.single(1)
@@ -45,12 +47,14 @@ def launch_rows(
 ) -> None:
     """Apply ``rule``, which folds a row so many times, to each row of ``src``.
 
-    ``others`` are the kernels that another shape would choose.
+    ``others`` are the kernels that another shape would choose. Their module must serve
+    every width, so beside them no packs are used.
     """
     width = src.size // rows
     count = max(min(-(-sizes.enough_blocks // rows), width // sizes.min_segment), 1)
     shares = gpu.empty((folds, rows, count, 2), _FLOAT64) if count > 1 else None
-    length = -(-width // (count * PACK_BYTES)) * PACK_BYTES if count > 1 else width
+    unit = _LONGEST_PACK if count > 1 else 1  # a segment starts at a whole pack
+    length = -(-width // (count * unit)) * unit
     for launch in range(0 if count > 1 else folds, folds + 1):
         cut = Segments(shares, Divisor(count), length, launch, folds)
         kernel = rows_kernel(rule, out, src, rows, cut, packs=not others)

@@ -52,8 +52,8 @@ template <class Src, int KEPT, int N> struct Row {
         unrolled<KEPT>([&](int k) {
             if (column(k) < own.end) visit(column(k), kept[k]);
         });
-        constexpr int BATCH =
-            N > 1 ? 2 : (KEPT + 3) / 4;  // loads that are in flight at once
+        // So many loads are in flight at once.
+        constexpr int BATCH = N > 1 ? 2 : (KEPT + 3) / 4;
         Index step = team * N;
         for (Index x = column(KEPT); x < own.end; x += BATCH * step) {
             Items more[BATCH];
@@ -121,9 +121,9 @@ template <class Src, int KEPT, int N> struct Row {
         DEVICE T operator()(T value) const { return (value - high - low) * scale; }
     };
 
-    // One fold sums the distances from an origin, and their squares, in float64. That
-    // has bits to spare for floats, so any element will do. Doubles first find their
-    // mean.
+    // One fold sums the distances from an origin, and their squares, in float64. For a
+    // row of floats that has bits to spare, so the first element will do as the origin.
+    // A row of doubles needs its mean, which takes a fold of its own.
     DEVICE Standardiser standardiser(double eps, bool is_centred = true) const {
         double origin = 0;
         if (is_centred && same<T, double>)
@@ -132,8 +132,9 @@ template <class Src, int KEPT, int N> struct Row {
         Pair sums = fold<SumOfPairs>([&](Index, T value) {
             return Pair{value - origin, (value - origin) * (value - origin)};
         });
-        double each = 1.0 / width, shift = is_centred ? sums.first * each : 0;
-        double variance = sums.second * each - shift * shift;
+        double share = 1.0 / width, shift = is_centred ? sums.first * share : 0;
+        double variance = sums.second * share;
+        if (variance < highest<double>()) variance -= shift * shift;  // not inf - inf
         T high = origin + shift;
         return {
             high, T(origin - high + shift), T(1 / sqrt(larger(variance, 0.0) + eps))

@@ -40,6 +40,7 @@ def scaled_down(*, wide: bool = False) -> Iterator[None]:
     small = {"max_blocks": 1, "min_tiled_extent": 2, "run_length": 2, "sorted_run": 3}
     small |= {"max_short_row": 4, "min_staged_size": 0, "min_span": 16, "max_span": 16}
     small |= {"few_rows": 1, "min_segment": 8, "enough_blocks": 12}
+    small |= {"min_large_product": 0}
     small["narrow_limit"] = 0 if wide else narrow_limit
     before = {name: globals()[name] for name in small}
     globals().update(small)

@@ -11,6 +11,20 @@ constexpr bool HAS_TENSOR_CORES = false;
 #define PTX(...)
 #endif
 
+// These are in PTX, NVIDIA's assembly language. %0 is the first operand after the text.
+// clang-format off
+#define LOAD_FRAGMENT(suffix, to, row)                                                 \
+    PTX("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0, %1, %2, %3}, [%4];"   \
+        : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                           \
+        : "r"(unsigned(__cvta_generic_to_shared(row)))                                 \
+        : "memory")
+#define MULTIPLY(type, sums, a, b)                                                     \
+    PTX("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                 \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"              \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                   \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+// clang-format on
+
 // Rounds two floats to T, and packs them.
 template <class T> DEVICE unsigned pair_of(float first, float second) {
     unsigned pair = 0;
@@ -48,13 +62,8 @@ template <Operand WHICH> struct Fragment {
     // Loads from shared memory. Each lane gives the address of one row of one quarter.
     template <bool TRANSPOSES> static DEVICE Fragment load(const void* row) {
         Fragment f;
-#define LOAD_MATRIX(suffix)                                                            \
-    PTX("ldmatrix.sync.aligned.m8n8.x4" suffix                                         \
-        ".shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(f.pairs[0]),                      \
-        "=r"(f.pairs[1]), "=r"(f.pairs[2]),                                            \
-        "=r"(f.pairs[3]) : "r"(unsigned(__cvta_generic_to_shared(row))) : "memory")
-        if constexpr (TRANSPOSES) LOAD_MATRIX(".trans");
-        else LOAD_MATRIX("");
+        if constexpr (TRANSPOSES) LOAD_FRAGMENT(".trans", f.pairs, row);
+        else LOAD_FRAGMENT("", f.pairs, row);
         return f;
     }
 
@@ -88,16 +97,9 @@ struct FragmentOfSums {
     template <class T> DEVICE void add_product(Fragment<LEFT> a, Fragment<RIGHT> b) {
         unrolled<2>([&](int half) {
             float* s = sums + 4 * half;
-#define MULTIPLY(type)                                                                 \
-    PTX("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                 \
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(      \
-            s[0]                                                                       \
-        ),                                                                             \
-        "+f"(s[1]), "+f"(s[2]), "+f"(s[3]) : "r"(a.pairs[0]), "r"(a.pairs[1]),         \
-        "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b.pairs[2 * half]),                      \
-        "r"(b.pairs[2 * half + 1]))
-            if constexpr (same<T, Bfloat16>) MULTIPLY("bf16");
-            else MULTIPLY("f16");
+            const unsigned* rows = b.pairs + 2 * half;
+            if constexpr (same<T, Bfloat16>) MULTIPLY("bf16", s, a.pairs, rows);
+            else MULTIPLY("f16", s, a.pairs, rows);
         });
     }
 };

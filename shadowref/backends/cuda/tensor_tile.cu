@@ -7,7 +7,9 @@ template <class T, int ROWS, int COLUMNS> struct TensorTile {
     static constexpr int DOWN = ROWS / OWNED * 2, ALONG = COLUMNS / OWNED;
     FragmentOfSums fragments[DOWN][ALONG];
 
-    // Where this warp's fragment (i, j) starts, in the order of the panels' numbers.
+    // Where this warp's fragment (i, j) starts in the panels. Those keep each thread's
+    // four lines together, so here the 4x4 sums of a plain tile's thread are
+    // neighbours.
     static DEVICE int top(int i) {
         return i / 2 * TILE + (threadIdx.x / WARP % 2 * 2 + i % 2) * FRAGMENT;
     }

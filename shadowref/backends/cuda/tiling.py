@@ -6,6 +6,7 @@ from shadowref.backends.cuda import sizes
 from shadowref.backends.cuda.parts import count_parts
 from shadowref.backends.cuda.structs import Divisor, Struct
 from shadowref.core import DType
+from shadowref.core.dtypes import is_float
 
 _SOURCE = Path(__file__).with_name("tiling.cu")
 #: The side of the smallest tile, and the terms that a tile takes at a time.
@@ -14,19 +15,25 @@ TILE, DEPTH = 64, 16
 _ACROSS = 16
 #: Doubling a side is worth this much more of the tile left empty.
 _MOST_WASTE = 1.15
-#: A large tile adds up its part in one run, so no part may be longer than this.
-_LONGEST_PART = 8192
+#: A large tile adds up its part in one run, so no part of floats is longer than this.
+_LONGEST_PART = 2**14
+#: If that would take more partial sums than this, small tiles are used.
+_MOST_PARTIAL_SUMS = 2**26
 
 
 def tiling_of(total: DType, stack: int, rows: int, terms: int, columns: int) -> Struct:
     """Cut a stack of products into tiles, and if those are few, their sums too."""
-    work = stack * rows * terms * columns
-    may_be_large = total.itemsize == 4 and work >= sizes.min_large_product
+    size, runs = stack * rows * columns, -(-terms // _LONGEST_PART) * is_float(total)
+    may_be_large = (
+        total.itemsize == 4
+        and size * terms >= sizes.min_large_product
+        and (runs <= 1 or size * runs <= _MOST_PARTIAL_SUMS)
+    )
     high, wide = (_side(n) if may_be_large else TILE for n in (rows, columns))
     down, across = -(-rows // high), -(-columns // wide)
     parts = count_parts(stack * down * across, terms, DEPTH)
     if max(high, wide) > TILE:
-        parts = max(parts, -(-terms // _LONGEST_PART))
+        parts = max(parts, runs)
     result = Struct(
         *(_SOURCE, "Tiling", total, high // _ACROSS, wide // _ACROSS),
         tasks=stack * down * across * parts,

@@ -155,8 +155,8 @@ template <class Scores, int FEATURES> struct NarrowAttention {
             );
         });
         unrolled<FEATURES / FRAGMENT>([&](int d) {
-            FragmentOfSums
-                part;  // a tensor core rounds towards zero, so its sums stay short
+            // A tensor core rounds towards zero, so its own sums are kept short.
+            FragmentOfSums part;
             unrolled<KEYS / FRAGMENT>([&](int j) {
                 auto at = [&](int x, int y) {
                     return &v[j * FRAGMENT + y][(d * FRAGMENT + x) / PACK];

@@ -84,8 +84,8 @@ struct Backward {
             for_each_query(at, [&](Index row, auto for_each_key) {
                 T centre = mean.eval(row);
                 for_each_key([&](int i, int j, Index, Index) {
-                    T& w =
-                        weights.sums[i][j];  // which becomes the gradient at the score
+                    // The weight becomes the gradient at the score.
+                    T& w = weights.sums[i][j];
                     w = weight_unless(!is_seen(w), w * (slopes.sums[i][j] - centre));
                 });
             });

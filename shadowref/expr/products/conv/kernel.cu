@@ -100,7 +100,8 @@ struct Spot {
     Index position, z, y, x;
 };
 
-// The spot of a line or a term that does not exist: no sum with it is in the image.
+// The spot of a line or a term that does not exist: no sum with it is in the image,
+// since the host makes an Index wide enough for twice any real coordinate.
 DEVICE Spot no_spot() { return {0, 0, 0, lowest<Index>() / 2}; }
 
 template <class Volume>
