@@ -129,8 +129,9 @@ def test_only_the_table_of_dtypes_asks_numpy_what_a_float_is():
 
 def test_no_two_cuda_files_define_the_same_struct():
     """Any two may be joined into one module, when their expressions fuse."""
-    struct = re.compile(r"^(?:template <.*> )?struct (\w+)", re.M)
+    struct = re.compile(r"^(?:template <.*> )?struct (?:alignas.*\) )?(\w+)", re.M)
     files = PACKAGE.rglob("*.cu")
     homes = Counter(name for f in files for name in set(struct.findall(f.read_text())))
-    assert homes["Convolve"] == 1  # or the pattern has stopped finding them
+    # Or the pattern has stopped finding them.
+    assert homes["Convolve"] == homes["Panel"] == 1
     assert [name for name, count in homes.items() if count > 1] == []
