@@ -28,8 +28,8 @@ cdef class Request:
     cpdef run(self, list results, Region target)
 
     @cython.locals(
-        region=Region, addresses=list, key=list, entry=tuple, executables=dict,
-        signatures=list, place=Py_ssize_t,
+        region=Region, addresses=list, key=list, entry=tuple, signatures=list,
+        place=Py_ssize_t,
     )
     cpdef run_program(self, machine, list results, Region target)
 

@@ -33,8 +33,7 @@ DEVICE Eight eight_of(const Remapped<Formula, Src>& plan, Index i) {
 // registers. Only keys and values pass through shared memory.
 template <class Scores, int FEATURES> struct NarrowAttention {
     using T = typename Scores::Element;
-    static constexpr int QUERIES = BLOCK / WARP * FRAGMENT, PACK = 8;
-    static constexpr int KEYS = 32, PACKS = KEYS * FEATURES / PACK / BLOCK;
+    static constexpr int PACK = 8, KEYS = 32, PACKS = KEYS * FEATURES / PACK / BLOCK;
     // Keeps small weights from underflowing in float16.
     static constexpr float GAIN = same<T, Bfloat16> ? 1 : 1 << 14;
     using Rows = Eight[KEYS][FEATURES / PACK + 1];  // the spare pack is for the banks
