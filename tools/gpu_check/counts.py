@@ -68,7 +68,7 @@ class Counting(SimulatedDevice):
 
 
 def simulated(number: int) -> tuple[int, dict[str, float]]:
-    """Return a workload's number of outputs, and its figures."""
+    """Return a workload's multiply-adds, or else outputs, and its figures for each."""
     workload, device = WORKLOADS[number], Counting()
     roots = as_list(workload.ours(sr, *workload.inputs("cpu")))
     outs = [sr.Tensor.empty(e.shape, e.dtype) for e in roots]
@@ -83,7 +83,7 @@ def simulated(number: int) -> tuple[int, dict[str, float]]:
         figures["useful"] = min(needed / total["multiply_adds"], 1)
     names = ["loads", "divisions", *["shared_loads"] * bool(needed)]
     each = total["multiply_adds"] if needed else roots[0].size
-    return roots[0].size, figures | {name: total[name] / each for name in names}
+    return each, figures | {name: total[name] / each for name in names}
 
 
 def row_of(workload: Workload, figures: dict[str, float]) -> Row:
@@ -142,9 +142,9 @@ def main() -> int:
     profiler = "--with-gpu" in sys.argv and not SIMULATED and find_tool("ncu")
     instructions = executed(profiler) if profiler else {}
     rows = []
-    for number, (outputs, figures) in enumerate(counted):
-        if instructions:
-            figures["instructions"] = instructions[number] / outputs
+    for number, (each, figures) in enumerate(counted):
+        if number in instructions:  # and cuBLAS has not done the work
+            figures["instructions"] = instructions[number] / each
         rows.append(row_of(WORKLOADS[number], figures))
         rows[-1].emit()
     if not instructions:
