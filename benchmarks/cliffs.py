@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from operator import methodcaller
+from operator import matmul, methodcaller
 from types import SimpleNamespace
 from typing import Any
 
@@ -92,6 +92,15 @@ def arithmetic() -> Iterator[Pair]:
         "zeros, 10,000x10,000",
         *(partial(f, (10_000,) * 2, "f4") for f in (sr.Tensor.zeros, np.zeros)),
     )
+
+
+def blas() -> Iterator[Pair]:
+    """Products beside the BLAS that NumPy calls."""
+    square, vector = floats(1500, 1500), floats(2_000_000)
+    yield both("blas: square matrices", matmul, square, square)
+    yield both("blas: the same in float64", matmul, *[square.astype(float)] * 2)
+    yield both("blas: tall by narrow", matmul, floats(100_000, 64), floats(64, 8))
+    yield both("blas: two vectors", matmul, vector, vector.copy())
 
 
 def _smoothed(u: Any) -> Any:
@@ -197,7 +206,7 @@ def main() -> None:
     sr.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
     print("The peer's time over ours; our milliseconds")
-    kinds = layouts, lookups, arithmetic, windows, reductions, products, functions
+    kinds = layouts, lookups, arithmetic, blas, windows, reductions, products, functions
     pairs = itertools.chain.from_iterable(kind() for kind in kinds)
     with threadpool_limits(options.threads):
         for name, build, peer in pairs:
