@@ -30,6 +30,20 @@ function sayWhenItScrolls(box, what) {
   new ResizeObserver(update).observe(box);
 }
 
+// On a phone, a column of sentences would be one word wide. So site.css stacks the cells
+// of such a table, each behind the heading of its column.
+const SENTENCE_LENGTH = 80;
+
+function markIfProse(table) {
+  const cells = [...table.querySelectorAll("td")];
+  if (!cells.some((cell) => cell.textContent.length > SENTENCE_LENGTH)) return;
+  table.classList.add("prose");
+  for (const cell of cells.filter((cell) => cell.cellIndex > 0)) {
+    const heading = table.tHead?.rows[0].cells[cell.cellIndex].textContent.trim();
+    if (heading && cell.firstElementChild) cell.firstElementChild.dataset.heading = heading;
+  }
+}
+
 // In a picture the keyboard's focus wins over the mouse, until the mouse moves.
 function letTheMouseTakeOver(picture) {
   picture.addEventListener("pointermove", (event) => {
@@ -44,6 +58,7 @@ document.addEventListener("DOMContentLoaded", () => {
     sayWhenItScrolls(picture, "picture");
     letTheMouseTakeOver(picture);
   }
+  document.querySelectorAll(".table-wrapper:not(.members) table").forEach(markIfProse);
   const boxes = { table: ".table-wrapper", code: ".highlight pre", formula: ".math-wrapper" };
   for (const [what, selector] of Object.entries(boxes)) {
     for (const box of document.querySelectorAll(`article ${selector}`)) sayWhenItScrolls(box, what);

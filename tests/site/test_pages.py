@@ -16,6 +16,7 @@ import shadowref as sr
 
 ROOT = Path(__file__).parents[2]
 SITE = ROOT / "docs/_build/html"
+GUIDES = sorted(path.stem for path in ROOT.glob("docs/*.md"))
 TUTORIALS = sorted(path.stem for path in ROOT.glob("tutorials/*.py"))
 #: The example on the landing page.
 X = sr.Tensor(np.arange(25).reshape(5, 5) * 11 % 25)
@@ -205,10 +206,26 @@ def test_a_phone_shows_the_chart_first_and_each_ratio_beside_its_name(
     assert browser.execute_script(box, ratio)["left"] < 0
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["index", "playground", "performance", *(f"tutorials/{t}" for t in TUTORIALS)],
-)
+@pytest.mark.parametrize("page", ["testing", "from-numpy", "detection", "performance"])
+def test_a_sentence_in_a_table_has_a_phones_whole_width(page, browser, on_a_phone):
+    on_a_phone(page)
+    widths = browser.execute_script(
+        """return [...document.querySelectorAll("td")]
+            .filter((cell) => cell.textContent.length > 100)
+            .map((cell) => cell.offsetWidth)"""
+    )
+    assert 300 < min(widths) <= max(widths) <= 375
+
+
+def test_a_stacked_cell_is_named_by_its_column(browser, on_a_phone):
+    on_a_phone("testing")
+    _, *cells = find_all(find(browser, "#options tbody tr"), "td p")
+    label = "return getComputedStyle(arguments[0], '::before').content"
+    labels = [browser.execute_script(label, cell) for cell in cells]
+    assert [re.search(r"\w+", text)[0] for text in labels] == ["default", "meaning"]
+
+
+@pytest.mark.parametrize("page", [*GUIDES, *(f"tutorials/{t}" for t in TUTORIALS)])
 def test_no_page_is_wider_than_a_phone(page, browser, on_a_phone):
     on_a_phone(page)
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 375
