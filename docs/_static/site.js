@@ -30,12 +30,14 @@ function sayWhenItScrolls(box, what) {
   new ResizeObserver(update).observe(box);
 }
 
-// On a phone, a column of sentences would be one word wide. So site.css stacks the cells
-// of such a table, each behind the heading of its column.
+// A browser squeezes a column of text until it is one word wide. So site.css keeps room
+// for phrases, and on a phone stacks a table of sentences, with a heading in each cell.
+const PHRASE_LENGTH = 28;
 const SENTENCE_LENGTH = 80;
 
-function markIfProse(table) {
+function markLongCells(table) {
   const cells = [...table.querySelectorAll("td")];
+  for (const cell of cells) cell.classList.toggle("phrase", cell.textContent.length > PHRASE_LENGTH);
   if (!cells.some((cell) => cell.textContent.length > SENTENCE_LENGTH)) return;
   table.classList.add("prose");
   for (const cell of cells.filter((cell) => cell.cellIndex > 0)) {
@@ -58,7 +60,7 @@ document.addEventListener("DOMContentLoaded", () => {
     sayWhenItScrolls(picture, "picture");
     letTheMouseTakeOver(picture);
   }
-  document.querySelectorAll(".table-wrapper:not(.members) table").forEach(markIfProse);
+  document.querySelectorAll(".table-wrapper:not(.members) table").forEach(markLongCells);
   const boxes = { table: ".table-wrapper", code: ".highlight pre", formula: ".math-wrapper" };
   for (const [what, selector] of Object.entries(boxes)) {
     for (const box of document.querySelectorAll(`article ${selector}`)) sayWhenItScrolls(box, what);
