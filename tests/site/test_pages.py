@@ -108,9 +108,10 @@ def test_every_link_within_the_site_leads_somewhere():
     assert dead == []
 
 
-def test_inherited_methods_are_folded(browser, visit):
+@pytest.mark.parametrize("section", ["public-member-functions", "public-attributes"])
+def test_what_every_expression_inherits_is_folded(section, browser, visit):
     visit("reference/api/PoolingExp")
-    folds = find_all(browser, "#public-member-functions details")
+    folds = find_all(browser, f"#{section} details")
     assert folds
     assert not any(fold.get_attribute("open") for fold in folds)
 

@@ -44,7 +44,7 @@ def _summaries(cls: type, rows: Callable[[type], list[tuple[str, str]]]) -> list
     for base in api.lineage(cls)[1:]:
         if table := rst.table(rows(base)):
             # A nearer base's attributes, such as a pool's window, describe this class.
-            is_telling = rows is _attribute_rows and base is not sr.Exp
+            is_telling = rows is _attribute_rows and not issubclass(sr.Exp, base)
             shown = {"open": ""} if is_telling else {}
             title = f"Inherited from {base.__name__}"
             blocks.append(rst.directive("dropdown", title, table, **shown))
