@@ -18,7 +18,8 @@ from tools.gpu_check.workloads import with_the_same_kernels
 #: The size of one machine instruction, from compute capability 7.0 on.
 _INSTRUCTION_BYTES = 16
 #: A tile gives up registers so that two blocks fit on a multiprocessor. That is faster
-#: even if it then spills a few bytes, which misses the target but is no failure.
+#: even if it then spills a few bytes, which misses the target but is no failure. The
+#: allowance covers every kernel of a workload that has such a tile.
 _SMALL_SPILL = 64
 
 
